@@ -1,0 +1,1 @@
+"""RETURNN's import paths and command line, on seqloom."""

@@ -1,0 +1,1 @@
+"""Sequence models with named dims, written once for every backend."""

@@ -1,0 +1,1 @@
+"""Configs, training and the seqloom command."""

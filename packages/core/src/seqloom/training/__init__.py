@@ -1,0 +1,37 @@
+"""The contract between the engine and a backend's trainer, and what all trainers share.
+
+The engine owns the epoch loop, the data, the schedules and the names of files. A :class:`Trainer` owns everything that
+needs a framework. Start reading at :mod:`seqloom.training.trainer`.
+"""
+
+from seqloom.training.checkpoint import Checkpoint, DamagedFileError, Progress, read_safetensors, write_safetensors
+from seqloom.training.group import Distribution, ProcessGroup
+from seqloom.training.inference import InferenceTrainer
+from seqloom.training.optimizer import OptimizerSpec, UpdateRule
+from seqloom.training.outputs import Outputs
+from seqloom.training.scores import Scores, objective
+from seqloom.training.step import Feed, Step, StepInfo
+from seqloom.training.trainer import Trainer, TrainerOptions
+from seqloom.training.weights import Weight
+
+__all__ = [
+    "Checkpoint",
+    "DamagedFileError",
+    "Distribution",
+    "Feed",
+    "InferenceTrainer",
+    "OptimizerSpec",
+    "Outputs",
+    "ProcessGroup",
+    "Progress",
+    "Scores",
+    "Step",
+    "StepInfo",
+    "Trainer",
+    "TrainerOptions",
+    "UpdateRule",
+    "Weight",
+    "objective",
+    "read_safetensors",
+    "write_safetensors",
+]

@@ -1,0 +1,71 @@
+"""What a training or evaluation step gives back, and the objective that it minimises."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import seqloom as sl
+from seqloom.errors import RunContextError
+
+Kind = Literal["loss", "error", "tally"]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The sum and the normaliser of each loss of a step.
+
+    ``arrays`` holds them in a flat list, so a trainer that traces can return that list from the traced function and put
+    each call's values back with :meth:`with_arrays`. The engine expects values that ``float`` takes without waiting.
+    """
+
+    kinds: Mapping[str, Kind]
+    arrays: Sequence[Any]
+    """Two scalars for each name: raw arrays or Python numbers."""
+
+    @classmethod
+    def capture(cls, ctx: sl.RunCtx) -> "Scores":
+        """The scores that a step has marked."""
+        kinds: dict[str, Kind] = {}
+        arrays = []
+        for name, loss in ctx.losses.items():
+            kinds[name] = "error" if loss.as_error else "loss"
+            arrays += [loss.get_summed_loss().raw_tensor, normaliser(loss)]
+        return cls(kinds, arrays)
+
+    def with_arrays(self, arrays: Sequence[Any]) -> "Scores":
+        return replace(self, arrays=arrays)
+
+    def counts(self) -> dict[str, Any]:
+        """The normaliser of each name."""
+        return dict(zip(self.kinds, self.arrays[1::2], strict=True))
+
+    def __iter__(self) -> Iterator[tuple[str, Kind, float, float]]:
+        """Name, kind, sum and normaliser."""
+        for (name, kind), total, count in zip(self.kinds.items(), self.arrays[::2], self.arrays[1::2], strict=True):
+            yield name, kind, float(total), float(count)
+
+
+def normaliser(loss: sl.Loss) -> Any:
+    """What the sum of ``loss`` is divided by: a raw scalar or a Python number."""
+    count = loss.get_inv_norm_factor()
+    return count.raw_tensor if isinstance(count, sl.Tensor) else count
+
+
+def objective(ctx: sl.RunCtx, counts: Mapping[str, Any] | None = None) -> Any:
+    """The raw scalar to differentiate.
+
+    If the step saw only a part of the batch, ``counts`` has the whole batch's normalisers, as Python numbers or raw
+    scalars of the losses' dtype. The parts' objectives then add up to that of the whole.
+    """
+    losses = {name: loss for name, loss in ctx.losses.items() if not loss.as_error and loss.scale}
+    if not losses:
+        raise RunContextError(
+            "train_step marked nothing to minimise. Call mark_as_loss on at least one tensor, "
+            "without as_error and with a scale other than 0."
+        )
+    if counts is None:
+        return ctx.total_loss().raw_tensor
+    return sum(
+        loss.get_summed_loss().raw_tensor * (loss.scale / counts[name] if loss.use_normalized_loss else loss.scale)
+        for name, loss in losses.items()
+    )

@@ -1,0 +1,92 @@
+"""One call of a config's step function: the batch that goes in, and how it becomes ``extern_data``."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import seqloom as sl
+
+TAG_KEY = "seq_tag"
+
+
+@dataclass(frozen=True)
+class Feed:
+    """A batch on the host, checked against the step's inputs."""
+
+    data: Mapping[str, NDArray[Any]]
+    """A zero-padded array for each input, batch axis first. ``seq_tag``, and maybe others, hold strings."""
+    lengths: Mapping[str, NDArray[np.int32]]
+    """The lengths of each input whose axis 1 is dynamic."""
+    filler: bool = False
+    """This rank has run out of data and computes only to keep the others company: the batch must have no weight."""
+
+    @property
+    def tags(self) -> NDArray[Any]:
+        return self.data[TAG_KEY]
+
+    def __len__(self) -> int:
+        return len(self.tags)
+
+    def select(self, rows: Sequence[int]) -> "Feed":
+        """The batch of these sequences, with no more padding than they need."""
+        index = np.asarray(rows)
+        lengths = {key: sizes[index] for key, sizes in self.lengths.items()}
+        data = {
+            key: array[index, : lengths[key].max()] if key in lengths else array[index]
+            for key, array in self.data.items()
+        }
+        return Feed(data, lengths, self.filler)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepInfo:
+    """Where in the run a step is. A trainer that traces passes the three numbers in as tensors."""
+
+    epoch: Any
+    step: Any
+    seed: Any
+    """Below 2**32. The step's random numbers must depend on nothing else, so that no generator has to be saved."""
+    train_flag: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A step function with its templates. The engine keeps using one object, so it can be the key of a trace."""
+
+    function: Callable[[sl.TensorDict], object]
+    """Takes ``extern_data`` and marks losses or outputs. The model is bound already."""
+    inputs: sl.TensorDict
+    is_forward: bool = False
+    expected_outputs: sl.TensorDict | None = None
+
+    def run(self, data: Mapping[str, Any], lengths: Mapping[str, Any], batch_size: Any, info: StepInfo) -> sl.RunCtx:
+        """Call the function on raw arrays, real or symbolic, and return the run context that it filled.
+
+        The arguments are those of a :class:`Feed`, converted by the trainer. ``batch_size`` is an int32 scalar.
+        """
+        self.inputs.reset_content()
+        if self.expected_outputs is not None:
+            self.expected_outputs.reset_content()
+        sl.batch_dim.dyn_size_ext = sl.Tensor("batch", [], "int32", raw_tensor=batch_size)
+        for key, sizes in lengths.items():
+            dim = self.inputs[key].dims[1]
+            dim.dyn_size_ext = sl.Tensor(f"{key}_lengths", [sl.batch_dim], "int32", raw_tensor=sizes)
+        extern_data = sl.TensorDict({key: _filled(self.inputs[key], raw) for key, raw in data.items()})
+
+        if self.is_forward:
+            sl.init_forward_step_run_ctx(expected_outputs=self.expected_outputs, step=info.step, epoch=info.epoch)
+        else:
+            sl.init_train_step_run_ctx(train_flag=info.train_flag, step=info.step, epoch=info.epoch)
+        self.function(extern_data)
+        return sl.get_run_ctx()
+
+
+def _filled(template: sl.Tensor, raw: Any) -> sl.Tensor:
+    """A tensor like ``template``, except that the dtype follows the data."""
+    tensor = template.copy_template()
+    tensor.dtype = sl.get_backend_by_raw(raw).dtype(raw)
+    tensor.raw_tensor = raw
+    return tensor

@@ -1,1 +1,27 @@
-"""Datasets, vocabularies and batching for seqloom."""
+"""Datasets, vocabularies and batching for seqloom. Nothing here needs a deep learning framework.
+
+dataset = init_dataset({"class": "HDFDataset", "files": ["train.hdf"], "seq_ordering": "laplace:.1000"})
+with EpochBatches(dataset, Batching(batch_size=20_000, max_seqs=200), epoch=1, num_workers=2) as batches:
+    for batch in batches:
+        print(batch.data["data"].shape, batch.lengths["data"], batch.tags, batch.complete_frac)
+"""
+
+from seqloom_datasets.batch import Batch, Cursor, collate
+from seqloom_datasets.batching import Batching
+from seqloom_datasets.dataset import Dataset
+from seqloom_datasets.loader import EpochBatches
+from seqloom_datasets.seq import DatasetSeq
+from seqloom_datasets.spec import init_dataset
+from seqloom_datasets.vocab import Vocabulary
+
+__all__ = [
+    "Batch",
+    "Batching",
+    "Cursor",
+    "Dataset",
+    "DatasetSeq",
+    "EpochBatches",
+    "Vocabulary",
+    "collate",
+    "init_dataset",
+]

@@ -1,0 +1,115 @@
+"""Opening users' files. Nothing in them is executed, and every failure names the file."""
+
+import contextlib
+import gzip
+import importlib
+import io
+import os
+import pickle
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from seqloom.errors import DataError, SeqloomError
+
+PathLike = str | os.PathLike[str]
+
+
+class MissingFileError(DataError, FileNotFoundError):
+    """A data file does not exist."""
+
+
+class MissingExtraError(SeqloomError, ImportError):
+    """A feature needs a library that is not installed."""
+
+
+def require(module: str, extra: str) -> Any:
+    """Import an optional dependency, or say which extra installs it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f"This needs the package {error.name!r}. Install it with: pip install 'seqloom-datasets[{extra}]'"
+        ) from error
+
+
+def as_paths(paths: Any) -> list[str]:
+    """One path or several, as a list of strings."""
+    return [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+
+
+def suffix_of(path: PathLike) -> str:
+    """The file's suffix in lower case, ignoring ``.gz``."""
+    return Path(os.fspath(path).lower().removesuffix(".gz")).suffix
+
+
+@contextlib.contextmanager
+def reading(path: PathLike) -> Iterator[None]:
+    """Turn the failures of opening, unpacking and decoding a file into errors that name it."""
+    try:
+        yield
+    except SeqloomError:
+        raise
+    except FileNotFoundError:
+        raise MissingFileError(f"{path} does not exist (the working directory is {Path.cwd()}).") from None
+    except UnicodeDecodeError as error:
+        near = bytes(error.object[max(error.start - 20, 0) : error.end + 20])
+        raise DataError(f"{path} is not UTF-8, near {near!r}. Save it as UTF-8.") from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise DataError(f"{path} cannot be read, and may be truncated or damaged: {error}") from error
+
+
+@contextlib.contextmanager
+def open_binary(path: PathLike) -> Iterator[IO[bytes]]:
+    """Open a file, unpacking it if its name ends in ``.gz``."""
+    opener: Any = gzip.open if os.fspath(path).endswith(".gz") else open
+    with reading(path), opener(path, "rb") as file:
+        yield file
+
+
+def decode(file: IO[bytes]) -> IO[str]:
+    """Read UTF-8 with or without a BOM, with any platform's line ends. Unicode's line separators do not end a line."""
+    return io.TextIOWrapper(file, encoding="utf-8-sig")
+
+
+def read_text(path: PathLike) -> str:
+    """A whole text file."""
+    with open_binary(path) as file:
+        return decode(file).read()
+
+
+def numbered_lines(path: PathLike) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank, stripped, each with its number from 1."""
+    with open_binary(path) as file:
+        for number, line in enumerate(decode(file), 1):
+            if line := line.strip():
+                yield number, line
+
+
+def read_tags(path: PathLike) -> Iterator[str]:
+    """The tags in a file with one per line, or in a pickled list."""
+    if suffix_of(path) != ".pkl":
+        return (line for _, line in numbered_lines(path))
+    tags = read_pickle(path)
+    if not isinstance(tags, list | tuple | set | frozenset) or not all(isinstance(tag, str) for tag in tags):
+        raise DataError(f"{path} must hold a list of tags.")
+    return iter(tags)
+
+
+class _PlainUnpickler(pickle.Unpickler):
+    _ALLOWED = frozenset({("collections", "OrderedDict"), ("builtins", "set"), ("builtins", "frozenset")})
+
+    def find_class(self, module: str, name: str) -> Any:
+        if ("builtins" if module == "__builtin__" else module, name) not in self._ALLOWED:
+            raise pickle.UnpicklingError(f"it refers to {module}.{name}, and loading that could run code")
+        return super().find_class(module, name)
+
+
+def read_pickle(path: PathLike) -> Any:
+    """Load a pickle of numbers, strings and plain containers, and refuse any other."""
+    with open_binary(path) as file:
+        try:
+            return _PlainUnpickler(file, encoding="utf-8").load()
+        except Exception as error:  # Damaged pickles raise almost any type.
+            raise DataError(f"{path} is not a pickle of plain lists, dicts, strings and numbers: {error}") from None

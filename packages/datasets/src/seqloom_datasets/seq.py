@@ -1,0 +1,60 @@
+"""One sequence of a dataset."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from seqloom_datasets.batch import Array
+
+
+class Lengths(dict[str, int]):
+    """The length of each key of a sequence."""
+
+    def max_value(self) -> int:
+        """The longest length."""
+        return max(self.values())
+
+    def min_value(self) -> int:
+        """The shortest length."""
+        return min(self.values())
+
+
+class DatasetSeq:
+    """The arrays of a sequence by key, each with time on axis 0.
+
+    A bare array as ``features`` becomes the key ``data``, and one as ``targets`` the key ``classes``.
+    """
+
+    def __init__(
+        self,
+        seq_idx: int,
+        features: Mapping[str, Any] | Array,
+        targets: Mapping[str, Any] | Array | None = None,
+        seq_tag: str | None = None,
+        complete_frac: float | None = None,
+    ):
+        arrays = {"data": features} if isinstance(features, np.ndarray) else features
+        if targets is not None:
+            arrays = {**arrays, **({"classes": targets} if isinstance(targets, np.ndarray) else targets)}
+        self.seq_idx = seq_idx
+        self.features: dict[str, Array] = {key: np.asarray(value) for key, value in arrays.items()}
+        self.seq_tag = f"seq-{seq_idx}" if seq_tag is None else seq_tag
+        self.complete_frac = complete_frac
+
+    def __repr__(self) -> str:
+        shapes = ", ".join(f"{key}={value.dtype}{list(value.shape)}" for key, value in self.features.items())
+        return f"DatasetSeq({self.seq_idx}, {self.seq_tag!r}, {shapes})"
+
+    @property
+    def num_frames(self) -> Lengths:
+        """The lengths of the keys that are not scalars."""
+        return Lengths({key: len(value) for key, value in self.features.items() if value.ndim})
+
+    def get_data(self, key: str) -> Array:
+        """The array of a key."""
+        return self.features[key]
+
+    def get_data_keys(self) -> set[str]:
+        """All keys."""
+        return set(self.features)

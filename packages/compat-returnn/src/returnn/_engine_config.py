@@ -1,0 +1,60 @@
+"""A RETURNN config as seqloom's engine takes it, with RETURNN's defaults."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import seqloom_engine.config.config as native
+from returnn._behavior import BehaviorVersion
+from returnn._switches import current_switches
+from returnn.config import Config, global_config_ctx
+from seqloom.errors import ConfigError
+from seqloom.switches import set_switch_source
+from seqloom_engine.config.source import Source
+
+
+class EngineConfig(native.Config):
+    """Wraps a :class:`returnn.config.Config`, or makes one around ``values``."""
+
+    def __init__(self, values: Config | dict[str, Any] | None = None):
+        self._config = values if isinstance(values, Config) else Config()
+        if isinstance(values, dict):
+            self._config.typed_dict = values
+        super().__init__(self._config.typed_dict)
+
+    @property
+    def public(self) -> Config:
+        return self._config
+
+    def run(self, sources: Sequence[Source], overrides: Mapping[str, str]) -> None:
+        for key, text in overrides.items():
+            self._config.override(key, text)
+        for source in sources:
+            self._config.load_source(source)
+        for key, text in overrides.items():
+            self._config.override(key, text)
+
+    def entries(self) -> dict[str, Any]:
+        given = {key: self._config.parsed_value(key) for key in self._config.dict} | self.values
+        if "network" in given and "get_model" not in given:
+            raise ConfigError("The config defines its model as a network dict, which needs a plugin. Define get_model.")
+        if given.get("behavior_version") is not None:
+            BehaviorVersion.check(self._config.int("behavior_version", None))
+        entries = {"learning_rate": 1.0, "num_workers": 1, **given}
+        backend = given.get("backend") or ("tensorflow" if given.get("use_tensorflow") else "torch")
+        entries["backend"] = "tensorflow" if backend == "tensorflow-net-dict" else backend
+        if given.get("torch_amp"):
+            entries.setdefault("grad_scaler", {})
+        if isinstance(distributed := given.get("torch_distributed"), Mapping):
+            defaults = {"joint_batch": False, "dataset_distribution": "random_seed_offset"}
+            entries["torch_distributed"] = {**defaults, **distributed}
+        return entries
+
+    @contextmanager
+    def activated(self) -> Iterator[None]:
+        previous = set_switch_source(current_switches)
+        try:
+            with global_config_ctx(self._config):
+                yield
+        finally:
+            set_switch_source(previous)

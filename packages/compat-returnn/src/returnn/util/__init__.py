@@ -1,0 +1,5 @@
+"""RETURNN's utilities."""
+
+from returnn.util.basic import BehaviorVersion, NumbersDict
+
+__all__ = ["BehaviorVersion", "NumbersDict"]

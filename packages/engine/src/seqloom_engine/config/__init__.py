@@ -1,0 +1,1 @@
+"""Configs: running their files, and checking their options."""

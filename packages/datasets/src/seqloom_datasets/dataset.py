@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import hashlib
 import itertools
 import os
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -18,6 +19,7 @@ from seqloom_datasets.seq import DatasetSeq, Lengths
 from seqloom_datasets.strings import PackedStrings, Strings
 from seqloom_datasets.workers import in_workers, note_sequence
 
+Tags = Sequence[str]
 Indices = Sequence[int] | Array
 
 _SEQS_PER_MESSAGE = 32
@@ -105,7 +107,7 @@ class Dataset:
         self.init_seq_order()
 
     def init_seq_order(
-        self, epoch: int | None = None, seq_list: Sequence[str] | None = None, seq_order: Indices | None = None
+        self, epoch: int | None = None, seq_list: Tags | None = None, seq_order: Indices | None = None
     ) -> bool:
         """Start an epoch, counted from 1. Tags in ``seq_list`` or corpus indices in ``seq_order`` replace its order."""
         self.epoch = epoch
@@ -154,10 +156,11 @@ class Dataset:
             return self.fixed_random_seed
         return ((epoch or 1) - 1) // self.partition_epoch // num_epochs_fixed + 1 + self.random_seed_offset
 
-    def seed_for_seq(self, index: int) -> tuple[int, int, int]:
+    def seed_for_seq(self, index: int) -> int:
         """A seed for augmenting one sequence in the current epoch. ``fixed_random_seed`` makes all epochs alike."""
         epoch = (self.epoch or 1) if self.fixed_random_seed is None else 0
-        return self._get_random_seed_for_epoch(self.epoch), epoch, index
+        identity = f"{self._get_random_seed_for_epoch(self.epoch)} {epoch} {index}".encode()
+        return int.from_bytes(hashlib.blake2b(identity, digest_size=4).digest()) >> 1
 
     def _lengths_to_sort_by(self, num_seqs: int, source: Callable[[int], float] | Array | None) -> Array:
         if self._seq_order_seq_lens_file:

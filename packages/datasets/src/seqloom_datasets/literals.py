@@ -38,7 +38,7 @@ def parse_list(text: str, source: object) -> Iterator[tuple[int, Any]]:
 
 def parse_dict(text: str, source: object) -> Iterator[tuple[int, Any, Any]]:
     """The line number, key and value of each entry of a dict."""
-    return ((line, *entry) for line, entry in _Parser(text, source).outermost("{", "a dict"))
+    return ((line, key, value) for line, (key, value) in _Parser(text, source).outermost("{", "a dict"))
 
 
 class _Parser:

@@ -196,18 +196,20 @@ def _encode(message: list[Any]) -> list[Any]:
 
 def _send(channel: Any, parts: list[Any]) -> None:
     channel.send([len(part) for part in parts])
-    for part in map(memoryview, parts):
-        while part:
-            part = part[os.write(channel.fileno(), part) :]
+    for part in parts:
+        rest = memoryview(part)
+        while rest:
+            rest = rest[os.write(channel.fileno(), rest) :]
 
 
 def _receive(channel: Any) -> list[Any]:
     head, *buffers = parts = [bytearray(size) for size in channel.recv()]
-    for part in map(memoryview, parts):
-        while part:
-            if not (count := os.readv(channel.fileno(), [part])):
+    for part in parts:
+        rest = memoryview(part)
+        while rest:
+            if not (count := os.readv(channel.fileno(), [rest])):
                 raise EOFError
-            part = part[count:]
+            rest = rest[count:]
     message: list[Any] = pickle.loads(head, buffers=buffers)
     return message
 

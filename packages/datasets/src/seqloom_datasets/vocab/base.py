@@ -1,6 +1,5 @@
 """The vocabulary of words, from which all others derive."""
 
-import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -11,7 +10,7 @@ from seqloom.errors import ConfigError, DataError, did_you_mean
 from seqloom_datasets.batch import Array
 from seqloom_datasets.files import PathLike, read_text
 from seqloom_datasets.literals import parse_dict
-from seqloom_datasets.vocab.formats import index_labels, read_vocab_file
+from seqloom_datasets.vocab.formats import LabelIndex, index_labels, read_vocab_file
 
 Label = str | int | None
 """A label, its id, or none, which -1 stands for too."""
@@ -54,7 +53,7 @@ class Vocabulary:
             labels = labels() if callable(labels) else labels
             self._ids, self._labels = index_labels(((i, label, i) for i, label in enumerate(labels)), "labels", "item")
         elif vocab_file is not None:
-            self._ids, self._labels = read_vocab_file(vocab_file)
+            self._ids, self._labels = self._load(vocab_file)
         else:
             raise ConfigError(f"{type(self).__name__} needs a vocab_file or labels.")
         self.num_labels = len(self._labels)
@@ -179,16 +178,20 @@ class Vocabulary:
 
     @property
     def is_random(self) -> bool:
-        """Whether :meth:`get_seq` samples."""
-        return False
+        """Whether :meth:`get_seq` may sample."""
+        return type(self).set_random_seed is not Vocabulary.set_random_seed
 
-    def set_random_seed(self, seed: int | Sequence[int]) -> None:
+    def set_random_seed(self, seed: int) -> None:
         """Seed the sampling, if there is any."""
-        self._rng.seed(seed)
 
-    @functools.cached_property
-    def _rng(self) -> np.random.RandomState:
-        return np.random.RandomState(0)
+    def encode(self, text: str, seed: Callable[[], int], dtype: str = "int32") -> Array:
+        """The ids of a text as an array. A vocabulary that samples is first seeded with what ``seed`` returns."""
+        if self.is_random:
+            self.set_random_seed(seed())
+        return np.array(self.get_seq(text), dtype)
+
+    def _load(self, vocab_file: PathLike) -> LabelIndex:
+        return read_vocab_file(vocab_file)
 
     def _split(self, sentence: str) -> Iterable[str]:
         """The labels of a text."""
@@ -208,7 +211,7 @@ def as_vocab(description: Vocabulary | Mapping[str, Any]) -> Vocabulary:
 
 
 def _with_subclasses(cls: type[Vocabulary]) -> dict[str, type[Vocabulary]]:
-    found = {}
+    found: dict[str, type[Vocabulary]] = {}
     for subclass in cls.__subclasses__():
         found |= _with_subclasses(subclass)
     return found | {cls.__name__: cls}

@@ -1,0 +1,5 @@
+"""HDF files."""
+
+from seqloom_datasets import HDFDataset, HDFDatasetWriter, SimpleHDFWriter
+
+__all__ = ["HDFDataset", "HDFDatasetWriter", "SimpleHDFWriter"]

@@ -1,0 +1,123 @@
+"""Putting an HDF file together, so that it appears under its name whole or not at all."""
+
+import os
+import uuid
+import weakref
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from seqloom.errors import DataError
+from seqloom_datasets.batch import Array
+from seqloom_datasets.files import PathLike
+
+_BUFFER_BYTES = 2**23
+_CHUNK_BYTES = 2**16
+
+
+class HdfBuilder:
+    """Takes sequences one by one, and writes them in large pieces to a temporary file beside ``path``."""
+
+    def __init__(self, path: PathLike):
+        import h5py
+
+        self.path = Path(path).absolute()
+        if not self.path.parent.is_dir():
+            raise DataError(f"{path} cannot be written, because the folder {self.path.parent} does not exist.")
+        self._temporary = self.path.with_name(f".{self.path.name}.{uuid.uuid4().hex[:8]}.tmp")
+        self.file = h5py.File(self._temporary, "w-", locking=False)
+        self.discard = weakref.finalize(self, _discard, self.file, self._temporary, os.getpid())
+        """Call this to give up. It also runs if the builder is dropped unfinished."""
+        self.num_seqs = 0
+        self.frames: dict[str, Array] = {}
+        """Per key an empty array, with the dtype and the shape of a frame that the first sequence set."""
+        self._pending: dict[str, list[Array]] = {}
+        self._tags: list[str] = []
+        self._pending_bytes = 0
+
+    def add(self, tag: str, arrays: Mapping[str, Array]) -> None:
+        """Append a sequence. One that does not fit the earlier ones is refused, and changes nothing."""
+        arrays = self.check(tag, arrays)
+        for key, array in arrays.items():
+            self.frames.setdefault(key, array[:0].copy())
+            self._pending.setdefault(key, []).append(array)
+            self._pending_bytes += array.nbytes + 128
+        self._tags.append(tag)
+        self.num_seqs += 1
+        if self._pending_bytes > _BUFFER_BYTES:
+            self._flush()
+
+    def check(self, tag: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
+        """Copies of the arrays, as they would be stored."""
+        if not self.discard.alive:
+            raise DataError(f"{self.path} is closed already.")
+        if self.frames and arrays.keys() != self.frames.keys():
+            raise self._misfit(tag, f"the keys {sorted(arrays)}", str(sorted(self.frames)))
+        converted = {}
+        for key, given in arrays.items():
+            array = np.array(given, ndmin=1, dtype=object if given.dtype.kind == "U" else None)
+            frame = self.frames.get(key, array)
+            if array.shape[1:] != frame.shape[1:]:
+                raise self._misfit(tag, f"frames of shape {array.shape[1:]} in {key!r}", str(frame.shape[1:]))
+            converted[key] = array.astype(frame.dtype, copy=False)
+            if array.dtype != frame.dtype and frame.dtype.kind != "f" and not np.array_equal(converted[key], array):
+                raise self._misfit(tag, f"{array.dtype} values in {key!r}", f"{frame.dtype}, which cannot hold them")
+        return converted
+
+    def describe_target(self, key: str, dim: int, labels: Sequence[str]) -> None:
+        """Record the dim and the labels of a key other than ``data``."""
+        self.file.require_group("targets/size").attrs[key] = [dim, self.frames[key].ndim]
+        self.write_labels(f"targets/labels/{key}", labels)
+
+    def write_labels(self, name: str, labels: Sequence[str]) -> None:
+        """Store labels as bytes of a fixed length."""
+        self.file[name] = np.array([label.encode() for label in labels], "S")
+
+    def finish(self) -> None:
+        """Complete the file and give it its name."""
+        self._flush()
+        self.file.close()
+        with self._temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        self._temporary.replace(self.path)
+        self.discard.detach()
+
+    def _flush(self) -> None:
+        keys = sorted(self._pending, key=lambda key: (key != "data", key))
+        lengths = np.zeros((len(self._tags), max(len(keys), 1 + (keys in ([], ["data"])))), np.int32)
+        for column, key in enumerate(keys):
+            arrays = self._pending[key]
+            lengths[:, column] = [len(array) for array in arrays]
+            self._append(
+                "inputs" if key == "data" else f"targets/data/{key}", np.concatenate([self.frames[key], *arrays])
+            )
+            arrays.clear()
+        self._append("seqLengths", lengths)
+        self._append("seqTags", np.array(self._tags, object))
+        self._tags, self._pending_bytes = [], 0
+
+    def _append(self, name: str, frames: Array) -> None:
+        import h5py
+
+        if name not in self.file:
+            # Chunks of whole frames are the fastest to read back.
+            frame = [max(size, 1) for size in frames.shape[1:]]
+            height = max(min(len(frames), _CHUNK_BYTES // (frames.itemsize * int(np.prod(frame)))), 1)
+            dtype = h5py.string_dtype() if frames.dtype == object else frames.dtype
+            shape, limits = (0, *frames.shape[1:]), [None] * frames.ndim
+            self.file.create_dataset(name, shape, dtype, maxshape=tuple(limits), chunks=(height, *frame))
+        stored = self.file[name]
+        if len(frames):
+            stored.resize(len(stored) + len(frames), axis=0)
+            stored[-len(frames) :] = frames
+
+    def _misfit(self, tag: str, theirs: str, ours: str) -> DataError:
+        return DataError(f"Sequence {tag!r} has {theirs}, but the earlier ones in {self.path} have {ours}.")
+
+
+def _discard(file: Any, temporary: Path, owner: int) -> None:
+    if os.getpid() == owner:
+        temporary.unlink(missing_ok=True)
+        file.close()

@@ -1,0 +1,102 @@
+"""What a dataset says about each of its keys."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from seqloom_datasets.dataset import Dataset
+from seqloom_datasets.vocab import Vocabulary
+
+
+@dataclass(frozen=True)
+class KeyInfo:
+    """The type of one key's arrays."""
+
+    dtype: str
+    dim: int | None = None
+    """The number of classes if it is sparse, and else the size of the last axis."""
+    shape: tuple[int | None, ...] = ()
+    """Without the time axis."""
+    sparse: bool = False
+    has_time: bool = True
+    labels: list[str] | None = None
+
+    @property
+    def rank(self) -> int:
+        """The number of axes of one sequence's array."""
+        return self.has_time + len(self.shape)
+
+    @classmethod
+    def of_vocab(cls, vocab: Vocabulary, dtype: str = "int32") -> "KeyInfo":
+        """For the ids of a text."""
+        return cls(dtype, vocab.num_labels, sparse=True, labels=vocab.labels)
+
+    @classmethod
+    def of_dataset(cls, dataset: Dataset, key: str) -> "KeyInfo":
+        """What another dataset says about a key."""
+        if key not in dataset.get_data_keys():
+            raise dataset._unknown_key(key)
+        return cls(
+            dataset.get_data_dtype(key),
+            dataset.get_data_dim(key),
+            tuple(dataset.get_data_shape(key)),
+            dataset.is_data_sparse(key),
+            has_time=(dataset.num_outputs or {}).get(key, (0, 1))[1] > 0,
+            labels=dataset.labels.get(key),
+        )
+
+    @classmethod
+    def of_template(cls, template: Any) -> "KeyInfo":
+        """From a ``Tensor``, or from its keywords as in ``extern_data``. A batch dim is ignored."""
+        if not isinstance(template, Mapping):
+            template = {name: getattr(template, name) for name in ("dims", "dtype", "sparse_dim")}
+        sparse_dim, dim = template.get("sparse_dim"), template.get("dim")
+        sparse = bool(template.get("sparse")) or sparse_dim is not None
+        if (dims := template.get("dims", template.get("dim_tags"))) is not None:
+            shape = [axis.dimension for axis in dims if not axis.is_batch_dim()]
+        else:
+            shape = list(template.get("shape", [None] if sparse or dim is None else [None, dim]))
+        vocab = template.get("vocab") or getattr(sparse_dim, "vocab", None)
+        vocab = Vocabulary.create_vocab(**vocab) if isinstance(vocab, Mapping) else vocab
+        if sparse_dim is not None:
+            dim = sparse_dim.dimension
+        elif dim is None:
+            dim = (vocab and vocab.num_labels) if sparse else shape[-1] if shape else None
+        dtype = template.get("dtype") or ("int32" if sparse else "float32")
+        return cls(dtype, dim, tuple(shape[1:]), sparse, has_time=bool(shape), labels=vocab.labels if vocab else None)
+
+
+TEXT = KeyInfo("string", 0, has_time=False)
+"""A key that holds one string per sequence."""
+
+
+def keys_of(dataset: Dataset) -> dict[str, KeyInfo]:
+    """What a dataset says about all its keys."""
+    return {key: KeyInfo.of_dataset(dataset, key) for key in dataset.get_data_keys()}
+
+
+def dtype_name(dtype: np.dtype[Any]) -> str:
+    """NumPy's name, or ``"string"`` for any kind of text."""
+    return "string" if dtype.kind in "OSUT" else dtype.name
+
+
+def convert_data_dims(data_dims: Any, leave_dict_as_is: bool = False) -> dict[str, Any]:
+    """Bring the older forms of ``num_outputs`` to key -> (dim, rank). A bare number is that of the ``classes``."""
+    converted: dict[str, Any] = {}
+    for key, value in ({"classes": data_dims} if isinstance(data_dims, int) else data_dims).items():
+        if isinstance(value, int):
+            converted[key] = value, 2 if key == "data" else 1
+        elif isinstance(value, Mapping):
+            info = KeyInfo.of_template(value)
+            converted[key] = value if leave_dict_as_is else (info.dim, info.rank)
+        else:
+            converted[key] = tuple(value)
+    return converted
+
+
+def with_dims(infos: Mapping[str, KeyInfo], data_dims: Mapping[str, Any] | None) -> dict[str, KeyInfo]:
+    """Apply the option ``data_dims``, which overrides the dims of some keys."""
+    dims = {key: dim for key, (dim, _) in convert_data_dims(data_dims or {}).items()}
+    return {key: replace(info, dim=dims.get(key, info.dim)) for key, info in infos.items()}

@@ -1,1 +1,15 @@
-"""What this distribution adds to seqloom."""
+"""Registers the torch backend. This module does not import torch."""
+
+from seqloom.backend import BackendSpec
+from seqloom.plugins import hookimpl
+
+
+@hookimpl
+def seqloom_backend() -> BackendSpec:
+    return BackendSpec(
+        name="torch",
+        description="PyTorch, for training and inference on the CPU or CUDA",
+        contract_version=1,
+        backend_class="seqloom_torch.kernels:TorchBackend",
+        array_modules=("torch",),
+    )

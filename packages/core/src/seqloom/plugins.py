@@ -60,7 +60,9 @@ class Plugins:
                 try:
                     self.manager.register(entry_point.load(), entry_point.name)
                 except Exception as error:
-                    self._fail(entry_point.name, f"importing {entry_point.value} raised {type(error).__name__}: {error}")
+                    self._fail(
+                        entry_point.name, f"importing {entry_point.value} raised {type(error).__name__}: {error}"
+                    )
 
     def _fail(self, name: str, reason: str) -> None:
         if self.failures.get(name) != reason:

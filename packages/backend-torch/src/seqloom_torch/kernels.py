@@ -1,0 +1,171 @@
+"""The fused kernels that torch has."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import torch
+import torch.nn.functional as F
+
+from seqloom.backend import Array, Scalar, Size
+from seqloom_torch.primitives import TorchPrimitives
+
+_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "relu": torch.relu,
+    "rsqrt": torch.rsqrt,
+    "silu": F.silu,
+    "gelu": F.gelu,
+    "log_sigmoid": F.logsigmoid,
+    "elu": F.elu,
+    "selu": F.selu,
+}
+
+
+def _widened(x: Array) -> Array:
+    return x.float() if x.dtype in (torch.float16, torch.bfloat16) else x
+
+
+def _like(parameter: Array | None, x: Array) -> Array | None:
+    return parameter if parameter is None or parameter.dtype == x.dtype else parameter.to(x.dtype)
+
+
+class TorchBackend(TorchPrimitives):
+    """The torch backend."""
+
+    def expand_axes(self, x: Array, axes: Sequence[int]) -> Array:
+        for axis in sorted(axes):
+            x = x.unsqueeze(axis)
+        return x
+
+    def split(self, x: Array, sizes: Sequence[Size], axis: int) -> Sequence[Array]:
+        return torch.split_with_sizes(x, sizes, axis)
+
+    def pad(self, x: Array, axis: int, before: Size, after: Size, value: Scalar = 0) -> Array:
+        if x.dtype == torch.int64 and value:  # F.pad passes the value as a double, which cannot hold every int64.
+            return super().pad(x, axis, before, after, value)
+        return F.pad(x, (0, 0) * (x.ndim - 1 - axis) + (before, after), value=value)
+
+    def embedding(self, table: Array, indices: Array) -> Array:
+        return F.embedding(indices, table)
+
+    def activation(self, name: str, x: Array) -> Array:
+        return _ACTIVATIONS[name](x)
+
+    def dropout(self, x: Array, probability: float) -> Array:
+        # On the CPU, drawing uniform numbers is much faster than the Bernoulli draws of F.dropout.
+        return super().dropout(x, probability) if x.is_cpu else F.dropout(x, probability)
+
+    def mean(self, x: Array, axes: Sequence[int]) -> Array:
+        return x.mean(tuple(axes))
+
+    def logsumexp(self, x: Array, axes: Sequence[int]) -> Array:
+        return x.logsumexp(tuple(axes))
+
+    def log_softmax(self, x: Array, axis: int) -> Array:
+        return x.log_softmax(axis)
+
+    def softmax(self, x: Array, axis: int) -> Array:
+        return x.softmax(axis)
+
+    def linear(self, x: Array, weight: Array, bias: Array | None) -> Array:
+        if x.ndim == 2:
+            return torch.mm(x, weight) if bias is None else torch.addmm(bias, x, weight)
+        return F.linear(x, weight.t(), bias)
+
+    def rms_norm(self, x: Array, scale: Array | None, bias: Array | None, eps: float) -> Array:
+        wide = _widened(x)
+        y = F.rms_norm(wide, x.shape[-1:], _like(scale, wide), eps)
+        return (y if bias is None else y + bias).to(x.dtype)
+
+    def layer_norm(self, x: Array, scale: Array | None, bias: Array | None, eps: float) -> Array:
+        if scale is not None and scale.dtype == x.dtype:
+            y = torch.layer_norm(x, scale.shape, scale, bias, eps)
+        else:
+            wide = _widened(x)
+            y = torch.layer_norm(wide, x.shape[-1:], _like(scale, wide), _like(bias, wide), eps)
+        return y if y.dtype == x.dtype else y.to(x.dtype)
+
+    def batch_norm(self, x: Array, scale: Array | None, bias: Array | None, eps: float) -> tuple[Array, Array, Array]:
+        if self.is_tracing() or len(x) < 2:
+            return super().batch_norm(x, scale, bias, eps)
+        wide = _widened(x)
+        # With a momentum of 1, the running statistics come out as the batch's own.
+        mean, variance = wide.new_zeros(2, x.shape[1]).unbind()
+        y = F.batch_norm(wide, mean, variance, _like(scale, wide), _like(bias, wide), True, 1.0, eps)
+        return y.to(x.dtype), mean, variance * (1 - 1 / len(x))
+
+    def attention(
+        self,
+        query: Array,
+        keys: Array,
+        values: Array,
+        *,
+        scale: float,
+        mask: Array | None = None,
+        bias: Array | None = None,
+        causal: bool = False,
+        dropout: float = 0.0,
+    ) -> Array:
+        empty = not self.is_tracing() and not (query.numel() and values.numel())
+        # For these, torch has no fused kernel on the CPU, and its own composition is slower than ours.
+        if empty or (bias is not None and causal) or (query.is_cpu and (bias is not None or dropout)):
+            return super().attention(
+                query, keys, values, scale=scale, mask=mask, bias=bias, causal=causal, dropout=dropout
+            )
+        if bias is not None:
+            mask = bias.to(query.dtype) if mask is None else torch.where(mask, bias.to(query.dtype), -math.inf)
+        leading = query.shape[:-2]
+        if len(leading) != 2:  # The fused kernels take exactly two leading axes.
+            query, keys, values = (x.reshape(math.prod(leading), 1, *x.shape[-2:]) for x in (query, keys, values))
+            if mask is not None:
+                mask = mask.expand(*leading, *mask.shape[-2:]).reshape(math.prod(leading), 1, *mask.shape[-2:])
+        y = F.scaled_dot_product_attention(query, keys, values, mask, dropout, causal, scale=scale)
+        return y if len(leading) == 2 else y.reshape(*leading, *y.shape[-2:])
+
+    def conv(
+        self,
+        x: Array,
+        weight: Array,
+        bias: Array | None,
+        *,
+        strides: Sequence[int],
+        dilations: Sequence[int],
+        padding: Sequence[tuple[Size, Size]],
+        groups: int,
+    ) -> Array:
+        margins = []
+        for axis, (before, after) in enumerate(padding, 1):
+            even = isinstance(before, int) and isinstance(after, int) and before == after and x.shape[axis] > 0
+            x = x if even else self.pad(x, axis, before, after)
+            margins.append(before if even else 0)
+        if len(margins) > 1:
+            convolve = F.conv2d if len(margins) == 2 else F.conv3d
+            return convolve(x.movedim(-1, 1), weight, bias, strides, margins, dilations, groups).movedim(1, -1)
+        # Only the kernels for two and three axes work channels-last, which saves transposing both ways.
+        image, weight = x.unsqueeze(1).movedim(-1, 1), weight.unsqueeze(2)
+        return (
+            F.conv2d(image, weight, bias, (1, *strides), (0, *margins), (1, *dilations), groups)
+            .movedim(1, -1)
+            .squeeze(1)
+        )
+
+    def max_pool(self, x: Array, *, sizes: Sequence[int], strides: Sequence[int], dilations: Sequence[int]) -> Array:
+        if not x.is_floating_point():
+            return super().max_pool(x, sizes=sizes, strides=strides, dilations=dilations)
+        pool = (F.max_pool1d, F.max_pool2d, F.max_pool3d)[len(sizes) - 1]
+        return pool(x.movedim(-1, 1), tuple(sizes), tuple(strides), 0, tuple(dilations)).movedim(1, -1)
+
+    def cross_entropy(self, logits: Array, labels: Array) -> Array:
+        return F.cross_entropy(logits, labels.long(), reduction="none")
+
+    def ctc_loss(
+        self, scores: Array, labels: Array, lengths: Array, label_lengths: Array, *, blank: int, normalize: bool
+    ) -> Array:
+        log_probs = _widened(scores).log_softmax(2) if normalize else _widened(scores)
+        sizes = lengths.long(), label_lengths.long()
+        losses = F.ctc_loss(log_probs.transpose(0, 1), labels.long(), *sizes, blank, "none", zero_infinity=True)
+        if normalize or not log_probs.requires_grad:
+            return losses
+        # torch's gradient includes that of a log-softmax, which is exp(log_probs). Take it out again.
+        real = torch.arange(scores.shape[1], device=scores.device) < lengths.to(scores.device)[:, None]
+        mass = (log_probs.exp().sum(2) * real).sum(1) * (losses.detach() != 0)
+        return losses - (mass - mass.detach())

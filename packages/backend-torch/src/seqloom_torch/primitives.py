@@ -1,0 +1,223 @@
+"""The backend contract's primitives on torch."""
+
+import operator
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from seqloom.backend import Array, Backend, Scalar, Shape, Size
+from seqloom.backend.dtypes import KINDS, TEXT, highest, lowest
+from seqloom.backend.primitives import UNARY_OPS
+from seqloom_torch.selection import select_or_fill
+
+DTYPES: dict[str, torch.dtype] = {name: getattr(torch, name) for name, kind in KINDS.items() if kind != TEXT}
+DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+
+
+def _extremum(of_tensors: Callable[..., Array], of_scalar: Callable[..., Array]) -> Callable[[Any, Any], Array]:
+    def apply(a: Any, b: Any) -> Array:
+        if not isinstance(a, torch.Tensor):
+            return of_scalar(b, a)
+        return of_tensors(a, b) if isinstance(b, torch.Tensor) else of_scalar(a, b)
+
+    return apply
+
+
+_UNARY = {op: getattr(torch, op.replace("is_finite", "isfinite")) for op in UNARY_OPS}
+_BINARY: dict[str, Callable[[Any, Any], Array]] = {
+    **{op: getattr(operator, op) for op in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")},
+    "equal": operator.eq,
+    "not_equal": operator.ne,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
+    "logical_and": operator.and_,
+    "logical_or": operator.or_,
+    "maximum": _extremum(torch.maximum, torch.clamp_min),
+    "minimum": _extremum(torch.minimum, torch.clamp_max),
+}
+
+
+def _device(name: str | None) -> str | None:
+    return "cuda" if name == "gpu" else name
+
+
+class TorchPrimitives(Backend):
+    """Everything that the contract requires. ``TorchBackend`` adds the fused kernels."""
+
+    name = "torch"
+    array_types = (torch.Tensor,)
+    mutable_arrays = True
+
+    def dtype(self, x: Array) -> str:
+        return DTYPE_NAMES[x.dtype]
+
+    def shape(self, x: Array) -> tuple[Size, ...]:
+        return tuple(x.shape)
+
+    def to_numpy(self, x: Array) -> NDArray[Any]:
+        values: NDArray[Any] = (x.float() if x.dtype == torch.bfloat16 else x).numpy(force=True)
+        return values
+
+    def from_numpy(self, values: NDArray[Any], device: str | None = None) -> Array:
+        shareable = values.flags.writeable and min(values.strides, default=0) >= 0
+        return self.to_device(torch.from_numpy(values if shareable else values.copy()), device)
+
+    def full(self, shape: Shape, value: Scalar | Size, dtype: str, device: str | None = None) -> Array:
+        if isinstance(value, torch.Tensor):  # A size under torch.jit.trace.
+            return value.to(_device(device), DTYPES[dtype]).expand(tuple(shape))
+        return torch.full(tuple(shape), value, dtype=DTYPES[dtype], device=_device(device))
+
+    def arange(self, size: Size, dtype: str, device: str | None = None) -> Array:
+        return torch.arange(size, dtype=DTYPES[dtype], device=_device(device))
+
+    def cast(self, x: Array, dtype: str) -> Array:
+        return x.to(DTYPES[dtype])
+
+    def unary(self, op: str, x: Array) -> Array:
+        return _UNARY[op](x)
+
+    def binary(self, op: str, a: Array | Scalar, b: Array | Scalar) -> Array:
+        return _BINARY[op](a, b)
+
+    def where(self, condition: Array, a: Array | Scalar, b: Array | Scalar) -> Array:
+        if isinstance(a, torch.Tensor) and not isinstance(b, torch.Tensor):
+            return select_or_fill(condition, a, b)
+        return torch.where(condition, a, b)
+
+    def reduce(self, op: str, x: Array, axes: Sequence[int]) -> Array:
+        axes = tuple(axes)
+        if op == "sum":
+            return x.sum(axes) if x.is_floating_point() else x.sum(axes, dtype=x.dtype)
+        if op in ("any", "all"):
+            return getattr(x, op)(axes)
+        if not self.is_tracing() and any(x.shape[axis] == 0 for axis in axes):
+            return x.sum(axes, dtype=x.dtype) + (lowest if op == "max" else highest)(self.dtype(x))
+        return x.amax(axes) if op == "max" else x.amin(axes)
+
+    def argmax(self, x: Array, axis: int) -> Array:
+        return x.argmax(axis)
+
+    def cumsum(self, x: Array, axis: int) -> Array:
+        return x.cumsum(axis, dtype=x.dtype)
+
+    def top_k(self, x: Array, k: Size) -> tuple[Array, Array]:
+        values, indices = x.topk(k)
+        return values, indices
+
+    def argsort(self, x: Array) -> Array:
+        return x.argsort(dim=-1, stable=True)
+
+    def matmul(self, a: Array, b: Array) -> Array:
+        if a.is_cuda and not (a.is_floating_point() or a.is_complex()):  # CUDA has no product of integer matrices.
+            return (a.unsqueeze(-1) * b.unsqueeze(-3)).sum(-2, dtype=a.dtype)
+        return torch.matmul(a, b)
+
+    def reshape(self, x: Array, shape: Shape) -> Array:
+        return torch.reshape(x, shape)
+
+    def transpose(self, x: Array, order: Sequence[int]) -> Array:
+        return x.permute(order)
+
+    def broadcast_to(self, x: Array, shape: Shape) -> Array:
+        return x.expand(tuple(shape))
+
+    def concat(self, xs: Sequence[Array], axis: int) -> Array:
+        return torch.cat(list(xs), axis)
+
+    def slice(self, x: Array, axis: int, start: Size, stop: Size, step: int = 1) -> Array:
+        return x[(slice(None),) * axis + (slice(start, stop, step),)]
+
+    def take(self, x: Array, indices: Array, axis: int) -> Array:
+        return torch.index_select(x, axis, indices)
+
+    def take_along(self, x: Array, indices: Array, axis: int) -> Array:
+        shape = list(x.shape)
+        shape[axis] = indices.shape[axis]
+        return torch.gather(x, axis, indices.long().expand(shape))
+
+    def scatter(self, op: str, x: Array, indices: Array, size: Size) -> Array:
+        result = x.new_zeros((size, *x.shape[1:]))
+        if op == "sum":
+            return result.index_add_(0, indices, x)
+        rows = indices.long().reshape(indices.shape + (1,) * (x.ndim - 1)).expand_as(x)
+        # A start value that equals the result would take a share of the gradient, whatever include_self says.
+        result = result.fill_((lowest if op == "max" else highest)(self.dtype(x)))
+        return result.scatter_reduce(0, rows, x, "amax" if op == "max" else "amin")
+
+    def nonzero(self, mask: Array) -> Array:
+        return mask.nonzero()[:, 0]
+
+    def random(self, distribution: str, shape: Shape, dtype: str, device: str | None = None) -> Array:
+        draw = torch.rand if distribution == "uniform" else torch.randn
+        return draw(tuple(shape), dtype=DTYPES[dtype], device=_device(device))
+
+    def set_random_seed(self, seed: int) -> None:
+        torch.manual_seed(seed)
+
+    def get_random_state(self) -> dict[str, bytes]:
+        states = {"cpu": torch.get_rng_state()}
+        if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+            states["cuda"] = torch.cuda.get_rng_state()
+        return {device: state.numpy().tobytes() for device, state in states.items()}
+
+    def set_random_state(self, state: dict[str, bytes]) -> None:
+        states = {device: torch.from_numpy(np.frombuffer(data, "uint8").copy()) for device, data in state.items()}
+        torch.set_rng_state(states["cpu"])
+        if "cuda" in states and torch.cuda.is_available():
+            torch.cuda.set_rng_state(states["cuda"])
+
+    def stop_gradient(self, x: Array) -> Array:
+        return x.detach()
+
+    def parameter(self, x: Array, trainable: bool) -> Array:
+        return x.requires_grad_(trainable) if isinstance(x, torch.nn.Parameter) else torch.nn.Parameter(x, trainable)
+
+    def assign(self, parameter: Array, value: Array) -> Array:
+        with torch.no_grad():
+            return parameter.copy_(value)
+
+    def set_trainable(self, parameter: Array, trainable: bool) -> Array:
+        return parameter.requires_grad_(trainable)
+
+    @contextmanager
+    def recording_gradients(self) -> Iterator[None]:
+        if torch.is_inference_mode_enabled():
+            with torch.inference_mode(False), torch.enable_grad():
+                yield
+        else:
+            with torch.enable_grad():
+                yield
+
+    def trainer_class(self) -> type[Any]:
+        from seqloom_torch.training import TorchTrainer
+
+        return TorchTrainer
+
+    def device(self, x: Array) -> str:
+        return "cpu" if x.is_cpu else str(x.device)
+
+    def to_device(self, x: Array, device: str | None) -> Array:
+        if device is None or (device == "cpu" and x.is_cpu):
+            return x
+        # A copy from the host need not wait for the device's earlier work. One to the host has to.
+        return x.to(_device(device), non_blocking=device != "cpu")
+
+    def is_tracing(self) -> bool:
+        return torch.compiler.is_compiling() or torch._C._is_tracing()
+
+    def scope(self) -> Hashable:
+        return "tracing" if self.is_tracing() else torch.is_inference_mode_enabled()
+
+    def as_size(self, x: Array) -> Size:
+        return x.item() if torch.compiler.is_compiling() else x
+
+    def larger_size(self, a: Size, b: Size) -> Size:
+        if isinstance(a, torch.Tensor) or isinstance(b, torch.Tensor):  # Sizes under torch.jit.trace.
+            return self.binary("maximum", a, b)
+        return max(a, b) if type(a) is type(b) is int else torch.sym_max(a, b)  # type: ignore[no-untyped-call]

@@ -1,0 +1,3 @@
+"""``returnn.frontend`` is seqloom's own interface."""
+
+from seqloom import *  # noqa: F403

@@ -1,0 +1,3 @@
+"""See ``seqloom.models.encoder.base``."""
+
+from seqloom.models.encoder.base import *  # noqa: F403

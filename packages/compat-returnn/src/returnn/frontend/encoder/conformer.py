@@ -1,0 +1,3 @@
+"""See ``seqloom.models.encoder.conformer``."""
+
+from seqloom.models.encoder.conformer import *  # noqa: F403

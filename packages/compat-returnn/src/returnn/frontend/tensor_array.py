@@ -1,0 +1,5 @@
+"""See ``seqloom.ops.tensor_array``."""
+
+from seqloom import TensorArray
+
+__all__ = ["TensorArray"]

@@ -1,0 +1,19 @@
+"""The contract between core and a framework, and the way that core finds its implementations."""
+
+from seqloom.backend.kernels import Backend
+from seqloom.backend.primitives import CONTRACT_VERSION, Array, Scalar, Shape, Size
+from seqloom.backend.registry import BackendSpec, backend_of, get_backend, installed_backends, select_backend
+
+__all__ = [
+    "CONTRACT_VERSION",
+    "Array",
+    "Backend",
+    "BackendSpec",
+    "Scalar",
+    "Shape",
+    "Size",
+    "backend_of",
+    "get_backend",
+    "installed_backends",
+    "select_backend",
+]

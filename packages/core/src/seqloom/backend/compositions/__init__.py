@@ -1,0 +1,1 @@
+"""The longer default implementations of fused kernels, written with primitives."""

@@ -1,0 +1,189 @@
+"""The fused kernels: what a backend may override to be faster.
+
+Each has a composition of primitives, which is both the default and the reference that an override is tested against.
+"""
+
+import math
+from collections.abc import Sequence
+
+from seqloom.backend.compositions import activations, ctc, windows
+from seqloom.backend.dtypes import HALF_PRECISION, lowest
+from seqloom.backend.primitives import Array, Primitives, Scalar, Size
+
+
+class Backend(Primitives):
+    """The class that a backend derives from."""
+
+    # Rearranging
+
+    def expand_axes(self, x: Array, axes: Sequence[int]) -> Array:
+        """Insert axes of size 1, which are ``axes`` of the result."""
+        shape = list(self.shape(x))
+        for axis in sorted(axes):
+            shape.insert(axis, 1)
+        return self.reshape(x, shape)
+
+    def split(self, x: Array, sizes: Sequence[Size], axis: int) -> Sequence[Array]:
+        """Cut ``axis`` into consecutive parts, whose sizes add up to its own."""
+        parts, start = [], 0
+        for size in sizes:
+            parts.append(self.slice(x, axis, start, start + size))
+            start = start + size
+        return parts
+
+    def pad(self, x: Array, axis: int, before: Size, after: Size, value: Scalar = 0) -> Array:
+        """Lengthen ``axis`` at both ends with a constant."""
+        shape, dtype, device = self.shape(x), self.dtype(x), self.device(x)
+        head, tail = (self.full((*shape[:axis], n, *shape[axis + 1 :]), value, dtype, device) for n in (before, after))
+        return self.concat([head, x, tail], axis)
+
+    def embedding(self, table: Array, indices: Array) -> Array:
+        """The rows of a matrix for ``indices`` of any shape."""
+        shape = self.shape(indices)
+        rows = self.take(table, self.reshape(indices, [math.prod(shape)]), 0)
+        return self.reshape(rows, (*shape, self.shape(table)[1]))
+
+    # Element-wise
+
+    def activation(self, name: str, x: Array) -> Array:
+        """Apply one of ``ACTIVATIONS``."""
+        return activations.ACTIVATIONS[name](self, x)
+
+    def dropout(self, x: Array, probability: float) -> Array:
+        """Set each element to 0 with that probability, and scale the others so that the expected value stays."""
+        draws = self.random("uniform", self.shape(x), "float32", self.device(x))
+        keep = self.cast(self.binary("greater_equal", draws, probability), self.dtype(x))
+        return self.binary("mul", x, self.binary("mul", keep, 1 / (1 - probability)))
+
+    # Reductions
+
+    def mean(self, x: Array, axes: Sequence[int]) -> Array:
+        """The mean of floats over ``axes``, which are not empty."""
+        shape, wide = self.shape(x), self._widen(x)
+        count = self.full((), math.prod(shape[axis] for axis in axes), self.dtype(wide), self.device(x))
+        return self.cast(self.binary("truediv", self.reduce("sum", wide, axes), count), self.dtype(x))
+
+    def logsumexp(self, x: Array, axes: Sequence[int]) -> Array:
+        """``log(sum(exp(x)))`` over ``axes``, without overflow."""
+        peak = self.stop_gradient(self.reduce("max", x, axes))
+        peak = self.where(self.unary("is_finite", peak), peak, 0.0)
+        total = self.reduce("sum", self.unary("exp", self.binary("sub", x, self.expand_axes(peak, axes))), axes)
+        return self.binary("add", self.unary("log", total), peak)
+
+    def log_softmax(self, x: Array, axis: int) -> Array:
+        """Normalise scores to log-probabilities along ``axis``."""
+        return self.binary("sub", x, self.expand_axes(self.logsumexp(x, [axis]), [axis]))
+
+    def softmax(self, x: Array, axis: int) -> Array:
+        """Normalise scores to probabilities along ``axis``."""
+        peak = self.stop_gradient(self.reduce("max", x, [axis]))
+        weights = self.unary("exp", self.binary("sub", x, self.expand_axes(peak, [axis])))
+        return self.binary("truediv", weights, self.expand_axes(self.reduce("sum", weights, [axis]), [axis]))
+
+    # Layers
+
+    def linear(self, x: Array, weight: Array, bias: Array | None) -> Array:
+        """``x [..., in]`` times ``weight [in, out]``, plus ``bias [out]``."""
+        *leading, size = self.shape(x)
+        y = self.matmul(self.reshape(x, (math.prod(leading), size)), weight)
+        y = y if bias is None else self.binary("add", y, self.cast(bias, self.dtype(y)))
+        return self.reshape(y, (*leading, self.shape(weight)[1]))
+
+    def rms_norm(self, x: Array, scale: Array | None, bias: Array | None, eps: float) -> Array:
+        """Divide the last axis by its root mean square, then scale and shift it. ``x`` may have a lower precision."""
+        last, wide = [len(self.shape(x)) - 1], self._widen(x)
+        power = self.expand_axes(self.mean(self.binary("mul", wide, wide), last), last)
+        return self.cast(self._standardize(wide, power, scale, bias, eps), self.dtype(x))
+
+    def layer_norm(self, x: Array, scale: Array | None, bias: Array | None, eps: float) -> Array:
+        """Like ``rms_norm``, after subtracting the mean."""
+        last, wide = [len(self.shape(x)) - 1], self._widen(x)
+        centred = self.binary("sub", wide, self.expand_axes(self.mean(wide, last), last))
+        return self.cast(self.rms_norm(centred, scale, bias, eps), self.dtype(x))
+
+    def batch_norm(self, x: Array, scale: Array | None, bias: Array | None, eps: float) -> tuple[Array, Array, Array]:
+        """Standardise each column of a matrix. Also gives their means and biased variances, without gradient."""
+        wide = self._widen(x)
+        mean = self.mean(wide, [0])
+        centred = self.binary("sub", wide, mean)
+        variance = self.mean(self.binary("mul", centred, centred), [0])
+        y = self.cast(self._standardize(centred, variance, scale, bias, eps), self.dtype(x))
+        return y, self.stop_gradient(mean), self.stop_gradient(variance)
+
+    def attention(
+        self,
+        query: Array,
+        keys: Array,
+        values: Array,
+        *,
+        scale: float,
+        mask: Array | None = None,
+        bias: Array | None = None,
+        causal: bool = False,
+        dropout: float = 0.0,
+    ) -> Array:
+        """``softmax(scale * query [..., n, k] . keys [..., m, k] + bias)`` times ``values [..., m, v]``.
+
+        The three have the same leading shape. ``mask`` and ``bias`` have their rank and broadcast to ``[..., n, m]``.
+        The mask is true for the keys that count, of which each query has at least one. ``causal``, which never comes
+        with a mask, hides key j from query i if j > i. ``dropout`` acts on the weights.
+        """
+        last = len(self.shape(keys)) - 1
+        scores = self.matmul(self.binary("mul", query, scale), self.transpose(keys, [*range(last - 1), last, last - 1]))
+        if bias is not None:
+            scores = self.binary("add", scores, self.cast(bias, self.dtype(scores)))
+        if causal:
+            rows, columns = (self.arange(n, "int32", self.device(query)) for n in self.shape(scores)[-2:])
+            mask = self.binary("less_equal", columns, self.expand_axes(rows, [1]))
+        if mask is not None:
+            scores = self.where(mask, scores, lowest(self.dtype(scores)))
+        weights = self.softmax(scores, last)
+        return self.matmul(self.dropout(weights, dropout) if dropout else weights, values)
+
+    def conv(
+        self,
+        x: Array,
+        weight: Array,
+        bias: Array | None,
+        *,
+        strides: Sequence[int],
+        dilations: Sequence[int],
+        padding: Sequence[tuple[Size, Size]],
+        groups: int,
+    ) -> Array:
+        """Cross-correlate ``x [n, spatial..., in]`` with ``weight [out, in / groups, window...]``, channels last.
+
+        There are one to three spatial axes, and ``padding`` gives the zeros before and after each. At least one window
+        fits.
+        """
+        return windows.conv(self, x, weight, bias, strides, dilations, padding, groups)
+
+    def max_pool(self, x: Array, *, sizes: Sequence[int], strides: Sequence[int], dilations: Sequence[int]) -> Array:
+        """The maximum of each whole window of ``x [n, spatial..., channels]``. At least one window fits."""
+        return windows.max_pool(self, x, sizes, strides, dilations)
+
+    # Losses
+
+    def cross_entropy(self, logits: Array, labels: Array) -> Array:
+        """``-log softmax(logits [n, classes])`` at the integer ``labels [n]``."""
+        picked = self.take_along(self.log_softmax(logits, 1), self.expand_axes(labels, [1]), 1)
+        return self.unary("neg", self.reshape(picked, self.shape(labels)))
+
+    def ctc_loss(
+        self, scores: Array, labels: Array, lengths: Array, label_lengths: Array, *, blank: int, normalize: bool
+    ) -> Array:
+        """``-log p(labels [n, u] | scores [n, t, classes])``, or 0 without gradient where no alignment exists.
+
+        The scores are logits if ``normalize`` is set, and else taken as log-probabilities. The lengths are int32
+        vectors, maybe on the host. Labels are in range beyond their lengths too. No axis is empty.
+        """
+        log_probs = self.log_softmax(self._widen(scores), 2) if normalize else self._widen(scores)
+        return ctc.ctc_loss(self, log_probs, labels, lengths, label_lengths, blank)
+
+    def _widen(self, x: Array) -> Array:
+        return self.cast(x, "float32") if self.dtype(x) in HALF_PRECISION else x
+
+    def _standardize(self, x: Array, variance: Array, scale: Array | None, bias: Array | None, eps: float) -> Array:
+        y = self.binary("mul", x, self.activation("rsqrt", self.binary("add", variance, eps)))
+        y = y if scale is None else self.binary("mul", y, self.cast(scale, self.dtype(y)))
+        return y if bias is None else self.binary("add", y, self.cast(bias, self.dtype(y)))

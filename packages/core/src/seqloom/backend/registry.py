@@ -1,0 +1,113 @@
+"""Which backends there are, which one an array belongs to, and on which new tensors are made."""
+
+import functools
+import inspect
+import pkgutil
+from dataclasses import dataclass
+
+from seqloom.backend.kernels import Backend
+from seqloom.backend.primitives import CONTRACT_VERSION, Array
+from seqloom.errors import BackendError, BackendNotFoundError, did_you_mean
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackendSpec:
+    """What a plugin says about its backend, without importing the framework."""
+
+    name: str
+    description: str
+    contract_version: int
+    """The ``CONTRACT_VERSION`` that the backend was written against, as a literal number."""
+    backend_class: str
+    """Where the subclass of ``Backend`` is, as "module:Class"."""
+    array_modules: tuple[str, ...]
+    """The top-level modules that define the framework's array types. Meeting such an array loads the backend."""
+    aliases: tuple[str, ...] = ()
+
+
+def seqloom_backend() -> BackendSpec:
+    """The hook by which a plugin adds a backend."""
+    raise NotImplementedError
+
+
+def installed_backends() -> dict[str, BackendSpec]:
+    """The backends that plugins offer, by name. This imports no framework."""
+    from seqloom.plugins import call_hook  # Reading the entry points takes longer than importing the rest of core.
+
+    specs = [spec for spec in call_hook(seqloom_backend).values() if isinstance(spec, BackendSpec)]
+    return {spec.name: spec for spec in sorted(specs, key=lambda spec: spec.name)}
+
+
+_by_name: dict[str, Backend] = {}
+_by_type: dict[type, Backend] = {}
+_selected: Backend | None = None
+
+
+def get_backend(name: str | None = None) -> Backend:
+    """The backend of that name. Without one, the selected backend, which at first is NumPy."""
+    if name is None:
+        return _selected or get_backend("numpy")
+    if name not in _by_name:
+        _by_name[name] = _load(_find_spec(name))
+    return _by_name[name]
+
+
+def select_backend(name: str) -> None:
+    """Make new tensors and parameters on that backend from now on. Existing ones stay on theirs."""
+    global _selected
+    _selected = get_backend(name)
+
+
+def backend_of(raw: Array) -> Backend:
+    """The backend that a raw array belongs to."""
+    try:
+        return _by_type[type(raw)]
+    except KeyError:
+        backend = _by_type[type(raw)] = _find_backend_of(type(raw))
+        return backend
+
+
+def _find_backend_of(array_type: type) -> Backend:
+    modules = {base.__module__.partition(".")[0] for base in array_type.__mro__}
+    specs = installed_backends()
+    for spec in specs.values():
+        if modules.intersection(spec.array_modules) and issubclass(array_type, _load(spec).array_types):
+            return _load(spec)
+    raise BackendNotFoundError(
+        f"no backend handles values of type {array_type.__module__}.{array_type.__qualname__}. "
+        f"The installed backends are {', '.join(map(repr, specs))}."
+    )
+
+
+def _find_spec(name: str) -> BackendSpec:
+    from seqloom.plugins import get_plugins
+
+    specs = installed_backends()
+    for spec in specs.values():
+        if name == spec.name or name in spec.aliases:
+            return spec
+    distribution = f"seqloom-backend-{name.replace('tensorflow', 'tf')}"
+    advice = did_you_mean(name, specs) or f" Install the distribution that has it, such as {distribution}."
+    broken = "".join(f" The plugin {plugin!r} is left out: {why}." for plugin, why in get_plugins().failures.items())
+    raise BackendNotFoundError(
+        f"there is no backend {name!r}: the installed ones are {', '.join(map(repr, specs))}.{advice}{broken}"
+    )
+
+
+@functools.cache
+def _load(spec: BackendSpec) -> Backend:
+    if spec.contract_version != CONTRACT_VERSION:
+        raise BackendError(
+            f"the backend {spec.name!r} was written for version {spec.contract_version} of the backend contract, but "
+            f"this seqloom-core has version {CONTRACT_VERSION}. Install releases of the two that belong together."
+        )
+    try:
+        backend_class: type[Backend] = pkgutil.resolve_name(spec.backend_class)
+    except Exception as error:
+        raise BackendError(
+            f"the backend {spec.name!r} is installed, but importing it raised {type(error).__name__}: {error}"
+        ) from error
+    if inspect.isabstract(backend_class):
+        missing = ", ".join(sorted(backend_class.__abstractmethods__))
+        raise BackendError(f"the backend {spec.name!r} lacks these primitives: {missing}.")
+    return backend_class()

@@ -1,0 +1,1 @@
+"""Models that map a whole sequence to another."""

@@ -1,0 +1,56 @@
+"""What the layers of all models do alike."""
+
+import copy
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from seqloom.nn.building import build_from_dict, build_part
+from seqloom.nn.module import Module
+from seqloom.ops.random import dropout, dropout_broadcast_default
+from seqloom.tensor import Dim, Tensor
+from seqloom.util import NotSpecified
+
+DEFAULT_MODEL_DIM = Dim(512, name="model")
+
+
+class Block(Module):
+    """A module with dropout whose mask by default covers the features, and is shared over batch and time."""
+
+    def __init__(self, out_dim: Dim, dropout: float) -> None:
+        self.out_dim, self.dropout, self.dropout_broadcast = out_dim, dropout, dropout_broadcast_default()
+
+    def _drop(self, x: Tensor, features: Dim | None = None, rate: float | None = None) -> Tensor:
+        rate = self.dropout if rate is None else rate
+        return dropout(x, rate, axis=self.dropout_broadcast and (features or self.out_dim)) if rate else x
+
+
+def make_norm(norm: Any, out_dim: Dim) -> Any:
+    """A norm over ``out_dim``, from a class, a module or a dict."""
+    return build_part(norm, out_dim)
+
+
+def specified(**options: Any) -> dict[str, Any]:
+    """The options that were given."""
+    return {name: value for name, value in options.items() if value is not NotSpecified}
+
+
+def make_layers(layer: Any, count: int, sequential: Callable[..., Any], options: Mapping[str, Any]) -> Any:
+    """``count`` independently initialised copies of a layer, which is built with ``options`` unless it is a module."""
+    first = build_part(layer, **options)
+    return sequential(first if i == 0 else copy.deepcopy(first) for i in range(count))
+
+
+def make_pos_enc(pos_enc: Any, feat_dim: Dim) -> Any:
+    """What encodes positions as ``feat_dim``, from a function, a class, a module, a dict or None."""
+    if pos_enc is None or isinstance(pos_enc, Module):
+        return pos_enc
+    if isinstance(pos_enc, Mapping):
+        return build_from_dict(pos_enc, feat_dim=feat_dim)
+    return pos_enc(feat_dim=feat_dim) if isinstance(pos_enc, type) else functools.partial(pos_enc, feat_dim=feat_dim)
+
+
+def self_att_options(dim: Dim, num_heads: int | Dim, att_dropout: float) -> dict[str, Any]:
+    """The arguments of a self-attention that keeps the model's dim."""
+    dims = dict.fromkeys(("in_dim", "proj_dim", "key_dim_total", "value_dim_total"), dim)
+    return {**dims, "num_heads": num_heads, "att_dropout": att_dropout}

@@ -1,0 +1,205 @@
+"""Multi-head attention. A fused projection is head-major: ``[heads, (query, key, value)]``."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from seqloom.errors import DimError
+from seqloom.nn import init
+from seqloom.nn.building import as_dim
+from seqloom.nn.linear import Linear
+from seqloom.nn.module import Module
+from seqloom.nn.state import State
+from seqloom.ops.attention import dot_attention
+from seqloom.ops.creation import zeros
+from seqloom.ops.joining import concat, cum_concat_step
+from seqloom.ops.reshaping import merge_dims, replace_dim, split_dims
+from seqloom.ops.slicing import split
+from seqloom.ops.support import feature_dim_of
+from seqloom.switches import get_switches
+from seqloom.tensor import Dim, Tensor, cast, fill_padding, single_step_dim, wrap
+
+
+class _MultiHead(Module):
+    proj: Linear | None
+
+    def __init__(
+        self,
+        proj_dim: Dim | None,
+        key_dim_total: Dim | int,
+        value_dim_total: Dim | int,
+        num_heads: Dim | int,
+        att_dropout: float,
+        att_dropout_broadcast: bool | None,
+    ) -> None:
+        self.num_heads = as_dim(num_heads, "heads")
+        self.key_dim_total, self.value_dim_total = as_dim(key_dim_total, "keys"), as_dim(value_dim_total, "values")
+        for total in (self.key_dim_total, self.value_dim_total):
+            if total.width % self.num_heads.width:
+                raise DimError(f"{type(self).__name__} cannot divide {total} among {self.num_heads.width} heads.")
+        self.key_dim_per_head = self.key_dim_total.div_left(self.num_heads)
+        self.value_dim_per_head = self.value_dim_total.div_left(self.num_heads)
+        self.out_dim = proj_dim or self.value_dim_total
+        self.att_dropout = att_dropout
+        default = get_switches().att_dropout_broadcast
+        self.att_dropout_broadcast = default if att_dropout_broadcast is None else att_dropout_broadcast
+
+    def _split_heads(self, fused: Tensor, per_head: Dim, parts: Sequence[Dim]) -> tuple[Tensor, ...]:
+        """Attention needs padded arrays with clean padding. Making them once, before the split, is cheapest."""
+        fused = fill_padding(fused, fused.layout.ragged(), 0)
+        heads = split_dims(fused, axis=feature_dim_of(fused), dims=(self.num_heads, per_head))
+        return split(heads, axis=per_head, out_dims=parts)
+
+    def _attend(self, q: Tensor, k: Tensor, v: Tensor, kv_axis: Dim, **options: Any) -> Tensor:
+        heads = dot_attention(
+            q,
+            k,
+            v,
+            key_dim=self.key_dim_per_head,
+            axis=kv_axis,
+            att_dropout=self.att_dropout,
+            att_dropout_broadcast=self.att_dropout_broadcast,
+            **options,
+        )
+        merged, _ = merge_dims(heads, dims=(self.num_heads, self.value_dim_per_head), out_dim=self.value_dim_total)
+        if self.proj is None:
+            return wrap(merged.storage, merged.layout.with_roles(self.value_dim_total, None))
+        return self.proj(merged)
+
+    def attention(self, q: Tensor, k: Tensor, v: Tensor, *, kv_axis: Dim) -> Tensor:
+        """Attend over ``kv_axis`` with each head, then merge the heads and project them to ``out_dim``."""
+        return self._attend(q, k, v, kv_axis)
+
+
+class SelfAttentionBase(_MultiHead):
+    """The parameters of self-attention: ``qkv``, and ``proj`` unless ``proj_dim`` is None."""
+
+    def __init__(
+        self,
+        in_dim: Dim,
+        proj_dim: Dim | None,
+        *,
+        key_dim_total: Dim | int,
+        value_dim_total: Dim | int,
+        num_heads: Dim | int,
+        with_bias: bool = True,
+        att_dropout: float = 0.1,
+        att_dropout_broadcast: bool | None = None,
+    ) -> None:
+        super().__init__(proj_dim, key_dim_total, value_dim_total, num_heads, att_dropout, att_dropout_broadcast)
+        self.in_dim = in_dim
+        self.qkv_dim_total = 2 * self.key_dim_total + self.value_dim_total
+        self.qkv_dim_per_head = 2 * self.key_dim_per_head + self.value_dim_per_head
+        self.qkv = Linear(in_dim, self.qkv_dim_total, with_bias=with_bias)
+        self.proj = None if proj_dim is None else Linear(self.value_dim_total, proj_dim, with_bias=with_bias)
+
+    def forward_qkv(self, source: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Map ``{..., in_dim}`` to queries, keys and values, each ``[..., num_heads, its dim per head]``."""
+        parts = (self.key_dim_per_head, self.key_dim_per_head, self.value_dim_per_head)
+        q, k, v = self._split_heads(self.qkv(source), self.qkv_dim_per_head, parts)
+        return q, k, v
+
+
+def on_twin(k: Tensor, v: Tensor, axis: Dim) -> tuple[Tensor, Tensor, Dim]:
+    """Move keys and values to an axis of their own, so that scores can have both it and the queries' ``axis``."""
+    twin = axis.twin()
+    return replace_dim(k, in_dim=axis, out_dim=twin)[0], replace_dim(v, in_dim=axis, out_dim=twin)[0], twin
+
+
+class SelfAttention(SelfAttentionBase):
+    """Every position attends to the whole sequence."""
+
+    def __call__(self, source: Tensor, *, axis: Dim) -> Tensor:
+        """Map ``{..., axis, in_dim}`` to ``[..., axis, out_dim]``."""
+        q, k, v = self.forward_qkv(source)
+        k, v, kv_axis = on_twin(k, v, axis)
+        return self.attention(q, k, v, kv_axis=kv_axis)
+
+
+class CausalSelfAttentionState(State):
+    """The keys and values so far, along ``accum_axis``."""
+
+    def __init__(
+        self, *_args: Any, k_accum: Tensor | None = None, v_accum: Tensor | None = None, accum_axis: Dim | None = None
+    ) -> None:
+        super().__init__(*_args or [{"k_accum": k_accum, "v_accum": v_accum, "accum_axis": accum_axis}])
+
+
+class CausalSelfAttention(SelfAttentionBase):
+    """Every position attends to itself and to earlier ones, in whole sequences or step by step."""
+
+    def default_initial_state(self, *, batch_dims: Sequence[Dim]) -> CausalSelfAttentionState:
+        """No keys and values yet."""
+        empty, weight = Dim(0, name="history"), self.qkv.weight
+        k, v = (
+            zeros([*batch_dims, empty, self.num_heads, dim], dtype=weight.dtype, like=weight)
+            for dim in (self.key_dim_per_head, self.value_dim_per_head)
+        )
+        return CausalSelfAttentionState(k_accum=k, v_accum=v, accum_axis=empty)
+
+    def __call__(
+        self, source: Tensor, axis: Dim, *, state: State | None = None
+    ) -> tuple[Tensor, CausalSelfAttentionState]:
+        """Map ``{..., axis, in_dim}`` to ``[..., axis, out_dim]``, after what ``state`` holds, and give the new state.
+
+        With ``single_step_dim`` as the axis, the input and the result are one position and have no such dim.
+        """
+        q, k, v = self.forward_qkv(source)
+        state = self._extended(state, k, v, axis)
+        return self._attend_causally(q, state.k_accum, state.v_accum, axis, state.accum_axis), state
+
+    def _extended(self, state: State | None, k: Tensor, v: Tensor, axis: Dim) -> CausalSelfAttentionState:
+        if axis == single_step_dim:
+            if state is None:
+                state = self.default_initial_state(batch_dims=k.remaining_dims([self.num_heads, self.key_dim_per_head]))
+            # Under mixed precision, the empty first state must not raise the precision of all later ones.
+            k, history = cum_concat_step(k, prev_accum=cast(state.k_accum, k.dtype), axis=state.accum_axis)
+            v, _ = cum_concat_step(v, prev_accum=cast(state.v_accum, v.dtype), axis=state.accum_axis)
+        elif state is None or state.accum_axis.dimension == 0:
+            history = axis
+        else:
+            k, history = concat((state.k_accum, state.accum_axis), (k, axis), allow_broadcast=True)
+            v, _ = concat((state.v_accum, state.accum_axis), (v, axis), allow_broadcast=True)
+        return CausalSelfAttentionState(k_accum=k, v_accum=v, accum_axis=history)
+
+    def _attend_causally(self, q: Tensor, k: Tensor, v: Tensor, axis: Dim, history: Dim) -> Tensor:
+        if axis == single_step_dim:
+            return self.attention(q, k, v, kv_axis=history)
+        return self._attend(q, *on_twin(k, v, history), causal_query_spatial_dim=axis)
+
+
+class CrossAttention(_MultiHead):
+    """Queries attend to an encoder's output, which ``transform_encoder`` prepares once."""
+
+    def __init__(
+        self,
+        encoder_dim: Dim,
+        query_in_dim: Dim,
+        proj_dim: Dim | None,
+        *,
+        key_dim_total: Dim | int,
+        value_dim_total: Dim | int,
+        num_heads: Dim | int,
+        with_bias: bool = True,
+        att_dropout: float = 0.1,
+        att_dropout_broadcast: bool | None = None,
+    ) -> None:
+        super().__init__(proj_dim, key_dim_total, value_dim_total, num_heads, att_dropout, att_dropout_broadcast)
+        self.encoder_dim, self.query_in_dim = encoder_dim, query_in_dim
+        self.kv_dim_total = self.key_dim_total + self.value_dim_total
+        self.kv_dim_per_head = self.key_dim_per_head + self.value_dim_per_head
+        self.kv = Linear(encoder_dim, self.kv_dim_total, with_bias=with_bias)
+        self.q = Linear(query_in_dim, self.key_dim_total, with_bias=with_bias)
+        # These scales give the variance that the two would have as parts of one fused projection.
+        self.kv.weight.initial, self.q.weight.initial = init.Glorot(scale=3 / 4), init.Glorot(scale=1 / 2)
+        self.proj = None if proj_dim is None else Linear(self.value_dim_total, proj_dim, with_bias=with_bias)
+
+    def transform_encoder(self, encoder: Tensor, *, axis: Dim) -> State:
+        """The keys ``k`` and values ``v`` of ``{..., axis, encoder_dim}``, and their ``kv_axis``."""
+        parts = (self.key_dim_per_head, self.value_dim_per_head)
+        k, v = self._split_heads(self.kv(encoder), self.kv_dim_per_head, parts)
+        return State(k=k, v=v, kv_axis=axis)
+
+    def __call__(self, q: Tensor, encoder: State) -> Tensor:
+        """Map ``{..., query_in_dim}`` to ``[..., out_dim]``."""
+        q = split_dims(self.q(q), axis=self.key_dim_total, dims=(self.num_heads, self.key_dim_per_head))
+        return self.attention(q, encoder.k, encoder.v, kv_axis=encoder.kv_axis)

@@ -1,0 +1,156 @@
+"""Parameters: the tensors that a module keeps from step to step."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from seqloom.backend import Array, backend_of
+from seqloom.backend.dtypes import FLOAT, KINDS
+from seqloom.errors import ArgumentError, DimError
+from seqloom.nn.init import ParamInit
+from seqloom.ops.creation import zeros
+from seqloom.ops.support import broadcast, one_of
+from seqloom.tensor import Dim, Tensor, arrange, as_dims, cast, convert_to_tensor
+from seqloom.tensor.defaults import get_default_float_dtype
+
+_copy_behavior = "init"
+
+
+class Parameter(Tensor):
+    """A tensor with static dims that is saved in checkpoints and, if it is trainable, updated by the optimizer.
+
+    It starts as zeros. An ``auxiliary`` one, such as a running mean, is saved but not trained. ``copy.deepcopy`` gives
+    a parameter that is initialised again, which is how a model gets independent layers from one.
+    """
+
+    def __init__(
+        self,
+        dims_or_tensor: Sequence[Dim] | Tensor | None = None,
+        dtype: str | None = None,
+        *,
+        dims: Sequence[Dim] | None = None,
+        sparse_dim: Dim | None = None,
+        trainable: bool | None = None,
+        auxiliary: bool = False,
+        non_critical_for_restore: bool = False,
+        weight_decay: float | None = 0.0,
+        initial: Any = None,
+        raw_tensor: Array | None = None,
+        device: str | None = None,
+    ) -> None:
+        if isinstance(dims_or_tensor, Tensor):
+            source, dims_or_tensor = dims_or_tensor, dims_or_tensor.dims
+            dtype, sparse_dim, device = dtype or source.dtype, sparse_dim or source.sparse_dim, device or source.device
+            initial = source if initial is None and source.storage is not None else initial
+        dims = dims_or_tensor if dims is None else dims
+        if dims is None:
+            raise ArgumentError("a Parameter needs dims. Those of a scalar are [].")
+        if dynamic := [dim for dim in as_dims(dims) if dim.is_dynamic()]:
+            raise DimError(f"a Parameter needs static dims, but {dynamic[0]} has no fixed size.")
+        if raw_tensor is None:
+            dtype = dtype or (get_default_float_dtype() if sparse_dim is None else "int32")
+            raw_tensor = zeros(dims, dtype=dtype, device=device).storage
+        super().__init__("parameter", dims, dtype, sparse_dim=sparse_dim, raw_tensor=raw_tensor)
+        self.non_critical_for_restore, self.weight_decay = non_critical_for_restore, weight_decay
+        self._auxiliary, self._trainable = auxiliary, trainable
+        self.storage = backend_of(raw_tensor).parameter(raw_tensor, self.is_trained)
+        self._initial = None
+        if initial is not None:
+            self.initial = initial
+
+    @property
+    def is_trained(self) -> bool:
+        """``trainable``, whose default None means all but auxiliary and integer parameters."""
+        if self._trainable is None:
+            return not self._auxiliary and KINDS[self.dtype] >= FLOAT
+        return self._trainable
+
+    @property
+    def trainable(self) -> bool | None:
+        """Whether it gets gradients. See ``is_trained`` for None."""
+        return self._trainable
+
+    @trainable.setter
+    def trainable(self, trainable: bool | None) -> None:
+        self._trainable = trainable
+        self.storage = self.backend.set_trainable(self.storage, self.is_trained)
+
+    @property
+    def auxiliary(self) -> bool:
+        """Whether the model updates it itself, and not the optimizer."""
+        return self._auxiliary
+
+    @auxiliary.setter
+    def auxiliary(self, auxiliary: bool) -> None:
+        self._auxiliary = auxiliary
+        self.trainable = self._trainable
+
+    @property
+    def initial(self) -> Any:
+        """A number, an array, a tensor or a ``ParamInit``. Assigning it fills the parameter at once."""
+        return self._initial
+
+    @initial.setter
+    def initial(self, initial: Any) -> None:
+        self._initial = initial
+        if isinstance(initial, ParamInit):
+            initial = initial(dims=self.dims, dtype=self.dtype, sparse_dim=self.sparse_dim, device=self.device)
+        self.assign(0 if initial is None else initial)
+
+    def assign(self, value: Any) -> None:
+        """Replace the values by a number, an array in the order of ``dims``, or a tensor, which is broadcast."""
+        backend = self.backend
+        if not isinstance(value, Tensor):
+            scalar = not hasattr(value, "__len__") or not len(getattr(value, "shape", value))
+            value = convert_to_tensor(value, dims=() if scalar else self.dims, dtype=self.dtype, _backend=backend)
+        if value.backend is not backend:
+            values = value.backend.to_numpy(value.raw_tensor)
+            value = convert_to_tensor(values, dims=value.dims, device=self.device, _backend=backend)
+        raw = arrange(cast(value, self.dtype).to_device(self.device), self.dims)
+        self.storage = backend.assign(
+            self.storage, backend.stop_gradient(broadcast(backend, raw, self.dims, value.dims))
+        )
+
+    def assign_add(self, value: Any) -> None:
+        """Add to the values."""
+        self.assign(self + value)
+
+    def to(self, *, device: str | None = None, dtype: str | None = None) -> None:
+        """Move or convert it. This gives it a new array, so do it before making an optimizer."""
+        converted = cast(self, dtype or self.dtype).to_device(device)
+        if converted is not self:
+            self.storage = self.backend.parameter(self.backend.stop_gradient(converted.storage), self.is_trained)
+
+    def __copy__(self) -> Parameter:
+        return self._recreated(self._initial)
+
+    def __deepcopy__(self, memo: dict[int, object]) -> Parameter:
+        initial = self._initial
+        return self._recreated(copy.deepcopy(initial, memo) if isinstance(initial, ParamInit) else initial)
+
+    def _recreated(self, initial: Any) -> Parameter:
+        if _copy_behavior == "share":
+            return self
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        blank = self.backend.full(self.layout.shape(), 0, self.dtype, self.device)
+        twin.storage = self.backend.parameter(blank, self.is_trained)
+        twin.initial = initial
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_initial": None}
+
+
+@contextmanager
+def set_parameter_copy_behavior_ctx(mode: str) -> Iterator[None]:
+    """Inside the block, a copy of a parameter is initialised again ("init") or is the same parameter ("share")."""
+    global _copy_behavior
+    previous, _copy_behavior = _copy_behavior, one_of("mode", mode, ("init", "share"))
+    try:
+        yield
+    finally:
+        _copy_behavior = previous

@@ -1,0 +1,86 @@
+"""Connectionist temporal classification."""
+
+import math
+
+from seqloom.backend import Array
+from seqloom.backend.compositions import ctc as composition
+from seqloom.errors import ArgumentError
+from seqloom.ops.indexing import masked_select
+from seqloom.ops.joining import shift_right
+from seqloom.ops.reduce import log_softmax, reduce_argmax
+from seqloom.ops.support import broadcast, feature_dim_of, require_integers
+from seqloom.tensor import Dim, Layout, Tensor, arrange, cast, fill_padding, unpacked, wrap
+from seqloom.tensor.axes import calling_op
+
+
+def _blank(blank_index: int, classes: Dim) -> int:
+    if not -classes.width <= blank_index < classes.width:
+        raise ArgumentError(f"{calling_op()} got blank_index={blank_index}, which is not among the classes {classes}.")
+    return int(blank_index % classes.width)
+
+
+def ctc_loss(
+    *,
+    logits: Tensor,
+    logits_normalized: bool = False,
+    targets: Tensor,
+    input_spatial_dim: Dim,
+    targets_spatial_dim: Dim,
+    blank_index: int,
+    max_approx: bool = False,
+    use_native_op: bool | None = None,
+    label_loop: bool = True,
+) -> Tensor:
+    """``-log p(targets)`` for each sequence. The classes are the feature dim of ``logits``.
+
+    Targets that do not fit into their frames give 0, and no gradient. ``max_approx`` scores the best alignment only,
+    and without ``label_loop`` a label lasts one frame. The backend picks the kernel, whatever ``use_native_op`` says.
+    """
+    classes, backend = feature_dim_of(logits), logits.backend
+    blank, plain = _blank(blank_index, classes), label_loop and not max_approx
+    require_integers("targets", targets)
+    if not plain and not logits_normalized:
+        logits = log_softmax(logits, axis=classes)
+    logits = unpacked(fill_padding(logits, [input_spatial_dim], 0))
+    targets = fill_padding(cast(targets, "int32"), targets.dims, 0)
+    others = [*logits.remaining_dims([input_spatial_dim, classes]), *targets.remaining_dims(targets_spatial_dim)]
+    layout = Layout.padded(tuple(dict.fromkeys(others)))
+    count = math.prod(layout.shape())
+
+    def flat(x: Tensor, *inner: Dim) -> Array:
+        axes = (*layout.axes, *inner)
+        raw = broadcast(backend, arrange(x, axes), axes, x.dims)
+        raw = backend.reshape(raw, (count, *backend.shape(raw)[len(layout.axes) :]))
+        maybe_empty = inner and (not isinstance(inner[0].width, int) or inner[0].width == 0)
+        return backend.pad(raw, 1, 0, 1) if maybe_empty else raw
+
+    sizes = [dim.current_lengths() for dim in (input_spatial_dim, targets_spatial_dim)]
+    lengths = [flat(wrap(n.sizes(backend, "cpu"), Layout.padded(n.dims))) for n in sizes]
+    arrays = flat(logits, input_spatial_dim, classes), flat(targets, targets_spatial_dim), lengths[0], lengths[1]
+    if plain:
+        losses = backend.ctc_loss(*arrays, blank=blank, normalize=not logits_normalized)
+    else:
+        losses = composition.ctc_loss(backend, *arrays, blank, label_loop=label_loop, best_only=max_approx)
+    return wrap(backend.reshape(losses, layout.shape()), layout)
+
+
+def ctc_greedy_decode(
+    logits: Tensor,
+    *,
+    in_spatial_dim: Dim,
+    blank_index: int,
+    out_spatial_dim: Dim | None = None,
+    target_dim: Dim | None = None,
+    wb_target_dim: Dim | None = None,
+) -> tuple[Tensor, Dim]:
+    """The best class of each frame, with repeats merged and blanks dropped: int32 labels and their dim.
+
+    The classes are ``wb_target_dim`` or the feature dim. The labels keep their ids, with ``target_dim`` as sparse dim.
+    """
+    classes = wb_target_dim or feature_dim_of(logits)
+    blank = _blank(blank_index, classes)
+    best = unpacked(cast(reduce_argmax(logits, axis=classes), "int32"))
+    emitted = (best != blank) & (best != shift_right(best, axis=in_spatial_dim, pad_value=blank))
+    labels, dim = masked_select(best, mask=emitted, dims=[in_spatial_dim], out_dim=out_spatial_dim)
+    labels.sparse_dim = target_dim or classes
+    return labels, dim

@@ -1,0 +1,90 @@
+"""Element-wise functions of one operand."""
+
+import math
+from collections.abc import Callable
+
+from seqloom.ops.slicing import split
+from seqloom.ops.support import feature_dim_of, renamed, result_dim
+from seqloom.tensor import Dim, Tensor, binary, unary, wrap
+
+
+def _unary(name: str, doc: str) -> Callable[[Tensor], Tensor]:
+    def function(a: Tensor) -> Tensor:
+        return unary(name, a)
+
+    return renamed(function, name, doc)
+
+
+neg = _unary("neg", "``-a``.")
+abs = _unary("abs", "The absolute value.")
+floor = _unary("floor", "Round down.")
+ceil = _unary("ceil", "Round up.")
+round = _unary("round", "Round to the nearest whole number, and halves to the even one.")
+logical_not = _unary("logical_not", "``~a``.")
+is_finite = _unary("is_finite", "Whether a value is neither infinite nor NaN.")
+exp = _unary("exp", "``e ** a``.")
+expm1 = _unary("expm1", "``exp(a) - 1``, precise near 0.")
+log = _unary("log", "The natural logarithm.")
+log1p = _unary("log1p", "``log(1 + a)``, precise near 0.")
+sqrt = _unary("sqrt", "The square root.")
+rsqrt = _unary("rsqrt", "``1 / sqrt(a)``.")
+sin = _unary("sin", "The sine.")
+cos = _unary("cos", "The cosine.")
+tanh = _unary("tanh", "The hyperbolic tangent.")
+sigmoid = _unary("sigmoid", "``1 / (1 + exp(-a))``.")
+log_sigmoid = _unary("log_sigmoid", "``log(sigmoid(a))``, without overflow.")
+relu = _unary("relu", "``max(a, 0)``.")
+silu = swish = _unary("silu", "``a * sigmoid(a)``.")
+gelu = _unary("gelu", "``a`` times the standard normal distribution function, in its exact form.")
+elu = _unary("elu", "``a`` above 0, and else ``exp(a) - 1``.")
+selu = _unary("selu", "The self-normalising variant of ``elu``.")
+
+
+def identity(x: Tensor) -> Tensor:
+    """``x`` itself."""
+    return x
+
+
+def square(a: Tensor) -> Tensor:
+    """``a * a``."""
+    return a * a
+
+
+def reciprocal(a: Tensor) -> Tensor:
+    """``1 / a``."""
+    return binary("truediv", 1.0, a)
+
+
+def relu_square(x: Tensor) -> Tensor:
+    """``relu(x) ** 2``."""
+    return square(relu(x))
+
+
+def is_infinite(a: Tensor) -> Tensor:
+    """Whether a value is infinite, with either sign."""
+    return binary("equal", abs(a), math.inf)
+
+
+def is_neg_infinite(a: Tensor) -> Tensor:
+    """Whether a value is minus infinity."""
+    return binary("equal", a, -math.inf)
+
+
+def stop_gradient(source: Tensor) -> Tensor:
+    """The same values, through which no gradient flows."""
+    return wrap(source.backend.stop_gradient(source.storage), source.layout, zero_padded=source.zero_padded)
+
+
+def gating(
+    x: Tensor,
+    *,
+    axis: Dim | None = None,
+    gate_func: Callable[[Tensor], Tensor] = sigmoid,
+    act_func: Callable[[Tensor], Tensor] = identity,
+    out_dim: Dim | None = None,
+) -> tuple[Tensor, Dim]:
+    """``act_func(first half) * gate_func(second half)`` of ``axis``, by default the feature dim, and the halved dim."""
+    axis = axis or feature_dim_of(x)
+    half = result_dim(out_dim, axis.div_left(2))
+    values, gates = split(x, axis=axis, out_dims=[half, half])
+    return act_func(values) * gate_func(gates), half

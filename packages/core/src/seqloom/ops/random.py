@@ -1,0 +1,130 @@
+"""Random tensors and dropout. Each backend has one stream, which ``set_random_seed`` starts."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from seqloom.backend import get_backend
+from seqloom.backend.dtypes import check_dtype, is_float_dtype
+from seqloom.errors import ArgumentError
+from seqloom.ops.creation import new_layout, placement
+from seqloom.ops.support import one_of, sizes_like
+from seqloom.run_ctx import get_run_ctx
+from seqloom.switches import get_switches
+from seqloom.tensor import Dim, Layout, Operand, Tensor, as_dims, binary, cast, convert_to_tensor, unary, wrap
+from seqloom.tensor.axes import axis_of
+from seqloom.tensor.defaults import get_default_float_dtype
+
+
+def set_random_seed(seed: int) -> None:
+    """Start the selected backend's random stream again."""
+    get_backend().set_random_seed(int(seed) % 2**63)
+
+
+def get_random_state() -> dict[str, bytes]:
+    """Where the selected backend's random stream stands."""
+    return get_backend().get_random_state()
+
+
+def set_random_state(state: dict[str, bytes]) -> None:
+    """Go back to a result of ``get_random_state``."""
+    get_backend().set_random_state(state)
+
+
+def random(
+    dims: Sequence[Dim],
+    *,
+    dtype: str | None = None,
+    device: str | None = None,
+    sparse_dim: Dim | None = None,
+    feature_dim: Dim | None = None,
+    distribution: str,
+    mean: Operand | None = None,
+    stddev: Operand | None = None,
+    bound: Operand | None = None,
+    minval: Operand | None = None,
+    maxval: Operand | None = None,
+    like: Tensor | None = None,
+) -> Tensor:
+    """Draw from "uniform", "normal" or "truncated_normal".
+
+    Uniform values are from ``minval`` (0) up to but without ``maxval`` (1, or the size of ``sparse_dim``), or within
+    ``bound`` of 0. A truncated normal is cut at ``minval`` and ``maxval``, by default two deviations from the mean.
+    """
+    layout = new_layout(dims, feature_dim, sparse_dim)
+    backend, device = placement(device, like)
+    dtype = check_dtype(dtype or (get_default_float_dtype() if sparse_dim is None else "int32"))
+    one_of("distribution", distribution, ("uniform", "normal", "truncated_normal"))
+    source = "normal" if distribution == "normal" else "uniform"
+    precision = "float32" if is_float_dtype(dtype) and dtype != "float64" else "float64"
+    x = wrap(backend.random(source, layout.shape(), precision, device), layout.dense())
+    if bound is not None:
+        minval, maxval = -bound, bound
+    if distribution == "uniform":
+        if maxval is None and not is_float_dtype(dtype):
+            if sparse_dim is None:
+                raise ArgumentError("random integers need a maxval or a sparse_dim.")
+            maxval = sizes_like(sparse_dim, x)
+        low, high = 0 if minval is None else minval, 1 if maxval is None else maxval
+        x = x * (high - low) + low
+        x = x if is_float_dtype(dtype) else unary("floor", x)
+    else:
+        mean, stddev = 0.0 if mean is None else mean, 1.0 if stddev is None else stddev
+        if distribution == "truncated_normal":
+            low = -2.0 if minval is None else (minval - mean) / stddev
+            high = 2.0 if maxval is None else (maxval - mean) / stddev
+            x = _truncated_normal(x, low, high)
+        x = x * stddev + mean
+    x = cast(x, dtype)
+    return wrap(x.storage, x.layout.with_roles(feature_dim, sparse_dim))
+
+
+def _truncated_normal(uniform: Tensor, low: Operand, high: Operand) -> Tensor:
+    """Invert the standard normal distribution function between two limits."""
+    first, last = (
+        unary("erf", convert_to_tensor(limit / math.sqrt(2), _backend=uniform.backend, device=uniform.device))
+        for limit in (low, high)
+    )
+    x = unary("erfinv", uniform * (last - first) + first) * math.sqrt(2)
+    return binary("minimum", binary("maximum", x, low), high)
+
+
+def random_uniform(dims: Sequence[Dim], **options: Any) -> Tensor:
+    """``random`` with the uniform distribution."""
+    return random(dims, distribution="uniform", **options)
+
+
+def random_normal(dims: Sequence[Dim], **options: Any) -> Tensor:
+    """``random`` with the normal distribution."""
+    return random(dims, distribution="normal", **options)
+
+
+def random_truncated_normal(dims: Sequence[Dim], **options: Any) -> Tensor:
+    """``random`` with the truncated normal distribution."""
+    return random(dims, distribution="truncated_normal", **options)
+
+
+def dropout(
+    source: Tensor, drop_prob: float, *, axis: Dim | Sequence[Dim] | bool | None = None, on_forward: bool = False
+) -> Tensor:
+    """In training, set values to 0 with that probability and scale the others up. Otherwise return ``source``.
+
+    The mask has only the dims in ``axis`` and is shared over the others. None or False gives a full mask.
+    """
+    if not 0 <= drop_prob <= 1:
+        raise ArgumentError(f"dropout needs a probability from 0 to 1, but got {drop_prob}.")
+    if drop_prob == 0 or not (on_forward or get_run_ctx().is_train_flag_enabled(func=dropout)):
+        return source
+    if drop_prob == 1:
+        return source * 0
+    backend = source.backend
+    if axis is None or isinstance(axis, bool):
+        return wrap(backend.dropout(source.storage, drop_prob), source.layout)
+    layout = Layout.padded(tuple(source.dims[axis_of(source.dims, dim)] for dim in as_dims(axis)))
+    scales = backend.dropout(backend.full(layout.shape(), 1, source.dtype, source.device), drop_prob)
+    return source * wrap(scales, layout)
+
+
+def dropout_broadcast_default() -> bool:
+    """Whether the built-in layers share their dropout masks over batch and time."""
+    return get_switches().dropout_broadcast

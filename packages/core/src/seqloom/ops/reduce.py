@@ -1,0 +1,192 @@
+"""Reductions and normalisations along dims. All of them skip the padding unless ``use_mask`` is false."""
+
+import math
+from collections.abc import Sequence
+from typing import Protocol
+
+from seqloom.backend import Array, Scalar
+from seqloom.backend.dtypes import FLOAT, HALF_PRECISION, KINDS, highest, lowest
+from seqloom.errors import DimError
+from seqloom.ops.support import one_of, renamed
+from seqloom.switches import get_switches
+from seqloom.tensor import Dim, Layout, Tensor, align, as_dims, binary, cast, count_elements, fill_padding, unary, wrap
+from seqloom.tensor.axes import permute
+from seqloom.tensor.defaults import get_default_float_dtype
+
+Axes = Dim | Sequence[Dim]
+
+_MODES = ("sum", "max", "min", "mean", "logsumexp", "logmeanexp", "any", "all", "argmax", "argmin")
+
+
+def reduce(source: Tensor, *, mode: str, axis: Axes, use_mask: bool = True) -> Tensor:
+    """Remove ``axis`` by the reduction ``reduce_MODE``."""
+    dims = as_dims(axis)
+    if one_of("mode", mode, _MODES) in ("argmax", "argmin"):
+        return _best_index(source, mode, dims, use_mask)
+    dtype = source.dtype
+    if mode in ("any", "all"):
+        dtype = "bool"
+    elif KINDS[dtype] < FLOAT and mode not in ("max", "min"):
+        dtype = "int64" if mode == "sum" else get_default_float_dtype()
+    source = cast(source, dtype)
+    if not dims:
+        return source
+    masked = _masked_dims(source, dims) if use_mask else []
+    if mode == "mean" and masked:
+        return _masked_mean(source, dims, masked)
+    if mode == "logmeanexp":
+        count = _count(source, dims, masked)
+        total = _reduce(source, "logsumexp", dims, masked)
+        return total - (math.log(count) if isinstance(count, int) else unary("log", cast(count, dtype)))
+    return _reduce(source, mode, dims, masked)
+
+
+def _masked_dims(source: Tensor, dims: tuple[Dim, ...]) -> list[Dim]:
+    """The dims whose padding would get into the result. Summing over the batch meets the padding of time too."""
+    return [d for d in source.dims if d.need_masking() and (d in dims or any(e in dims for e in d.size_dims))]
+
+
+def _neutral(mode: str, dtype: str) -> Scalar:
+    if mode in ("max", "logsumexp", "any"):
+        return lowest(dtype)
+    return highest(dtype) if mode in ("min", "all") else 0
+
+
+def _reduce(source: Tensor, mode: str, dims: tuple[Dim, ...], masked: list[Dim]) -> Tensor:
+    layout, backend = source.layout, source.backend
+    packing = layout.packing
+    if packing is not None and packing.batch in dims and packing.time in dims:
+        others = [dim for dim in dims if dim not in packing.unpacked()]
+        layout, (raw,) = align(source)
+        axes = [0, *layout.axes_of(others)]
+        layout = layout.unpacked()
+    else:
+        if masked:
+            source = fill_padding(source, masked, _neutral(mode, source.dtype))
+        layout, (raw,) = align(source, along=dims)
+        axes = layout.axes_of(dims)
+    if mode == "logsumexp":
+        raw = backend.logsumexp(raw, axes)
+    else:
+        raw = backend.mean(raw, axes) if mode == "mean" else backend.reduce(mode, raw, axes)
+    layout = layout.without(dims)
+    return wrap(raw, Layout(layout.dims, layout.axes, None, layout.sparse_dim if mode in ("max", "min") else None))
+
+
+def _count(source: Tensor, dims: tuple[Dim, ...], masked: list[Dim]) -> int | Tensor:
+    """How many elements go into each result, but at least 1: the mean of nothing is 0."""
+    if all(dim in dims for dim in masked):
+        count = count_elements(dims, backend=source.backend, device=source.device, use_mask=bool(masked))
+    else:
+        layout = Layout.padded(tuple(dim for dim in source.dims if dim in dims or dim in masked))
+        count = _reduce(
+            wrap(source.backend.full(layout.shape(), 1, "int32", source.device), layout), "sum", dims, masked
+        )
+    return max(count, 1) if isinstance(count, int) else binary("maximum", count, 1)
+
+
+def _masked_mean(source: Tensor, dims: tuple[Dim, ...], masked: list[Dim]) -> Tensor:
+    dtype, backend = source.dtype, source.backend
+    if dtype in HALF_PRECISION:
+        return cast(_masked_mean(cast(source, "float32"), dims, masked), dtype)
+    total = _reduce(source, "sum", dims, masked)
+    if len(dims) > 1 or masked != [dims[0]] or total.layout.packing is not None:
+        return total / _count(source, dims, masked)
+    # The mean over one ragged dim is by far the most common, so its divisor is cached, ready to broadcast.
+    lengths, axes = dims[0].current_lengths(), total.layout.axes
+
+    def divisor() -> Array:
+        computer = lengths.computer
+        return permute(
+            computer, computer.cast(computer.binary("maximum", lengths.values, 1), dtype), lengths.dims, axes
+        )
+
+    key = ("divisor", dtype, len(axes), *map(axes.index, lengths.dims))
+    return wrap(
+        backend.binary("truediv", total.storage, lengths.array(key, backend, total.device, divisor)), total.layout
+    )
+
+
+def _best_index(source: Tensor, mode: str, dims: tuple[Dim, ...], use_mask: bool) -> Tensor:
+    if len(dims) != 1:
+        raise DimError(f"reduce_{mode} works along one dim, but got {len(dims)}. Use sl.top_k, or merge them first.")
+    source = cast(source, "int32") if source.dtype in ("bool", "uint8") else source
+    source = -source if mode == "argmin" else source
+    if use_mask:
+        source = fill_padding(source, dims, lowest(source.dtype))
+    layout, (raw,) = align(source, along=dims)
+    backend, axis = source.backend, layout.axis_of(dims[0])
+    width = backend.shape(raw)[axis]
+    if not isinstance(width, int) or width == 0:
+        raw = backend.pad(raw, axis, 0, 1, lowest(source.dtype))
+    return wrap(backend.argmax(raw, axis), layout.without(dims).with_roles(None, dims[0]))
+
+
+class Reduction(Protocol):
+    """The type of the ``reduce_...`` functions."""
+
+    def __call__(self, source: Tensor, *, axis: Axes, use_mask: bool = True) -> Tensor: ...
+
+
+def _reduction(mode: str, doc: str) -> Reduction:
+    def function(source: Tensor, *, axis: Axes, use_mask: bool = True) -> Tensor:
+        return reduce(source, mode=mode, axis=axis, use_mask=use_mask)
+
+    return renamed(function, f"reduce_{mode}", doc)
+
+
+reduce_sum = _reduction("sum", "The sum over ``axis``. That of integers is int64.")
+reduce_max = _reduction("max", "The maximum over ``axis``. An empty sequence gives the dtype's lowest value.")
+reduce_min = _reduction("min", "The minimum over ``axis``. An empty sequence gives the dtype's highest value.")
+reduce_mean = _reduction("mean", "The mean of the real elements of ``axis``. An empty sequence gives 0.")
+reduce_logsumexp = _reduction("logsumexp", "``log(sum(exp(source)))`` over ``axis``. An empty sequence gives -inf.")
+reduce_logmeanexp = _reduction("logmeanexp", "``log(mean(exp(source)))`` over ``axis``.")
+reduce_any = _reduction("any", "Whether any element of ``axis`` is true.")
+reduce_all = _reduction("all", "Whether all elements of ``axis`` are true.")
+reduce_argmax = _reduction("argmax", "The first position of the maximum, as int64 labels of ``axis``.")
+reduce_argmin = _reduction("argmin", "The first position of the minimum, as int64 labels of ``axis``.")
+
+
+def softmax(a: Tensor, *, axis: Dim, use_mask: bool = True) -> Tensor:
+    """Normalise scores to probabilities along ``axis``. Its padding gets 0."""
+    return _normalise(a, axis, use_mask, log=False)
+
+
+def log_softmax(a: Tensor, *, axis: Dim, use_mask: bool = True) -> Tensor:
+    """Normalise scores to log-probabilities along ``axis``. Its padding gets -inf."""
+    return _normalise(a, axis, use_mask, log=True)
+
+
+def _normalise(scores: Tensor, axis: Dim, use_mask: bool, *, log: bool) -> Tensor:
+    dims = as_dims(axis)
+    if KINDS[scores.dtype] < FLOAT:
+        scores = cast(scores, get_default_float_dtype())
+    masked = use_mask and axis.need_masking()
+    # A sequence that is all -inf would give NaN, so where there may be an empty one, padding is low but finite.
+    empty = masked and not axis.current_lengths().shortest
+    if masked:
+        scores = fill_padding(scores, dims, (-6e4 if scores.dtype == "float16" else -1e38) if empty else -math.inf)
+    layout, (raw,) = align(scores, along=dims)
+    kernel = scores.backend.log_softmax if log else scores.backend.softmax
+    result = wrap(kernel(raw, layout.axis_of(axis)), layout)
+    return fill_padding(result, dims, -math.inf if log else 0.0) if empty else result
+
+
+def moments(
+    x: Tensor, axis: Axes, *, use_mask: bool = True, correction: float | Tensor = 0, compute_dtype: str | None = None
+) -> tuple[Tensor, Tensor]:
+    """The mean and the variance over ``axis``. The variance divides by the count minus ``correction``.
+
+    They are computed in ``compute_dtype``, and for half-precision input by default in float32.
+    """
+    dims, switches = as_dims(axis), get_switches()
+    if compute_dtype is None and x.dtype in HALF_PRECISION and switches.moments_in_float32:
+        compute_dtype = "float32"
+    x = cast(x, compute_dtype or x.dtype)
+    mean = reduce_mean(x, axis=dims, use_mask=use_mask or not switches.moments_unmasked_mean)
+    centred = x - mean
+    variance = reduce_mean(centred * centred, axis=dims, use_mask=use_mask)
+    if isinstance(correction, Tensor) or correction:
+        count = _count(x, dims, _masked_dims(x, dims) if use_mask else [])
+        variance = variance * (count / (count - correction))
+    return mean, variance

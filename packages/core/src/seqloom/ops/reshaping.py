@@ -1,0 +1,154 @@
+"""Merging, splitting, adding and renaming dims. Values keep their row-major order."""
+
+import math
+from collections.abc import Sequence
+
+from seqloom.backend import Scalar
+from seqloom.errors import ArgumentError, DimError
+from seqloom.ops.support import broadcast, dim_of_width, fit_width, result_dim
+from seqloom.tensor import Dim, Layout, Tensor, align, arrange, as_dims, cast, fill_padding, wrap
+from seqloom.tensor.alignment import joint_layout
+from seqloom.tensor.axes import axis_of, show_dims
+from seqloom.tensor.elementwise import common_dtype
+
+
+def merge_dims(source: Tensor, *, dims: Sequence[Dim], out_dim: Dim | None = None) -> tuple[Tensor, Dim]:
+    """Merge ``dims``, the first outermost, into their product, which takes the first of their places.
+
+    Padding anywhere but in the outermost dim cannot stay at the end. It is set to 0 and becomes part of the result.
+    """
+    dims = as_dims(dims)
+    if not dims:
+        out_dim = result_dim(out_dim, Dim(1, name="merged"))
+        return expand_dim(source, out_dim), out_dim
+    ragged = [dim for dim in dims if dim.need_masking()]
+    if ragged and (ragged != [dims[0]] or any(dim in dims for dim in ragged[0].size_dims)):
+        source = fill_padding(source, ragged, 0)
+        merged = dim_of_width(math.prod(dim.width for dim in dims), source.backend, "merged")
+    else:
+        merged = Dim.product(dims)
+    out_dim = result_dim(out_dim, merged)
+    layout, (raw,) = align(source, along=dims)
+    backend, axes, places = source.backend, layout.axes, layout.axes_of(dims)
+    # In storage they gather at the innermost one, which often needs no copy.
+    before = [axis for axis in range(places[-1]) if axis not in places]
+    after = [axis for axis in range(places[-1], len(axes)) if axis not in places]
+    shape = backend.shape(raw)
+    if places != list(range(len(before), len(before) + len(dims))):
+        raw = backend.transpose(raw, before + places + after)
+    sizes = [*[shape[i] for i in before], math.prod([shape[i] for i in places]), *[shape[i] for i in after]]
+    raw = backend.reshape(raw, sizes)
+    if out_dim is not merged:
+        raw = fit_width(backend, raw, len(before), out_dim.width)
+    first = min([axis_of(layout.dims, dim) for dim in dims])
+    result = Layout(
+        (*layout.dims[:first], out_dim, *[dim for dim in layout.dims[first:] if dim not in dims]),
+        (*[axes[i] for i in before], out_dim, *[axes[i] for i in after]),
+        out_dim if layout.feature_dim in dims else layout.feature_dim,
+        layout.sparse_dim,
+    )
+    return wrap(raw, result), out_dim
+
+
+def split_dims(
+    source: Tensor,
+    *,
+    axis: Dim,
+    dims: Sequence[Dim],
+    pad_to_multiples: bool | None = None,
+    pad_value: Scalar | None = None,
+) -> Tensor:
+    """Split ``axis`` into ``dims``, the first outermost. One of them may be a ``Dim(None)``, which gets its sizes.
+
+    A dynamic axis is filled up with ``pad_value`` (0) where the dims hold more, unless ``pad_to_multiples`` is false.
+    """
+    dims = as_dims(dims)
+    static = axis.is_static() and not pad_to_multiples
+    for dim in dims:
+        if dim.is_dynamic():
+            static = False
+            if dim.lengths() is None:
+                others = tuple(other for other in dims if other is not dim)
+                result_dim(dim, axis.ceildiv_right(Dim.product(others)) if others else axis)
+    widths = [dim.width for dim in dims]
+    if static and math.prod(widths) != axis.width:
+        raise DimError(f"split_dims cannot split {axis} into {show_dims(dims)}, whose sizes have another product.")
+    fill = not static and pad_to_multiples is not False
+    if fill:
+        source = fill_padding(source, [axis], pad_value or 0)
+    layout, (raw,) = align(source, along=[axis])
+    backend, place = source.backend, layout.axis_of(axis)
+    shape = backend.shape(raw)
+    if fill:
+        raw = backend.pad(raw, place, 0, backend.larger_size(math.prod(widths) - shape[place], 0), pad_value or 0)
+        raw = backend.slice(raw, place, 0, math.prod(widths))
+    raw = backend.reshape(raw, (*shape[:place], *widths, *shape[place + 1 :]))
+    return wrap(raw, layout.replace(axis, *dims), zero_padded=static and source.zero_padded)
+
+
+def expand_dim(source: Tensor, dim: Dim) -> Tensor:
+    """Repeat ``source`` along a new dim, which comes before the feature dim if there is one, and else last."""
+    if dim in source.dims:
+        raise DimError(f"expand_dim cannot add {dim} to {source}, which has it already.")
+    layout, _ = align(source, along=source.dims if dim.need_masking() else ())
+
+    def inserted(dims: tuple[Dim, ...]) -> tuple[Dim, ...]:
+        place = len(dims) if layout.feature_dim is None else dims.index(layout.feature_dim)
+        return (*dims[:place], dim, *dims[place:])
+
+    result = Layout(inserted(layout.dims), inserted(layout.axes), layout.feature_dim, layout.sparse_dim)
+    return wrap(broadcast(source.backend, arrange(source, result.axes), result.axes, source.dims), result)
+
+
+def expand_dims(source: Tensor, dims: Sequence[Dim]) -> Tensor:
+    """``expand_dim`` for each of ``dims``."""
+    for dim in dims:
+        source = expand_dim(source, dim)
+    return source
+
+
+def squeeze(source: Tensor, axis: Dim) -> Tensor:
+    """Remove a dim of size 1."""
+    if axis.dimension not in (1, None):
+        raise DimError(f"squeeze removes a dim of size 1, but got {axis}.")
+    layout, (raw,) = align(source, along=[axis])
+    place, shape = layout.axis_of(axis), source.backend.shape(raw)
+    return wrap(source.backend.reshape(raw, shape[:place] + shape[place + 1 :]), layout.replace(axis))
+
+
+def stack(sources: Sequence[Tensor], *, out_dim: Dim | None = None) -> tuple[Tensor, Dim]:
+    """Join tensors along a new first dim, which may be dynamic. They are broadcast to each other's dims."""
+    if not sources:
+        raise ArgumentError("stack needs at least one tensor.")
+    out_dim = result_dim(out_dim, Dim(len(sources), name="stack"))
+    joint, backend, dtype = (
+        joint_layout([x.layout for x in sources]).unpacked(),
+        sources[0].backend,
+        common_dtype(sources),
+    )
+    raws = [broadcast(backend, arrange(cast(x, dtype), joint.axes), joint.axes, x.dims) for x in sources]
+    raw = fit_width(backend, backend.concat([backend.expand_axes(raw, [0]) for raw in raws], 0), 0, out_dim.width)
+    return wrap(raw, Layout((out_dim, *joint.dims), (out_dim, *joint.axes), None, joint.sparse_dim)), out_dim
+
+
+def unstack(source: Tensor, *, axis: Dim) -> tuple[Tensor, ...]:
+    """One tensor for each position in the padded width of ``axis``."""
+    one = Dim(1, name="entry")
+    layout, (raw,) = align(source, along=[axis])
+    parts = source.backend.split(raw, [1] * int(axis.width), layout.axis_of(axis)) if axis.width else []
+    return tuple(squeeze(wrap(part, layout.replace(axis, one)), one) for part in parts)
+
+
+def replace_dim(source: Tensor, *, in_dim: Dim, out_dim: Dim | None = None) -> tuple[Tensor, Dim]:
+    """Give an axis another dim of the same width. A missing or unknown ``out_dim`` takes over the sizes."""
+    out_dim = in_dim.copy(same_as_self=False) if out_dim is None else result_dim(out_dim, in_dim)
+    layout, (raw,) = align(source, along=[in_dim])
+    if out_dim.lengths() is not in_dim.lengths() and out_dim != in_dim.twin():
+        if isinstance(in_dim.width, int) and out_dim.is_static() and in_dim.width != out_dim.width:
+            raise DimError(
+                f"replace_dim only renames, but {in_dim} is {in_dim.width} wide and {out_dim} {out_dim.width}. "
+                "sl.replace_dim_v2 cuts or pads."
+            )
+        raw = fit_width(source.backend, raw, layout.axis_of(in_dim), out_dim.width)
+        return wrap(raw, layout.replace(in_dim, out_dim)), out_dim
+    return wrap(raw, layout.replace(in_dim, out_dim), zero_padded=source.zero_padded), out_dim

@@ -1,0 +1,115 @@
+"""What ops have in common: checking arguments, making dims and fitting arrays to them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from seqloom.backend import Array, Backend, Size
+from seqloom.backend.dtypes import INT, KINDS
+from seqloom.errors import ArgumentError, DimError, DTypeError, did_you_mean
+from seqloom.tensor import Dim, Layout, Tensor, wrap
+from seqloom.tensor.axes import calling_op
+
+T = TypeVar("T")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def renamed(function: Function, name: str, doc: str) -> Function:
+    """Make a function from a factory look like one that was defined as ``name``: in help, pickles and messages."""
+    function.__name__, function.__qualname__, function.__doc__ = name, name, doc
+    function.__code__ = function.__code__.replace(co_name=name, co_qualname=name)
+    return function
+
+
+def one_of(argument: str, value: str, choices: Sequence[str]) -> str:
+    """Return ``value`` if it is among the choices."""
+    if value not in choices:
+        raise ArgumentError(
+            f"{calling_op()} got {argument}={value!r}, which is none of {', '.join(map(repr, choices))}."
+            + did_you_mean(str(value), choices)
+        )
+    return value
+
+
+def one_per_axis(argument: str, value: T | Sequence[T], count: int) -> list[T]:
+    """An argument that is one value for all spatial axes, or one for each."""
+    if isinstance(value, str) or not isinstance(value, Sequence):
+        return [value] * count
+    if len(value) != count:
+        raise ArgumentError(f"{calling_op()} works on {count} axes, but got {argument}={value!r}.")
+    return list(value)
+
+
+def require_integers(role: str, tensor: Tensor) -> None:
+    """Refuse labels or indices that are not integers."""
+    if KINDS[tensor.dtype] != INT:
+        raise DTypeError(f"{calling_op()} needs integer {role}, but got {tensor}. Convert them with sl.cast.")
+
+
+def feature_dim_of(tensor: Tensor) -> Dim:
+    """The feature dim of a tensor that has to have one."""
+    if tensor.feature_dim is None:
+        raise DimError(f"{calling_op()} works on the feature dim, but {tensor} has none. Assign its feature_dim.")
+    return tensor.feature_dim
+
+
+def result_dim(given: Dim | None, computed: Dim) -> Dim:
+    """The dim of a result: the caller's if there is one. If that has no sizes yet, it gets the computed ones."""
+    if given is None or given == computed:
+        return computed
+    if given.is_dynamic() and given.dyn_size is None:
+        given.dyn_size_ext = computed.get_size_tensor().copy()
+        given.record_width(computed.width)
+    elif given.is_static() and computed.is_static() and given.dimension != computed.dimension:
+        raise DimError(f"{calling_op()} gives {computed.dimension} entries, which do not fit the dim {given}.")
+    return given
+
+
+def dim_of_width(width: Size, backend: Backend, name: str) -> Dim:
+    """A new dynamic dim with one size for all."""
+    dim = Dim(wrap(backend.full((), width, "int32", "cpu"), Layout.padded(())), name=name)
+    dim.record_width(width)
+    return dim
+
+
+def dim_of_sizes(sizes: Tensor, name: str) -> Dim:
+    """A new dim for sizes that an op has computed. They go to the host."""
+    return Dim(wrap(sizes.backend.cast(sizes.storage, "int32"), sizes.layout.dense()).to_device("cpu"), name=name)
+
+
+def sizes_like(dim: Dim, like: Tensor) -> Tensor:
+    """The sizes of ``dim`` on the backend and device of a tensor."""
+    lengths = dim.current_lengths()
+    return wrap(lengths.sizes(like.backend, like.device), Layout.padded(lengths.dims))
+
+
+def positions_like(dim: Dim, like: Tensor) -> Tensor:
+    """0, 1, ... over the padded width of ``dim``, on the backend and device of a tensor."""
+    return wrap(like.backend.arange(dim.width, "int32", like.device), Layout.padded((dim,)))
+
+
+def fit_width(backend: Backend, raw: Array, axis: int, width: Size) -> Array:
+    """Cut an axis to ``width``, or fill it up with zeros."""
+    have = backend.shape(raw)[axis]
+    if not (isinstance(have, int) and isinstance(width, int)):
+        return backend.slice(backend.pad(raw, axis, 0, backend.larger_size(width - have, 0)), axis, 0, width)
+    if have == width:
+        return raw
+    return backend.slice(raw, axis, 0, width) if have > width else backend.pad(raw, axis, 0, width - have)
+
+
+def broadcast(backend: Backend, raw: Array, axes: Sequence[Dim], own: Sequence[Dim]) -> Array:
+    """Expand the axes of an arranged array that had size 1 because their dims are not among ``own``."""
+    lacking = [not any(part in own for part in dim.unpacked()) for dim in axes]
+    if not any(lacking):
+        return raw
+    sizes = zip(axes, backend.shape(raw), lacking, strict=True)
+    return backend.broadcast_to(raw, [dim.width if expand else size for dim, size, expand in sizes])
+
+
+def explain_labels(labels: Tensor, classes: Dim) -> None:
+    """After a backend has refused some labels on the host: raise an error that names one which is out of range."""
+    values = labels.backend.host_values(labels.storage) if labels.device == "cpu" else None
+    if values is not None and (wrong := values[(values < 0) | (values >= classes.width)]).size:
+        raise DimError(
+            f"{calling_op()} got the index {wrong[0]}, but those of {classes} go from 0 to {classes.width - 1}."
+        ) from None

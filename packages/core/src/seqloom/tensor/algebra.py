@@ -1,0 +1,199 @@
+"""The expressions that derive dims, in a normal form: equal expressions describe the same dim.
+
+Neither sums nor products commute, because ``a + b`` puts a's entries first and ``a * b`` makes a the outer index. So
+only neighbouring terms merge, and a product distributes over its left operand only.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+
+if TYPE_CHECKING:
+    from seqloom.tensor.dim import Dim
+
+Division: TypeAlias = Literal["floordiv", "ceildiv", "div_left", "ceildiv_left"]
+Factor: TypeAlias = "Dim | int | Group | Quotient | Twin"
+
+
+class Term(NamedTuple):
+    """``coefficient * factors[0] * factors[1] ...``. The first factor is no int, and no two ints are neighbours."""
+
+    coefficient: int
+    factors: tuple[Factor, ...]
+
+
+Sum: TypeAlias = tuple[Term, ...]
+
+
+@dataclass(frozen=True)
+class Group:
+    """A sum in parentheses."""
+
+    content: Sum
+
+
+@dataclass(frozen=True)
+class Twin:
+    """The sizes of ``content`` under another identity."""
+
+    content: Sum
+
+
+@dataclass(frozen=True)
+class Quotient:
+    """A division that does not cancel."""
+
+    kind: Division
+    content: Sum
+    divisor: Sum
+
+
+def constant(value: int) -> Sum:
+    """The expression for a number."""
+    return (Term(value, ()),) if value else ()
+
+
+def single(factor: Factor) -> Sum:
+    """The expression that is just this factor."""
+    return (Term(1, (factor,)),)
+
+
+def sole_factor(expression: Sum) -> Factor | None:
+    """The inverse of ``single``, or None."""
+    if len(expression) == 1 and expression[0].coefficient == 1 and len(expression[0].factors) == 1:
+        return expression[0].factors[0]
+    return None
+
+
+def add(left: Sum, right: Sum) -> Sum:
+    """``left + right``."""
+    while left and right and left[-1].factors == right[0].factors:
+        total, factors = left[-1].coefficient + right[0].coefficient, right[0].factors
+        left, right = left[:-1], right[1:]
+        if total:
+            return (*left, Term(total, factors), *right)
+    return left + right
+
+
+def negate(expression: Sum) -> Sum:
+    """``-expression``, which cancels it from either side."""
+    return tuple(Term(-coefficient, factors) for coefficient, factors in reversed(expression))
+
+
+def multiply(left: Sum, right: Sum) -> Sum:
+    """``left * right``."""
+    return functools.reduce(add, (_multiply_term(term, right) for term in left if right), ())
+
+
+def _multiply_term(term: Term, right: Sum) -> Sum:
+    if len(right) > 1:
+        return right if term == (1, ()) else (Term(term.coefficient, (*term.factors, Group(right))),)
+    return _product(term.coefficient, (*term.factors, right[0].coefficient, *right[0].factors))
+
+
+def _product(coefficient: int, factors: tuple[Factor, ...]) -> Sum:
+    """Bring one product into normal form."""
+    kept: list[Factor] = []
+    for factor in factors:
+        if not isinstance(factor, int):
+            kept.append(factor)
+        elif not kept or factor == 0:
+            coefficient *= factor
+        else:
+            coefficient *= -1 if factor < 0 else 1
+            if isinstance(kept[-1], int):
+                kept[-1] *= abs(factor)
+            elif abs(factor) != 1:
+                kept.append(abs(factor))
+    if coefficient == 1 and len(kept) == 1 and isinstance(kept[0], Group):
+        return kept[0].content
+    return (Term(coefficient, tuple(kept)),) if coefficient else ()
+
+
+def divide(kind: Division, dividend: Sum, divisor: Sum) -> Sum:
+    """``dividend / divisor``, which is not zero. It cancels if the dividend is a product with it on that side."""
+    if divisor == constant(1) or not dividend:
+        return dividend
+    if dividend == divisor:
+        return constant(1)
+    if kind.endswith("left"):
+        guess = _without_prefix(dividend[0], divisor[0])
+        product = multiply(divisor, guess)
+    else:
+        guess = functools.reduce(add, (_without_suffix(term, divisor) for term in dividend))
+        product = multiply(guess, divisor)
+    if product == dividend:
+        return guess
+    inner = sole_factor(dividend)
+    if isinstance(inner, Quotient) and inner.kind == kind:
+        return single(Quotient(kind, inner.content, multiply(inner.divisor, divisor)))
+    return single(Quotient(kind, dividend, divisor))
+
+
+def _without_prefix(term: Term, prefix: Term) -> Sum:
+    return _product(term.coefficient // prefix.coefficient, term.factors[len(prefix.factors) :])
+
+
+def _without_suffix(term: Term, suffix: Sum) -> Sum:
+    number, factors = suffix[0] if len(suffix) == 1 else Term(1, (Group(suffix),))
+    rest = term.factors[: len(term.factors) - len(factors)]
+    if rest and isinstance(rest[-1], int):
+        return _product(term.coefficient, (*rest[:-1], rest[-1] // number))
+    return _product(term.coefficient if rest else term.coefficient // number, rest)
+
+
+def atoms(expression: Sum, *, falling: bool = False) -> Iterator[tuple[Dim, bool]]:
+    """The dims in an expression, each with whether the result can fall as that dim grows."""
+    for coefficient, factors in expression:
+        for factor in factors:
+            if isinstance(factor, Group | Twin | Quotient):
+                yield from atoms(factor.content, falling=falling or coefficient < 0)
+                if isinstance(factor, Quotient):
+                    yield from atoms(factor.divisor, falling=True)
+            elif not isinstance(factor, int):
+                yield factor, falling or coefficient < 0
+
+
+def evaluate(expression: Sum, value_of: Callable[[Dim], Any], maximum: Callable[[Any, int], Any]) -> Any:
+    """The value for given values of the dims, which may be ints or arrays. A difference stops at 0."""
+
+    def of_factor(factor: Factor) -> Any:
+        if isinstance(factor, Group | Twin):
+            return of_sum(factor.content)
+        if isinstance(factor, Quotient):
+            dividend, divisor = of_sum(factor.content), of_sum(factor.divisor)
+            return (dividend + divisor - 1 if factor.kind.startswith("ceil") else dividend) // divisor
+        return factor if isinstance(factor, int) else value_of(factor)
+
+    def of_sum(terms: Sum) -> Any:
+        total = sum(functools.reduce(operator.mul, map(of_factor, factors), number) for number, factors in terms)
+        return maximum(total, 0) if any(term.coefficient < 0 for term in terms) else total
+
+    return of_sum(expression)
+
+
+def describe(expression: Sum) -> str:
+    """The expression as text, with the dims' names."""
+
+    def operand(terms: Sum) -> str:
+        return f"({describe(terms)})" if len(terms) > 1 else describe(terms)
+
+    def of_factor(factor: Factor) -> str:
+        if isinstance(factor, Group):
+            return operand(factor.content)
+        if isinstance(factor, Twin):
+            return f"{operand(factor.content)}:keys"
+        if isinstance(factor, Quotient):
+            rounding = "ceil" if factor.kind.startswith("ceil") else "floor"
+            return f"{rounding}({operand(factor.content)}/{operand(factor.divisor)})"
+        return str(factor if isinstance(factor, int) else factor.name or factor.dimension or "?")
+
+    text = ""
+    for coefficient, factors in expression:
+        number = [] if factors and abs(coefficient) == 1 else [str(abs(coefficient))]
+        text += ("-" if coefficient < 0 else "+") + "*".join([*number, *map(of_factor, factors)])
+    return text.removeprefix("+") or "0"

@@ -1,0 +1,98 @@
+"""How a tensor's dims map to the axes of its array."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from seqloom.backend import Size
+from seqloom.tensor.axes import axis_of
+from seqloom.tensor.dim import Dim
+from seqloom.tensor.packing import Packing
+
+
+class Layout:
+    """Everything about a tensor but its values. It never changes, so element-wise results share their input's.
+
+    ``dims`` is the order that users see, and ``axes`` the order in storage. If there is a ``packing``, it is the first
+    of the axes and stands for two of the dims.
+    """
+
+    __slots__ = ("axes", "dims", "feature_dim", "packing", "sparse_dim")
+
+    def __init__(
+        self,
+        dims: tuple[Dim, ...],
+        axes: tuple[Dim, ...],
+        feature_dim: Dim | None = None,
+        sparse_dim: Dim | None = None,
+    ) -> None:
+        self.dims, self.axes, self.feature_dim, self.sparse_dim = dims, axes, feature_dim, sparse_dim
+        self.packing: Packing | None = axes[0] if len(axes) < len(dims) else None  # type: ignore[assignment]
+
+    @classmethod
+    def padded(cls, dims: tuple[Dim, ...], feature_dim: Dim | None = None, sparse_dim: Dim | None = None) -> Layout:
+        """The layout of an ordinary array with these dims."""
+        return cls(dims, dims, feature_dim, sparse_dim)
+
+    def axis_of(self, dim: Dim) -> int:
+        """The axis that stores ``dim``."""
+        return axis_of(self.axes, dim)
+
+    def axes_of(self, dims: Sequence[Dim]) -> list[int]:
+        """The axes that store ``dims``."""
+        return [axis_of(self.axes, dim) for dim in dims]
+
+    def shape(self) -> list[Size]:
+        """The shape of the stored array."""
+        return [dim.width for dim in self.axes]
+
+    def ragged(self) -> list[Dim]:
+        """The dims along which the tensor can have padding."""
+        return [dim for dim in self.dims if dim.need_masking()]
+
+    def stored_as(self, axes: tuple[Dim, ...]) -> Layout:
+        """The same dims in another storage order."""
+        return Layout(self.dims, axes, self.feature_dim, self.sparse_dim)
+
+    def unpacked(self) -> Layout:
+        """The layout after undoing any packing."""
+        return self if self.packing is None else self.stored_as((*self.packing.unpacked(), *self.axes[1:]))
+
+    def with_roles(self, feature_dim: Dim | None, sparse_dim: Dim | None) -> Layout:
+        """The same dims with another feature dim and sparse dim."""
+        return Layout(self.dims, self.axes, feature_dim, sparse_dim)
+
+    def dense(self) -> Layout:
+        """The same without a sparse dim."""
+        return self if self.sparse_dim is None else Layout(self.dims, self.axes, self.feature_dim)
+
+    def replace(self, old: Dim, *new: Dim) -> Layout:
+        """Put any number of dims in the place of ``old``, which is not packed. The last of them inherits its role."""
+        dims, axes = self.dims, self.axes
+        i = axis_of(dims, old)
+        new_dims = dims[:i] + new + dims[i + 1 :]
+        if axes == dims:
+            new_axes = new_dims
+        else:
+            i = axis_of(axes, old)
+            new_axes = axes[:i] + new + axes[i + 1 :]
+        feature_dim = self.feature_dim
+        if feature_dim is not None and feature_dim not in new_dims:
+            feature_dim = new[-1] if new else None
+        return Layout(new_dims, new_axes, feature_dim, self.sparse_dim)
+
+    def without(self, dims: Sequence[Dim]) -> Layout:
+        """Remove dims that are not packed."""
+        layout = self
+        for dim in dims:
+            layout = layout.replace(dim)
+        return layout
+
+    def with_last(self, dims: Sequence[Dim]) -> Layout:
+        """The same dims, stored so that ``dims``, which are not packed, come last and in that order."""
+        dims = tuple(dims)
+        if not dims or (self.axes[-len(dims) :] == dims and self.axes.count(dims[-1]) == 1):
+            return self
+        moved = self.axes_of(dims)
+        order = [axis for axis in range(len(self.axes)) if axis not in moved] + moved
+        return self.stored_as(tuple(self.axes[axis] for axis in order))

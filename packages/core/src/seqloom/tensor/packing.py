@@ -1,0 +1,92 @@
+"""Storage without padding."""
+
+from __future__ import annotations
+
+import math
+
+from seqloom.backend import Array, Backend, Size
+from seqloom.tensor.axes import axis_of, permute
+from seqloom.tensor.dim import Dim
+from seqloom.tensor.lengths import Lengths
+
+
+class Packing(Dim):
+    """An axis of a storage layout that holds the real frames of ``time``, one sequence of ``batch`` after the other.
+
+    It belongs to one step's lengths, so a packed tensor stays readable after its dims have been filled again.
+    """
+
+    def __init__(self, time: Dim, lengths: Lengths) -> None:
+        super().__init__(None, name=f"packed {time.name}")
+        (self.batch,) = lengths.dims
+        self.time = time
+        self.frames = lengths
+        self.in_use = False
+        """Whether ``packing = "auto"`` has chosen it. From then on even small layers pack, to fit the others."""
+
+    @classmethod
+    def of(cls, time: Dim) -> Packing | None:
+        """The packing for the current sizes of ``time``, if these run over exactly one dim, which has no padding."""
+        lengths = time.lengths()
+        if lengths is None or len(lengths.dims) != 1 or lengths.dims[0].need_masking():
+            return None
+        if time not in lengths.packings:
+            lengths.packings[time] = cls(time, lengths)
+        return lengths.packings[time]
+
+    def unpacked(self) -> tuple[Dim, Dim]:
+        return self.batch, self.time
+
+    @property
+    def width(self) -> Size:
+        """The number of real frames."""
+        frames = self.frames
+        return frames.total if frames.known else frames.backend.shape(self._positions(frames))[0]
+
+    @staticmethod
+    def _positions(frames: Lengths) -> Array:
+        """For each row, its place in the padded ``[batch * width]``, computed by ``frames.computer``."""
+
+        def find() -> Array:
+            mask = frames.real_positions()
+            return frames.computer.nonzero(frames.computer.reshape(mask, [math.prod(frames.computer.shape(mask))]))
+
+        return frames.memo("positions", frames.computer, find)
+
+    def positions(self, backend: Backend, device: str, width: Size | None = None) -> Array:
+        """For each row, its place in ``[batch * width]``."""
+        frames = self.frames if width is None else self.frames.at_width(width, self.time)
+        return frames.array("positions", backend, device, lambda: self._positions(frames))
+
+    def coordinates(self, dim: Dim, backend: Backend, device: str) -> Array:
+        """For each row, its index in ``dim``, which is the batch or the time."""
+        frames, op = self.frames, "mod" if dim == self.time else "floordiv"
+
+        def compute() -> Array:
+            computer, positions = frames.computer, self._positions(frames)
+            width = computer.full((), frames.width, "int64", computer.device(positions))
+            return computer.binary(op, positions, width)
+
+        return frames.array(op, backend, device, compute)
+
+    def pack(self, backend: Backend, raw: Array, axes: tuple[Dim, ...]) -> tuple[Array, tuple[Dim, ...]]:
+        """Index a padded array by row, along whichever of batch and time it has. Returns it with its new axes."""
+        own = [dim for dim in (self.batch, self.time) if dim in axes]
+        if not own:
+            return raw, axes
+        device = backend.device(raw)
+        if len(own) == 1:
+            axis = axis_of(axes, own[0])
+            rows = backend.take(raw, self.coordinates(own[0], backend, device), axis)
+            return rows, (*axes[:axis], self, *axes[axis + 1 :])
+        rest = tuple(dim for dim in axes if dim not in own)
+        raw = permute(backend, raw, axes, (*own, *rest))
+        count, width, *others = backend.shape(raw)
+        flat = backend.reshape(raw, (count * width, *others))
+        return backend.take(flat, self.positions(backend, device, width), 0), (self, *rest)
+
+    def unpack(self, backend: Backend, raw: Array) -> Array:
+        """Turn ``[rows, ...]`` into ``[batch, time, ...]`` with zeros in the padding."""
+        count, width = self.frames.computer.shape(self.frames.values)[0], self.frames.width
+        flat = backend.scatter("sum", raw, self.positions(backend, backend.device(raw)), count * width)
+        return backend.reshape(flat, (count, width, *backend.shape(raw)[1:]))

@@ -185,6 +185,14 @@ class TorchPrimitives(Backend):
     def set_trainable(self, parameter: Array, trainable: bool) -> Array:
         return parameter.requires_grad_(trainable)
 
+    def gradients(self, function: Callable[[list[Array]], Array], arrays: Sequence[Array]) -> list[Array]:
+        with self.recording_gradients():
+            leaves = [x.detach().clone().requires_grad_() for x in arrays]
+            result = function(leaves)
+            if not (leaves and result.requires_grad):
+                return [torch.zeros_like(x) for x in leaves]
+            return list(torch.autograd.grad(result, leaves, materialize_grads=True))
+
     @contextmanager
     def recording_gradients(self) -> Iterator[None]:
         if torch.is_inference_mode_enabled():

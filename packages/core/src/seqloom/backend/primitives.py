@@ -11,6 +11,8 @@ from typing import Any, ClassVar, TypeAlias, TypeVar
 
 from numpy.typing import NDArray
 
+from seqloom.errors import BackendError
+
 CONTRACT_VERSION = 1
 
 Array: TypeAlias = Any
@@ -193,6 +195,14 @@ class Primitives(ABC):
     def set_trainable(self, parameter: Array, trainable: bool) -> Array:
         """Say whether a parameter gets gradients. Returns the array that stores it from now on."""
         return parameter
+
+    def gradients(self, function: Callable[[list[Array]], Array], arrays: Sequence[Array]) -> list[Array]:
+        """The gradient of the scalar ``function(arrays)`` for each of these float arrays, with its shape and dtype.
+
+        It is zero for an array that the result does not depend on. The function gets stand-ins, so ``arrays`` and the
+        gradients that a trainer has collected stay as they are.
+        """
+        raise BackendError(f"the backend {self.name!r} cannot compute gradients. Choose one that can train.")
 
     def recording_gradients(self) -> AbstractContextManager[object]:
         """A context in which gradients are recorded even if the caller has turned that off."""

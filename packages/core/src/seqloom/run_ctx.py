@@ -80,6 +80,8 @@ class RunCtx:
     ) -> None:
         self.stage, self.step, self.epoch, self.expected_outputs = stage, step, epoch, expected_outputs
         self.losses: dict[str, Loss] = {}
+        self.tallies: dict[str, Tensor] = {}
+        """Counts of things that deserve a warning, by the words that follow the number there."""
         self.outputs = TensorDict()
         self._train_flags: dict[Callable[..., Any] | None, bool] = {None: train_flag}
 

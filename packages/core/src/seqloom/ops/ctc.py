@@ -7,8 +7,9 @@ from seqloom.backend.compositions import ctc as composition
 from seqloom.errors import ArgumentError
 from seqloom.ops.indexing import masked_select
 from seqloom.ops.joining import shift_right
-from seqloom.ops.reduce import log_softmax, reduce_argmax
+from seqloom.ops.reduce import log_softmax, reduce_argmax, reduce_sum
 from seqloom.ops.support import broadcast, feature_dim_of, require_integers
+from seqloom.run_ctx import get_run_ctx
 from seqloom.tensor import Dim, Layout, Tensor, arrange, cast, fill_padding, unpacked, wrap
 from seqloom.tensor.axes import calling_op
 
@@ -17,6 +18,22 @@ def _blank(blank_index: int, classes: Dim) -> int:
     if not -classes.width <= blank_index < classes.width:
         raise ArgumentError(f"{calling_op()} got blank_index={blank_index}, which is not among the classes {classes}.")
     return int(blank_index % classes.width)
+
+
+def _tally_impossible(targets: Tensor, labels: Dim, frames: Dim, label_loop: bool) -> None:
+    """Count the targets that do not fit into their frames, so that the engine can report them."""
+    backend, tallies = targets.backend, get_run_ctx().tallies
+    needed, available = (
+        wrap(n.sizes(backend, targets.device), Layout.padded(n.dims))
+        for n in (labels.current_lengths(), frames.current_lengths())
+    )
+    if label_loop:  # Two equal neighbours need a blank between them.
+        targets = cast(targets, "int32")
+        repeats = cast(targets == shift_right(targets, axis=labels, pad_value=-1), "int32")
+        needed = needed + reduce_sum(repeats, axis=labels)
+    impossible = cast(needed > available, "int32")
+    name = "sequences are too short for their CTC targets, and add nothing to that loss"
+    tallies[name] = reduce_sum(impossible, axis=impossible.dims) + tallies.get(name, 0)
 
 
 def ctc_loss(
@@ -39,6 +56,8 @@ def ctc_loss(
     classes, backend = feature_dim_of(logits), logits.backend
     blank, plain = _blank(blank_index, classes), label_loop and not max_approx
     require_integers("targets", targets)
+    if get_run_ctx().stage == "train_step":
+        _tally_impossible(targets, targets_spatial_dim, input_spatial_dim, label_loop)
     if not plain and not logits_normalized:
         logits = log_softmax(logits, axis=classes)
     logits = unpacked(fill_padding(logits, [input_spatial_dim], 0))

@@ -43,6 +43,8 @@ class EngineConfig(native.Config):
         entries = {"learning_rate": 1.0, "num_workers": 1, **given}
         backend = given.get("backend") or ("tensorflow" if given.get("use_tensorflow") else "torch")
         entries["backend"] = "tensorflow" if backend == "tensorflow-net-dict" else backend
+        if "epoch" in self._config.dict:
+            entries.setdefault("load_epoch", given["epoch"])
         if given.get("torch_amp"):
             entries.setdefault("grad_scaler", {})
         if isinstance(distributed := given.get("torch_distributed"), Mapping):

@@ -4,9 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from seqloom_engine.callback import ForwardCallback
     from seqloom_engine.config.config import Config, load_config
     from seqloom_engine.engine import Engine
-    from seqloom_engine.callback import ForwardCallback
     from seqloom_engine.interruption import RunStopped
 
 __version__ = "0.1.0"

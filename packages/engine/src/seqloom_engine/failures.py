@@ -4,7 +4,8 @@ import os
 import sys
 import sysconfig
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from seqloom.errors import SeqloomError
@@ -48,9 +49,14 @@ def _is_users(frame: Any) -> bool:
     return package.partition("_")[0] not in _OUR_PACKAGES and not frame.f_code.co_filename.startswith(libraries)
 
 
-def note_failing_module(error: Exception, modules: Mapping[str, Any]) -> None:
-    """Add to ``error`` the path of the innermost of ``modules`` in which it arose."""
-    paths = {id(module): path for path, module in modules.items() if path}
-    owners = (id(frame.f_locals.get("self")) for frame, _ in traceback.walk_tb(error.__traceback__))
-    if inside := [paths[owner] for owner in owners if owner in paths]:
-        error.add_note(f"This happened in the module {inside[-1]} ({type(modules[inside[-1]]).__name__}).")
+@contextmanager
+def naming_modules(named_modules: Callable[[], Mapping[str, Any]]) -> Iterator[None]:
+    """Add to an exception the path of the innermost module in which it arose."""
+    try:
+        yield
+    except Exception as error:
+        names = {id(module): f"{path} ({type(module).__name__})" for path, module in named_modules().items() if path}
+        owners = (id(frame.f_locals.get("self")) for frame, _ in traceback.walk_tb(error.__traceback__))
+        if inside := [names[owner] for owner in owners if owner in names]:
+            error.add_note(f"This happened in the module {inside[-1]}.")
+        raise

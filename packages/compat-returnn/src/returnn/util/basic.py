@@ -12,6 +12,7 @@ from typing import Any, NoReturn, TypeVar
 import returnn
 from returnn._behavior import BehaviorVersion
 from returnn.util._numbers_dict import NumbersDict
+from seqloom.util import NotSpecified
 
 __all__ = [
     "BehaviorVersion",
@@ -35,14 +36,6 @@ __all__ = [
 
 K = TypeVar("K")
 V = TypeVar("V")
-
-
-class NotSpecified:
-    """The default of an argument for which None has a meaning. The class itself is the value."""
-
-    @classmethod
-    def resolve(cls, value: Any, default: Any) -> Any:
-        return default if value is cls else value
 
 
 class OptionalNotImplementedError(NotImplementedError):

@@ -20,14 +20,16 @@ class OptimizerSpec:
     kind: Any
     """A name, a dotted path, or an object of the framework: a class, a function that gives one, or an optimizer."""
     keywords: Mapping[str, Any] = field(default_factory=dict)
+    base_rate: float = 1.0
+    """The option ``learning_rate``, for optimizers that want a rate when they are made."""
     no_decay_modules: Sequence[type | str] = DEFAULT_NO_DECAY
     include_check: Callable[..., bool | None] | None = None
     custom_groups: Callable[..., Any] | None = None
 
     @classmethod
-    def parse(cls, entry: Any) -> "OptimizerSpec":
+    def parse(cls, entry: Any, base_rate: float = 1.0) -> "OptimizerSpec":
         if not isinstance(entry, Mapping):
-            return cls(kind=entry)
+            return cls(kind=entry, base_rate=base_rate)
         keywords = dict(entry)
         if "class" not in keywords:
             raise ConfigError('optimizer needs a "class", as in optimizer = {"class": "adamw"}.')
@@ -42,6 +44,7 @@ class OptimizerSpec:
             include_check=keywords.pop("weight_decay_custom_include_check", None),
             custom_groups=keywords.pop("param_groups_custom", None),
             keywords=keywords,
+            base_rate=base_rate,
         )
 
     @property
@@ -51,14 +54,14 @@ class OptimizerSpec:
         return name.rpartition(".")[2].lower()
 
     def decayed(self, weights: Iterable[Weight]) -> set[str] | None:
-        """The first names of the trainable weights that get ``weight_decay``; the others get none.
+        """The first names of those ``weights`` that get ``weight_decay``; the others get none.
 
         None if the config sets no decay other than 0: the optimizer's own default, or that 0, then holds for all.
         """
         if not self.keywords.get("weight_decay"):
             return None
         exempt = module_classes(self.no_decay_modules)
-        return {w.name for w in weights if w.trainable and w.name == w.first_name and self._decays(w, exempt)}
+        return {w.name for w in weights if w.name == w.first_name and self._decays(w, exempt)}
 
     def _decays(self, weight: Weight, exempt: tuple[type, ...]) -> bool:
         attribute = weight.name.rpartition(".")[2]

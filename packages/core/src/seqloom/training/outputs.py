@@ -28,9 +28,7 @@ class Outputs:
     def capture(cls, ctx: sl.RunCtx) -> "Outputs":
         """The outputs that a step has marked."""
         tensors = ctx.outputs.data
-        expected = ctx.expected_outputs.data if ctx.expected_outputs is not None else {}
-        if missing := [name for name in expected if name not in tensors]:
-            raise RunContextError(f"model_outputs declares {missing[0]!r}, but forward_step did not mark it.")
+        ctx.check_outputs_complete()
         sizes: dict[sl.Dim, sl.Tensor] = {}
         for name, tensor in tensors.items():
             if sl.batch_dim not in tensor.dims:

@@ -1,11 +1,11 @@
 """What a training or evaluation step gives back, and the objective that it minimises."""
 
+import copy
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import seqloom as sl
-from seqloom.errors import RunContextError
 
 Kind = Literal["loss", "error", "tally"]
 
@@ -30,6 +30,9 @@ class Scores:
         for name, loss in ctx.losses.items():
             kinds[name] = "error" if loss.as_error else "loss"
             arrays += [loss.get_summed_loss().raw_tensor, normaliser(loss)]
+        for name, count in ctx.tallies.items():
+            kinds[name] = "tally"
+            arrays += [count.raw_tensor, 1]
         return cls(kinds, arrays)
 
     def with_arrays(self, arrays: Sequence[Any]) -> "Scores":
@@ -55,17 +58,16 @@ def objective(ctx: sl.RunCtx, counts: Mapping[str, Any] | None = None) -> Any:
     """The raw scalar to differentiate.
 
     If the step saw only a part of the batch, ``counts`` has the whole batch's normalisers, as Python numbers or raw
-    scalars of the losses' dtype. The parts' objectives then add up to that of the whole.
+    scalars. The parts' objectives then add up to that of the whole.
     """
-    losses = {name: loss for name, loss in ctx.losses.items() if not loss.as_error and loss.scale}
-    if not losses:
-        raise RunContextError(
-            "train_step marked nothing to minimise. Call mark_as_loss on at least one tensor, "
-            "without as_error and with a scale other than 0."
-        )
-    if counts is None:
-        return ctx.total_loss().raw_tensor
-    return sum(
-        loss.get_summed_loss().raw_tensor * (loss.scale / counts[name] if loss.use_normalized_loss else loss.scale)
-        for name, loss in losses.items()
-    )
+    if counts is not None:
+        ctx = copy.copy(ctx)
+        ctx.losses = {
+            name: replace(loss, loss=loss.get_summed_loss(), custom_inv_norm_factor=_as_factor(counts[name]))
+            for name, loss in ctx.losses.items()
+        }
+    return ctx.total_loss().raw_tensor
+
+
+def _as_factor(count: Any) -> Any:
+    return count if isinstance(count, int | float) else sl.convert_to_tensor(count, dims=[])

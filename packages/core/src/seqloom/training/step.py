@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import seqloom as sl
+from seqloom.backend import backend_of
 
 TAG_KEY = "seq_tag"
 
@@ -43,7 +44,7 @@ class Feed:
 
 @dataclass(frozen=True, kw_only=True)
 class StepInfo:
-    """Where in the run a step is. A trainer that traces passes the three numbers in as tensors."""
+    """Where in the run a step is. A trainer that traces passes epoch and step in as scalar ``Tensor``s."""
 
     epoch: Any
     step: Any
@@ -67,15 +68,9 @@ class Step:
 
         The arguments are those of a :class:`Feed`, converted by the trainer. ``batch_size`` is an int32 scalar.
         """
-        self.inputs.reset_content()
         if self.expected_outputs is not None:
             self.expected_outputs.reset_content()
-        sl.batch_dim.dyn_size_ext = sl.Tensor("batch", [], "int32", raw_tensor=batch_size)
-        for key, sizes in lengths.items():
-            dim = self.inputs[key].dims[1]
-            dim.dyn_size_ext = sl.Tensor(f"{key}_lengths", [sl.batch_dim], "int32", raw_tensor=sizes)
-        extern_data = sl.TensorDict({key: _filled(self.inputs[key], raw) for key, raw in data.items()})
-
+        extern_data = fill_inputs(self.inputs, data, lengths, batch_size)
         if self.is_forward:
             sl.init_forward_step_run_ctx(expected_outputs=self.expected_outputs, step=info.step, epoch=info.epoch)
         else:
@@ -84,9 +79,19 @@ class Step:
         return sl.get_run_ctx()
 
 
+def fill_inputs(
+    templates: sl.TensorDict, data: Mapping[str, Any], lengths: Mapping[str, Any], batch_size: Any
+) -> sl.TensorDict:
+    """Give the templates' dims this batch's sizes, and wrap its raw arrays."""
+    templates.reset_content()
+    sl.batch_dim.dyn_size_ext = sl.Tensor("batch", [], "int32", raw_tensor=batch_size)
+    for key, sizes in lengths.items():
+        templates[key].dims[1].dyn_size_ext = sl.Tensor(f"{key}_lengths", [sl.batch_dim], "int32", raw_tensor=sizes)
+    return sl.TensorDict({key: _filled(templates[key], raw) for key, raw in data.items()})
+
+
 def _filled(template: sl.Tensor, raw: Any) -> sl.Tensor:
     """A tensor like ``template``, except that the dtype follows the data."""
-    tensor = template.copy_template()
-    tensor.dtype = sl.get_backend_by_raw(raw).dtype(raw)
+    tensor = template.copy_template(dtype=backend_of(raw).dtype(raw))
     tensor.raw_tensor = raw
     return tensor

@@ -102,7 +102,7 @@ class Trainer(ABC):
 
     def build(self, get_model: Callable[[], Any], seed: int) -> None:
         """Make the model, with initial values that depend on ``seed`` alone, and put it on the device."""
-        sl.set_random_seed(seed)
+        self.backend.set_random_seed(seed)
         with sl.set_default_device_ctx(self.device):
             self.model = get_model()
         if not isinstance(self.model, sl.Module):
@@ -112,7 +112,7 @@ class Trainer(ABC):
             )
 
     def named_modules(self) -> dict[str, Any]:
-        """The model, as "", and every module inside it. Each has ``register_forward_hook``."""
+        """The model, as "", and every module inside it."""
         return dict(self.model.named_modules())
 
     def weights(self) -> dict[str, Weight]:
@@ -140,12 +140,23 @@ class Trainer(ABC):
 
     # Steps
 
+    def start_pass(self, *, training: bool) -> None:  # noqa: B027
+        """A pass through a dataset begins. This is for frameworks whose modules have a mode."""
+
+    def seed_step(self, seed: int) -> None:
+        """Seed the generator that an eager step draws from."""
+        self.backend.set_random_seed(seed)
+
+    def put_input(self, array: NDArray[Any]) -> Any:
+        """An array of a feed on the device."""
+        return self.backend.from_numpy(array, self.device)
+
     def run_eagerly(self, step: Step, feed: Feed, info: StepInfo) -> sl.RunCtx:
         """Run ``step`` with its data on the device. Lengths stay on the host, and strings in NumPy."""
         convert = self.backend.from_numpy
-        data = {key: x if x.dtype.kind in "OSU" else convert(x, self.device) for key, x in feed.data.items()}
+        data = {key: x if x.dtype.kind in "OSU" else self.put_input(x) for key, x in feed.data.items()}
         lengths = {key: convert(sizes, "cpu") for key, sizes in feed.lengths.items()}
-        sl.set_random_seed(info.seed)
+        self.seed_step(info.seed)
         with sl.set_default_device_ctx(self.device):
             return step.run(data, lengths, convert(np.array(len(feed), "int32"), "cpu"), info)
 
@@ -163,6 +174,10 @@ class Trainer(ABC):
     def is_out_of_memory(self, error: Exception) -> bool:
         """Whether the engine may split the batch and try again. The failed step must have added to no gradient."""
         return False
+
+    def peak_device_memory(self) -> int | None:
+        """The most bytes that were in use on an accelerator, if that is known."""
+        return None
 
     # Training
 

@@ -36,15 +36,8 @@ def module_weights(model: sl.Module) -> dict[str, Weight]:
             name=name,
             first_name=first_names.setdefault(id(parameter), name),
             value=parameter,
-            owner=model.get_deep(path) if path else model,
+            owner=model.get_deep(path),
             shape=tuple(dim.dimension or 0 for dim in parameter.dims),
-            trainable=is_trainable(parameter),
+            trainable=parameter.is_trained,
         )
     return weights
-
-
-def is_trainable(parameter: sl.Parameter) -> bool:
-    """Whether an optimizer updates ``parameter``."""
-    if parameter.trainable is None:
-        return not parameter.auxiliary and "float" in parameter.dtype
-    return parameter.trainable

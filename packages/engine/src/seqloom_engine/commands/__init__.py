@@ -12,3 +12,18 @@ def add_config_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("configs", nargs="+", metavar="CONFIG", help="a config file; further ones add to it")
     parser.set_defaults(overrides={})
     parser.epilog = "Any `++key value` changes an option of the config."
+
+
+def add_epoch_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--epoch", type=int, help="the epoch to load (default: the config's choice, or the latest)")
+
+
+def run_config_task(arguments: argparse.Namespace, task: str) -> None:
+    """Load the configs of a command line, and run ``task`` whatever their own ``task`` says."""
+    from seqloom_engine.config.config import load_config
+    from seqloom_engine.tasks import run_task
+
+    config = load_config(arguments.configs, {"task": task, **arguments.overrides})
+    if getattr(arguments, "epoch", None) is not None:
+        config.values.update(load=None, load_epoch=arguments.epoch)
+    run_task(config, task)

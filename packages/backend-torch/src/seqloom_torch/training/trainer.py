@@ -1,0 +1,288 @@
+"""The trainer contract on torch."""
+
+import os
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+
+import seqloom as sl
+from seqloom.errors import BackendError, ConfigError, RunContextError
+from seqloom.training import (
+    Checkpoint,
+    Distribution,
+    Feed,
+    Outputs,
+    ProcessGroup,
+    Progress,
+    Scores,
+    Step,
+    StepInfo,
+    Trainer,
+    UpdateRule,
+    Weight,
+    objective,
+)
+from seqloom_torch.bridge import ModuleAsTorch, to_torch_module
+from seqloom_torch.training import files
+from seqloom_torch.training.group import TorchGroup
+from seqloom_torch.training.replicas import Replicas, replicate
+from seqloom_torch.training.shards import sharded_like, whole
+from seqloom_torch.training.updater import Updater
+
+
+class TorchTrainer(Trainer):
+    """Trains seqloom modules and plain ``torch.nn`` modules, eagerly, and writes RETURNN's ``.pt`` files."""
+
+    abilities = frozenset(
+        {
+            "default_float_dtype",
+            "mixed_precision",
+            "grad_scaler",
+            "gradient_noise",
+            "gradient_clip",
+            "gradient_clip_global_norm",
+            "log_grad_norm",
+            "skip_nonfinite",
+        }
+    )
+    suffix = ".pt"
+
+    module: torch.nn.Module
+    """The model under torch's interface."""
+    updater: Updater | None = None
+
+    def choose_device(self, requested: str | None) -> str:
+        try:
+            device = torch.device(requested or ("cuda" if torch.cuda.is_available() else "cpu"))
+        except RuntimeError as error:
+            raise ConfigError(f'device must be "cpu", "gpu", "cuda" or "cuda:N", not {requested!r}.') from error
+        if device.type == "cuda":
+            own = int(os.environ.get("LOCAL_RANK", 0)) if self.group.distribution else 0
+            device = torch.device("cuda", own if device.index is None else device.index)
+            if device.index >= (count := torch.cuda.device_count()):
+                raise BackendError(f'This process needs {device}, but torch sees {count} GPUs. Set device = "cpu"?')
+            torch.cuda.set_device(device)
+        self._device = device
+        return str(device)
+
+    @classmethod
+    def join_group(cls, distribution: Distribution) -> ProcessGroup:
+        return TorchGroup(distribution)
+
+    # The model
+
+    def build(self, get_model: Callable[[], Any], seed: int) -> None:
+        # It is built on the CPU, so that its initial values do not depend on the device.
+        torch.manual_seed(seed)
+        with sl.set_default_device_ctx("cpu"), sl.set_default_float_dtype_ctx(self._float_dtype):
+            self.model = get_model()
+        if not isinstance(self.model, sl.Module | torch.nn.Module):
+            raise ConfigError(f"get_model must return a seqloom or torch.nn Module, not a {type(self.model).__name__}.")
+        self.module = to_torch_module(self.model) if isinstance(self.model, sl.Module) else self.model
+        dtype = self.options.default_float_dtype
+        self.module.to(device=self._device, dtype=getattr(torch, dtype) if dtype else None)
+        self._replicas = Replicas(self.module, self.group)
+
+    @property
+    def _float_dtype(self) -> str:
+        return self.options.default_float_dtype or sl.get_default_float_dtype()
+
+    def named_modules(self) -> dict[str, Any]:
+        return {path: _unwrapped(module) for path, module in self.module.named_modules()}
+
+    def weights(self) -> dict[str, Weight]:
+        owners = {path: _unwrapped(module) for path, module in self.module.named_modules(remove_duplicate=False)}
+        holders = dict(self.model.named_parameters(unique=False)) if isinstance(self.model, sl.Module) else {}
+        first_names: dict[int, str] = {}
+        return {
+            name: Weight(
+                name=name,
+                first_name=first_names.setdefault(id(value), name),
+                value=holders.get(name, value),
+                owner=owners.get(name.rpartition(".")[0]),
+                shape=tuple(getattr(value, "shape", ())),
+                trainable=getattr(value, "requires_grad", False),
+            )
+            for name, value in self.module.state_dict(keep_vars=True).items()
+        }
+
+    def get_weights(self) -> dict[str, NDArray[Any]]:
+        return {name: files.to_numpy(x) if torch.is_tensor(x) else x for name, x in self._host_state().items()}
+
+    def set_weights(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        current = self.module.state_dict()
+        state = {name: sharded_like(current[name], files.from_numpy(array)) for name, array in arrays.items()}
+        self.module.load_state_dict(state, strict=False)
+
+    def freeze(self, names: Iterable[str]) -> None:
+        self.frozen.update(names)
+        for name, weight in self.weights().items():
+            if name in self.frozen and isinstance(weight.value, sl.Parameter):
+                weight.value.trainable = False
+            elif name in self.frozen and weight.trainable:
+                weight.value.requires_grad_(False)
+
+    def _host_state(self) -> dict[str, Any]:
+        """The state dict on the CPU. A shared parameter is copied once, and so is stored once."""
+        copies: dict[int, Any] = {}
+        state = self.module.state_dict(keep_vars=True)
+        for value in state.values():
+            if torch.is_tensor(value) and id(value) not in copies:
+                copies[id(value)] = whole(value.detach()).cpu()
+        return OrderedDict((name, copies.get(id(value), value)) for name, value in state.items())
+
+    # Steps
+
+    def start_pass(self, *, training: bool) -> None:
+        self.module.train(training)
+
+    def seed_step(self, seed: int) -> None:
+        # torch.manual_seed would format a stack trace for each kind of device that is not in use.
+        torch.default_generator.manual_seed(seed)
+        if self._device.type != "cpu":
+            torch.get_device_module(self._device).manual_seed(seed)
+
+    def put_input(self, array: NDArray[Any]) -> Any:
+        tensor = files.from_numpy(array)
+        if self._device.type == "cuda":
+            tensor = tensor.pin_memory()  # A copy from ordinary memory would wait for the previous step.
+        tensor = tensor.to(self._device, non_blocking=self._device.type == "cuda")
+        dtype = self.options.default_float_dtype
+        return tensor.to(getattr(torch, dtype)) if dtype and tensor.is_floating_point() else tensor
+
+    def run_eagerly(self, step: Step, feed: Feed, info: StepInfo) -> sl.RunCtx:
+        with ExitStack() as stack:
+            stack.enter_context(sl.set_default_float_dtype_ctx(self._float_dtype))
+            if self.options.mixed_precision:
+                stack.enter_context(torch.autocast(self._device.type, getattr(torch, self.options.mixed_precision)))
+            return super().run_eagerly(step, feed, info)
+
+    @torch.no_grad()
+    def eval_step(self, step: Step, feed: Feed, info: StepInfo) -> Scores:
+        scores = Scores.capture(self._replicas.infer(lambda: self.run_eagerly(step, feed, info)))
+        return scores.with_arrays(_start_reading(scores.arrays)())
+
+    @torch.no_grad()
+    def forward_step(self, step: Step, feed: Feed, info: StepInfo) -> Outputs:
+        forward = super().forward_step
+        return self._replicas.infer(lambda: forward(step, feed, info))
+
+    def is_out_of_memory(self, error: Exception) -> bool:
+        on_cpu = isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error)
+        return on_cpu or isinstance(error, torch.OutOfMemoryError)
+
+    def peak_device_memory(self) -> int | None:
+        return torch.cuda.max_memory_allocated(self._device) if self._device.type == "cuda" else None
+
+    # Training
+
+    def start_training(self, rule: UpdateRule) -> None:
+        self.refuse_unsupported(rule)
+        self._replicas = replicate(self.module, self.group, self._device)
+        self.updater = Updater(rule, self._replicas, self.weights(), self._device, self.options.grad_scaler)
+
+    @property
+    def _updater(self) -> Updater:
+        assert self.updater is not None, "start_training comes first"
+        return self.updater
+
+    def set_learning_rate(self, rate: float) -> None:
+        self._updater.set_learning_rate(rate)
+
+    def train_step(
+        self, step: Step, feed: Feed, info: StepInfo, *, counts: Mapping[str, float] | None, update_follows: bool
+    ) -> Scores:
+        replicas, captured = self._replicas, []
+
+        def compute() -> torch.Tensor:
+            ctx = self.run_eagerly(step, feed, info)
+            captured.append(Scores.capture(ctx))
+            return self._objective(ctx, captured[-1], feed, counts)
+
+        with replicas.differentiating(update_follows=update_follows):
+            loss = replicas.compute_objective(compute)
+            scores = captured.pop()
+            read_scores = _start_reading(scores.arrays)
+            if replicas.combines_gradients or not feed.filler:
+                self._updater.backward(loss)
+        self._recompute = compute
+        return scores.with_arrays(read_scores())
+
+    def _objective(
+        self, ctx: sl.RunCtx, scores: Scores, feed: Feed, counts: Mapping[str, float] | None
+    ) -> torch.Tensor:
+        distribution, factor = self.group.distribution, 0 if feed.filler else 1
+        if distribution and distribution.joint_batch and self._replicas.combines_gradients:
+            joint: Counter[str] = Counter()
+            for of_rank in self.group.gather({name: float(n) * factor for name, n in scores.counts().items()}):
+                joint.update(of_rank)
+            counts, factor = joint, factor * self.group.size  # That turns the ranks' average into their sum.
+        loss: torch.Tensor = objective(ctx, counts)
+        if not loss.requires_grad:
+            raise RunContextError(f"None of the losses {list(ctx.losses)} depends on a trainable parameter.")
+        return loss if factor == 1 else loss * factor
+
+    def update(self, seed: int) -> float | None:
+        return self._updater.update(seed, self._recompute)
+
+    def end_epoch(self) -> None:
+        self._updater.end_epoch()
+
+    # Files
+
+    @classmethod
+    def read_checkpoint(cls, path: Path, key: str | None = "model") -> Checkpoint:
+        return files.read_checkpoint(path, key)
+
+    @classmethod
+    def write_checkpoint(cls, path: Path, checkpoint: Checkpoint) -> None:
+        state = OrderedDict((name, files.from_numpy(array)) for name, array in checkpoint.arrays.items())
+        files.save(path, {"model": state}, checkpoint.progress)
+
+    @classmethod
+    def verify(cls, path: Path) -> None:
+        if not files.verify_archive(path):
+            files.load(path)
+
+    def save_weights(self, path: Path, progress: Progress) -> None:
+        state = OrderedDict((name, value) for name, value in self._host_state().items() if name not in self.frozen)
+        if self.group.rank == 0:
+            files.save(path, {"model": state}, progress)
+
+    def save_optimizer(self, path: Path, progress: Progress) -> None:
+        content = self._updater.export_state()
+        if self.group.rank == 0:
+            files.save(path, content, progress)
+
+    def load_optimizer(self, path: Path) -> None:
+        self._updater.import_state(path)
+
+    def get_local_state(self) -> dict[str, NDArray[Any]]:
+        return self._updater.get_local_state()
+
+    def set_local_state(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        self._updater.set_local_state(arrays)
+
+
+def _unwrapped(module: torch.nn.Module) -> Any:
+    return module.rf_module if isinstance(module, ModuleAsTorch) else module
+
+
+def _start_reading(scalars: Sequence[Any]) -> Callable[[], list[float]]:
+    """A function that gives the scalars as floats. It waits for them alone, not for work that is queued after this."""
+    scalars = [x.detach() if torch.is_tensor(x) else x for x in scalars]
+    if not any(torch.is_tensor(x) and x.is_cuda for x in scalars):
+        return lambda: [float(x) for x in scalars]
+    copies = [x.to("cpu", non_blocking=True) if torch.is_tensor(x) else x for x in scalars]
+    copied = torch.cuda.current_stream().record_event()  # type: ignore[no-untyped-call]
+
+    def read() -> list[float]:
+        copied.synchronize()
+        return [float(x) for x in copies]
+
+    return read

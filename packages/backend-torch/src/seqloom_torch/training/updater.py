@@ -1,0 +1,174 @@
+"""From an objective to changed parameters: backward, loss scaling, noise, clipping and the optimizer."""
+
+import math
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+
+from seqloom.errors import ConfigError
+from seqloom.training import UpdateRule, Weight
+from seqloom_torch.training import files
+from seqloom_torch.training.optimizers import export_state, import_state, make_optimizer, named_members
+from seqloom_torch.training.replicas import Replicas
+from seqloom_torch.training.shards import local, sharded_like
+
+
+class Updater:
+    """Holds the optimizer, the loss scale and the gradients that wait for the next update."""
+
+    def __init__(
+        self,
+        rule: UpdateRule,
+        replicas: Replicas,
+        weights: Mapping[str, Weight],
+        device: torch.device,
+        grad_scaler: Mapping[str, Any] | None,
+    ):
+        self._rule, self._replicas, self._module = rule, replicas, replicas.module
+        self.optimizer = make_optimizer(rule.optimizer, self._module, weights)
+        self._members = named_members(self.optimizer, self._module)
+        self._parameters = list({id(p): p for p in (*self._module.parameters(), *self._members.values())}.values())
+        self._scaler = torch.amp.GradScaler(device.type, **{"enabled": grad_scaler is not None, **(grad_scaler or {})})
+        self._has_gradients = False
+        self.needs_closure = isinstance(self.optimizer, torch.optim.LBFGS)
+        if self.needs_closure and (self._scaler.is_enabled() or replicas.group.size > 1):
+            raise ConfigError("LBFGS works neither with loss scaling nor in several processes.")
+
+    def set_learning_rate(self, rate: float) -> None:
+        for group in self.optimizer.param_groups:
+            group["lr"] = rate * group.get("learning_rate_multiplier", 1)
+
+    def backward(self, objective: torch.Tensor) -> None:
+        """Add to the pending gradients. In a single process, a pass that fails half way leaves them as they were."""
+        if self.needs_closure and self._has_gradients:
+            raise ConfigError("LBFGS computes its batch several times, so it cannot accumulate gradients.")
+        scaled: Any = self._scaler.scale(objective)
+        if self._replicas.group.size > 1:
+            scaled.backward()
+            return
+        earlier = [parameter.grad for parameter in self._parameters] if self._has_gradients else []
+        if earlier:
+            self.clear_gradients()
+        try:
+            scaled.backward()
+        except BaseException:
+            self.clear_gradients()
+            raise
+        finally:
+            for parameter, gradient in zip(self._parameters, earlier, strict=False):
+                if gradient is not None:
+                    parameter.grad = gradient if parameter.grad is None else gradient.add_(parameter.grad)
+            self._has_gradients = bool(earlier)
+        self._has_gradients = True
+
+    def clear_gradients(self) -> None:
+        for parameter in self._parameters:
+            parameter.grad = None
+        self._has_gradients = False
+
+    def update(self, seed: int, recompute: Callable[[], torch.Tensor]) -> float | None:
+        """Apply the pending gradients. ``recompute`` gives the last batch's objective again, for LBFGS."""
+        self._replicas.before_update()
+        norm = None
+        if self.needs_closure:
+            self.optimizer.step(lambda: self._evaluate(seed, recompute))  # type: ignore[arg-type, return-value]
+        elif any(parameter.grad is not None for parameter in self._members.values()):
+            self._scaler.unscale_(self.optimizer)
+            norm = self._treat_gradients(seed)
+            if not self._rule.skip_nonfinite or math.isfinite(norm or 0):
+                self._scaler.step(self.optimizer)
+            self._scaler.update()
+        self.clear_gradients()
+        self._replicas.after_update()
+        return norm
+
+    def _evaluate(self, seed: int, recompute: Callable[[], torch.Tensor]) -> torch.Tensor:
+        self.clear_gradients()
+        self.backward(objective := recompute())
+        self._treat_gradients(seed)
+        return objective.detach()
+
+    @torch.no_grad()
+    def _treat_gradients(self, seed: int) -> float | None:
+        """Add noise and clip. Returns the norm in between, if the rule asks for it."""
+        rule = self._rule
+        if rule == UpdateRule(optimizer=rule.optimizer):
+            return None
+        gradients = [_values(parameter) for parameter in self._members.values() if parameter.grad is not None]
+        if rule.gradient_noise:
+            generator, deviation = torch.Generator(gradients[0].device).manual_seed(seed), rule.gradient_noise
+            for gradient in gradients:
+                noise = torch.empty(gradient.shape, device=gradient.device)
+                torch.nn.init.trunc_normal_(noise, 0, deviation, -2 * deviation, 2 * deviation, generator)
+                gradient.add_(sharded_like(gradient, noise))
+        if rule.gradient_clip:
+            for gradient in gradients:
+                local(gradient).clamp_(-rule.gradient_clip, rule.gradient_clip)
+        order = rule.log_grad_norm or (2 if rule.skip_nonfinite else 0)
+        norms = {
+            p: self._replicas.norm(gradients, p) for p in sorted({order, 2 * bool(rule.gradient_clip_global_norm)}) if p
+        }
+        if rule.gradient_clip_global_norm:
+            factor = (rule.gradient_clip_global_norm / (norms[2] + 1e-6)).clamp(max=1)
+            torch._foreach_mul_([local(gradient) for gradient in gradients], factor.to(gradients[0].device))
+        return float(norms[order]) if order else None
+
+    def end_epoch(self) -> None:
+        self.clear_gradients()
+        self._replicas.end_epoch(self._slots().values())
+
+    # State
+
+    def export_state(self) -> dict[str, Any]:
+        scaler = {"grad_scaler": self._scaler.state_dict()} if self._scaler.is_enabled() else {}
+        return export_state(self.optimizer, self._rule.optimizer, self._module) | scaler
+
+    def import_state(self, path: Path) -> None:
+        content = files.load(path)
+        import_state(self.optimizer, self._module, content, path)
+        if self._scaler.is_enabled() and (saved := content.get("grad_scaler")):
+            progress = {key: saved[key] for key in ("scale", "_growth_tracker")}
+            self._scaler.load_state_dict(self._scaler.state_dict() | progress)
+
+    @torch.no_grad()
+    def get_local_state(self) -> dict[str, NDArray[Any]]:
+        tensors = self._replicas.own_tensors(self._slots())
+        for name, parameter in self._members.items():
+            if (gradient := parameter.grad) is not None:
+                kind = "sparse_gradient" if gradient.is_sparse else "gradient"
+                tensors[f"{kind}.{name}"] = local(gradient).to_dense()
+        return {name: files.to_numpy(tensor) for name, tensor in tensors.items()}
+
+    @torch.no_grad()
+    def set_local_state(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        for name, tensor in self._replicas.own_tensors(self._slots()).items():
+            if name in arrays:
+                tensor.copy_(files.from_numpy(arrays[name]))
+        for name, parameter in self._members.items():
+            if (array := arrays.get(f"gradient.{name}")) is not None:
+                parameter.grad = torch.zeros_like(parameter)
+                local(parameter.grad).copy_(files.from_numpy(array))
+            elif (array := arrays.get(f"sparse_gradient.{name}")) is not None:
+                parameter.grad = files.from_numpy(array).to(parameter).to_sparse(1)
+        self._has_gradients = any(parameter.grad is not None for parameter in self._parameters)
+        self._replicas.resumed(with_gradients=self._has_gradients)
+
+    def _slots(self) -> dict[str, torch.Tensor]:
+        return {
+            f"slot.{name}.{key}": slot
+            for name, parameter in self._members.items()
+            for key, slot in self.optimizer.state.get(parameter, {}).items()
+            if torch.is_tensor(slot)
+        }
+
+
+def _values(parameter: torch.nn.Parameter) -> torch.Tensor:
+    """The gradient as a dense tensor that can be changed in place."""
+    assert parameter.grad is not None
+    if parameter.grad.is_sparse:
+        parameter.grad = parameter.grad.coalesce()
+        return parameter.grad.values()
+    return parameter.grad

@@ -1,0 +1,1 @@
+"""The names of RETURNN that belong to torch."""

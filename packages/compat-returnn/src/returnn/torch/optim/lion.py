@@ -1,0 +1,5 @@
+"""The Lion optimizer."""
+
+from seqloom_torch.training import Lion
+
+__all__ = ["Lion"]

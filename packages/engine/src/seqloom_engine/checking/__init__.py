@@ -1,0 +1,1 @@
+"""``seqloom check``: trying a config out without writing anything."""

@@ -1,0 +1,146 @@
+"""Going through a dataset batch by batch, with all ranks in step."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+from seqloom.errors import DataError
+from seqloom.training import Feed, Step, StepInfo, Trainer
+from seqloom_engine.callback import ForwardCallback
+from seqloom_engine.config.functions import call
+from seqloom_engine.config.options import Options
+from seqloom_engine.data import Source
+from seqloom_engine.failures import naming_modules
+from seqloom_engine.position import TRAIN, Position, Totals
+from seqloom_engine.reporting.reporter import Reporter
+from seqloom_engine.seeds import derive_seed, seed_host
+from seqloom_engine.splitting import in_parts
+
+
+class Pauses(Protocol):
+    """What happens between two batches, where a run can be saved and stopped."""
+
+    def wish(self) -> Any:
+        """What this rank would like to do."""
+
+    def act(self, wishes: list[Any]) -> None:
+        """Do what the ranks' wishes call for."""
+
+
+class _Standing(NamedTuple):
+    """What a rank tells the others before each batch."""
+
+    has_batch: bool
+    complete_frac: float | None
+    wish: Any
+
+
+class Passes:
+    """Runs passes, and keeps ``position.current`` up to date. A pass starts wherever that says."""
+
+    def __init__(
+        self, options: Options, trainer: Trainer, position: Position, reporter: Reporter, pauses: Pauses | None = None
+    ):
+        self._options, self._trainer, self._position = options, trainer, position
+        self._reporter, self._pauses = reporter, pauses
+
+    def run(
+        self, source: Source, process: Callable[[Feed, StepInfo], Totals], *, trains: bool = False
+    ) -> dict[str, float]:
+        """Call ``process`` on each remaining batch. Returns the scores of the whole pass, over all ranks."""
+        position, current, group = self._position, self._position.current, self._trainer.group
+        self._trainer.start_pass(training=trains)
+        self._call_hook("epoch_start")
+        with self._reporter.showing_progress(), source.batches(position.epoch, current) as batches:
+            while True:
+                began, rate = time.perf_counter(), position.learning_rate if trains else None
+                batch = next(batches, None)
+                feed = None if batch is None else source.feeder(batch)
+                waited = time.perf_counter() - began
+
+                wish = self._pauses and self._pauses.wish()
+                standings = group.gather(_Standing(batch is not None, batch.complete_frac if batch else 1.0, wish))
+                if self._is_over(standings):
+                    break
+                if self._pauses:
+                    self._pauses.act([standing.wish for standing in standings])
+                if not all(standing.has_batch for standing in standings):
+                    feed = self._filled_up(feed)
+                assert feed is not None
+
+                current.complete_frac = self._joint_progress(standings)
+                with naming_modules(self._trainer.named_modules):
+                    totals = process(feed, self._step_info(trains))
+                current.totals.add(totals)
+                current.cursor = batch.cursor if batch else current.cursor
+                current.num_steps += 1
+                current.seconds += (seconds := time.perf_counter() - began)
+                current.seconds_waiting += waited
+                self._reporter.step(feed, totals, seconds, rate)
+        source.dataset.finish_epoch()
+        if not current.num_steps:
+            raise DataError(
+                f"The dataset {source.name!r} gives no batch in epoch {position.epoch}, or none for some rank. "
+                "Check its size against max_seq_length and min_seq_length."
+            )
+        totals = Totals()
+        for of_rank in group.gather(current.totals):
+            totals.add(of_rank)
+        self._reporter.summary(totals)
+        self._call_hook("epoch_end")
+        return {f"{source.name}_loss_{name}": value for name, value in self._reporter.means(totals).items()}
+
+    def evaluate(self, source: Source, step: Step) -> dict[str, float]:
+        def process(feed: Feed, info: StepInfo) -> Totals:
+            parts = in_parts(self._trainer, partial(self._trainer.eval_step, step), feed, info)
+            return Totals.of_batch(feed, [scores for _, scores in parts])
+
+        return self.run(source, process)
+
+    def forward(self, source: Source, step: Step, callback: ForwardCallback) -> None:
+        def process(feed: Feed, info: StepInfo) -> Totals:
+            for part, outputs in in_parts(self._trainer, partial(self._trainer.forward_step, step), feed, info):
+                for tag, sequence in zip(part.tags.tolist(), outputs.sequences(len(part)), strict=True):
+                    callback.process_seq(seq_tag=tag, outputs=sequence)
+            return Totals.of_batch(feed)
+
+        callback.init(model=self._trainer.model)
+        self.run(source, process)
+        callback.finish()
+
+    def _step_info(self, trains: bool) -> StepInfo:
+        position, group = self._position, self._trainer.group
+        numbers = [position.epoch, position.step, self._options.random_seed, *([group.rank] if group.size > 1 else [])]
+        if not trains:
+            numbers.append(position.current.num_steps)  # Only training advances the global step.
+        seed_host(seed := derive_seed(*numbers))
+        return StepInfo(epoch=position.epoch, step=position.step, seed=seed, train_flag=trains)
+
+    @property
+    def _is_one_batch(self) -> bool:
+        """Whether the ranks' batches are the parts of one, as opposed to independent batches."""
+        distribution = self._trainer.group.distribution
+        return distribution is None or distribution.joint_batch or self._position.current.dataset != TRAIN
+
+    def _is_over(self, standings: list[_Standing]) -> bool:
+        return not (any if self._is_one_batch else all)(standing.has_batch for standing in standings)
+
+    def _joint_progress(self, standings: list[_Standing]) -> float | None:
+        shares = [standing.complete_frac for standing in standings if standing.has_batch]
+        known = [share for share in shares if share is not None]
+        return statistics.fmean(known) if len(known) == len(shares) else None
+
+    def _filled_up(self, feed: Feed | None) -> Feed:
+        """This rank's feed or, since the others wait for it in their collectives, a sequence of theirs as a filler."""
+        samples = self._trainer.group.gather(feed and feed.select([0]))
+        return feed or replace(next(sample for sample in samples if sample), filler=True)
+
+    def _call_hook(self, name: str) -> None:
+        if (hook := getattr(self._options, name)) is not None:
+            position, model = self._position, self._trainer.model
+            call(
+                name, hook, epoch=position.epoch, step=position.step, model=model, dataset_name=position.current.dataset
+            )

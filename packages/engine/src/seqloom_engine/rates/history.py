@@ -1,0 +1,89 @@
+"""The rates and scores of all epochs of a run."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+
+from seqloom.errors import CheckpointError, ConfigError
+from seqloom_engine.config.options import Options
+from seqloom_engine.log import log
+from seqloom_engine.rates.file import EpochData, read_rate_file, write_rate_file
+from seqloom_engine.rates.newbob import Newbob
+
+
+class History:
+    """An epoch's rate is that of the rate file, else that of ``learning_rates``, else the controller's."""
+
+    def __init__(self, options: Options):
+        self._options = options
+        self.path = Path(options.learning_rate_file) if options.learning_rate_file else None
+        self._newbob = Newbob(options, 1.0 if options.learning_rate is None else options.learning_rate)
+        listed = options.learning_rates or ()
+        try:
+            pairs = listed.items() if isinstance(listed, Mapping) else enumerate(listed, 1)
+            self._planned = {int(epoch): float(rate) for epoch, rate in pairs}
+        except (TypeError, ValueError) as error:
+            raise ConfigError(f"learning_rates must hold numbers: {error}.") from error
+        self.epochs = {epoch: EpochData(rate) for epoch, rate in self._planned.items()}
+        if self.path and self.path.exists():
+            self.epochs |= read_rate_file(self.path)
+
+    def get_learning_rate_for_epoch(self, epoch: int) -> float:
+        """The rate of ``epoch``. Once it is decided, it stays."""
+        data = self.epochs.setdefault(epoch, EpochData(None))
+        if data.learning_rate is None:
+            data.learning_rate = self._planned.get(epoch, self._newbob.rate(epoch, self.epochs))
+        return data.learning_rate
+
+    def get_epoch_error_dict(self, epoch: int) -> dict[str, float]:
+        """The scores of ``epoch``, under keys such as ``dev_loss_ce``."""
+        return self.epochs[epoch].scores if epoch in self.epochs else {}
+
+    def is_evaluated(self, epoch: int, dataset_name: str) -> bool:
+        return any(key.startswith(f"{dataset_name}_loss_") for key in self.get_epoch_error_dict(epoch))
+
+    def entry(self, epoch: int) -> EpochData:
+        """The record of ``epoch``, to be filled in."""
+        self.get_learning_rate_for_epoch(epoch)
+        return self.epochs[epoch]
+
+    def save(self) -> None:
+        if self.path:
+            write_rate_file(self.path, self.epochs)
+
+    def review(self, finished_epoch: int) -> None:
+        """Before training goes on after ``finished_epoch``, say where the file and the config disagree."""
+        options = self._options
+        if options.learning_rate is None and 1 not in self._planned and options.dynamic_learning_rate is None:
+            raise ConfigError("The config lacks learning_rate, and learning_rates has none for epoch 1.")
+        is_constant = options.learning_rate_control == "constant"
+        if self.path and finished_epoch and not self.get_epoch_error_dict(finished_epoch):
+            problem = f"Training resumes after epoch {finished_epoch}, but {self.path} has no scores for it."
+            if not is_constant:
+                raise CheckpointError(f"{problem} {options.learning_rate_control} needs them, so restore that file.")
+            log.warning(problem)
+        wanted = dict(self._planned)
+        if is_constant and not wanted and options.learning_rate is not None:
+            wanted[finished_epoch + 1] = options.learning_rate
+        for epoch, rate in sorted(wanted.items()):
+            if finished_epoch < epoch <= options.last_epoch and not math.isclose(
+                rate, actual := self.get_learning_rate_for_epoch(epoch)
+            ):
+                log.warning(
+                    f"The config gives epoch {epoch} the learning rate {rate}, but the rate file {self.path} "
+                    f"overrides that with {actual}. To change the rate, edit that file."
+                )
+                break
+
+    def review_measure(self, epoch: int) -> None:
+        """Warn if the score that the config wants the rate to follow does not exist."""
+        key = self._newbob.error_key(self.get_epoch_error_dict(epoch))
+        if (
+            self._options.learning_rate_control != "constant"
+            and self._newbob.measures[:1]
+            and key not in self._newbob.measures
+        ):
+            log.warning(
+                f"learning_rate_control_error_measure names {self._newbob.measures[0]!r}, but there is no such score. "
+                f"The rate follows {key!r}."
+            )

@@ -1,0 +1,30 @@
+"""The progress bar on a terminal."""
+
+from typing import Self
+
+
+class Bar:
+    """One line that disappears at the end. It is redrawn on request, since a thread would not mix with forked workers."""
+
+    def __init__(self, title: str):
+        from rich.progress import BarColumn, Progress, TextColumn
+
+        self._progress = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(bar_width=20),
+            TextColumn("{task.fields[status]}", markup=False),
+            auto_refresh=False,
+            transient=True,
+        )
+        self._task = self._progress.add_task(title, total=None, status="")
+
+    def __enter__(self) -> Self:
+        self._progress.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._progress.stop()
+
+    def show(self, done: float | None, status: str) -> None:
+        total = None if done is None else 1
+        self._progress.update(self._task, total=total, completed=done, status=status, refresh=True)

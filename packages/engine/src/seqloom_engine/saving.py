@@ -1,0 +1,105 @@
+"""When and what a training saves: checkpoints after epochs, and snapshots between batches."""
+
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+from seqloom.training import Progress, Trainer
+from seqloom_engine.config.options import Options
+from seqloom_engine.interruption import Interruption, RunStopped
+from seqloom_engine.log import DETAIL, log
+from seqloom_engine.position import Position
+from seqloom_engine.rates.history import History
+from seqloom_engine.storage.atomic import WriteError, set_aside, together, write_shared
+from seqloom_engine.storage.cleanup import Cleanup
+from seqloom_engine.storage.model_files import ModelFiles
+from seqloom_engine.storage.snapshot import Snapshot, new_name, remove_snapshot
+from seqloom_engine.storage.start import Start
+
+
+class Wish(NamedTuple):
+    stop_reason: str | None
+    snapshot_is_due: bool
+
+
+def batch_settings(options: Options, num_ranks: int) -> dict[str, str]:
+    """What decides the batches of an epoch, as far as it can be compared between two processes."""
+    settings = vars(options.batching_rules(training=True)) | {"the number of processes": num_ranks}
+    return {name: "a function" if callable(value) else repr(value) for name, value in settings.items()}
+
+
+class Saver:
+    """Writes the files under the ``model`` prefix. All ranks call it together."""
+
+    def __init__(self, options: Options, trainer: Trainer, position: Position, history: History, start: Start):
+        assert options.model
+        self._options, self._trainer, self._position, self._history = options, trainer, position, history
+        self._group, self._files = trainer.group, ModelFiles(options.model, trainer.suffix)
+        self._cleanup = Cleanup(options.cleanup_old_models) if options.cleanup_old_models else None
+        self._base_epoch = start.finished_epoch
+        self._base_step = position.step if start.optimizer and not start.snapshot else None
+        """The global step of the base epoch's files, if the state can still be theirs."""
+        self._last_saved = time.monotonic()
+        self.interruption = Interruption(mind_time_limit=options.stop_for_resubmission_when_low_time_left)
+        for path in start.unusable if self._group.rank == 0 else ():
+            if path.exists():
+                log.warning(f"{path} is renamed to {set_aside(path).name}.")
+
+    def wish(self) -> Wish:
+        is_due = time.monotonic() - self._last_saved >= self._options.snapshot_interval_secs
+        return Wish(self.interruption.reason, is_due)
+
+    def act(self, wishes: list[Wish]) -> None:
+        position = self._position
+        if reason := next((wish.stop_reason for wish in wishes if wish.stop_reason), None):
+            self._snapshot()
+            log.warning(
+                f"Stopped by {reason} in epoch {position.epoch}, after {position.current.num_steps} batches of "
+                f"{position.current.dataset}. Everything is saved. Run the same command to go on."
+            )
+            raise RunStopped
+        if wishes[0].snapshot_is_due:
+            try:
+                self._snapshot()
+            except WriteError as error:
+                log.warning(f"{error} Training goes on, and tries again later.")
+
+    def save_epoch(self) -> None:
+        """Write the checkpoint of the epoch that has just been trained, if it is to have one."""
+        epoch, files, trainer = self._position.epoch, self._files, self._trainer
+        if epoch % self._options.save_interval and epoch != self._options.last_epoch:
+            return
+        for path in files.existing(epoch) if self._group.rank == 0 else ():
+            log.warning(f"{path} is from an earlier training, and is renamed to {set_aside(path).name}.")
+        # The weights come last, so that whoever waits for them finds a whole epoch.
+        write_shared(self._group, files.optimizer(epoch), lambda path: trainer.save_optimizer(path, self._progress()))
+        write_shared(self._group, files.weights(epoch), lambda path: trainer.save_weights(path, self._progress()))
+        log.info(f"Saved {files.weights(epoch)}")
+        self._base_epoch, self._base_step, self._last_saved = epoch, self._position.step, time.monotonic()
+
+    def clean_up(self) -> None:
+        """Remove what the epoch that has just been evaluated makes needless."""
+        epoch, files = self._position.epoch, self._files
+        with together(self._group):
+            if self._group.rank != 0 or self._base_epoch != epoch:
+                return
+            remove_snapshot(files)
+            needless = self._cleanup.expendable(files, self._history, epoch) if self._cleanup else []
+            if not self._options.apply_cleanup_old_models_to_optim_states:
+                # The one before the latest stays, in case the latest turns out to be damaged.
+                needless += [files.optimizer(e) for e in [e for e in files.epochs() if e <= epoch][-3:-2]]
+            for path in needless:
+                with suppress(FileNotFoundError):
+                    path.unlink()
+                    log.log(DETAIL, f"Removed {path}")
+
+    def _snapshot(self) -> None:
+        self._last_saved = time.monotonic()
+        names, positions = zip(*self._group.gather((new_name(), self._position)), strict=True)
+        name = None if self._position.step == self._base_step else names[0]
+        settings = batch_settings(self._options, self._group.size)
+        Snapshot(self._files, self._base_epoch, settings, list(positions), name).write(self._trainer, self._progress())
+        self._last_saved = time.monotonic()
+
+    def _progress(self) -> Progress:
+        return Progress(self._position.epoch, self._position.step, self._position.learning_rate)

@@ -1,0 +1,37 @@
+"""Reading and writing weights by the ending of their file, whichever backend is in use."""
+
+from pathlib import Path
+
+import seqloom as sl
+from seqloom.errors import BackendNotFoundError, CheckpointError
+from seqloom.training import Checkpoint, InferenceTrainer, Trainer
+from seqloom_engine.storage.atomic import replacing
+
+
+def read_weights(path: Path, trainer: type[Trainer] = InferenceTrainer, key: str | None = "model") -> Checkpoint:
+    if not path.is_file():
+        raise CheckpointError(f"The checkpoint {path} does not exist.")
+    return _format_of(path, trainer).read_checkpoint(path, key)
+
+
+def write_weights(path: Path, checkpoint: Checkpoint) -> None:
+    """Write a new file. One that exists is refused."""
+    if path.exists():
+        raise CheckpointError(f"{path} exists already. Remove it, or choose another name.")
+    if path.suffix not in (".pt", ".safetensors"):
+        raise CheckpointError(f"The name {path} must end in .safetensors or .pt, which decides the format.")
+    with replacing(path) as temporary:
+        _format_of(path, InferenceTrainer).write_checkpoint(temporary, checkpoint)
+
+
+def _format_of(path: Path, trainer: type[Trainer]) -> type[Trainer]:
+    for candidate in (InferenceTrainer, trainer):
+        if path.suffix == candidate.suffix:
+            return candidate
+    try:
+        return sl.get_backend("torch").trainer_class() or trainer
+    except BackendNotFoundError as error:
+        raise CheckpointError(
+            f"{path} is not a .safetensors file, so it needs the torch backend, which is not installed. "
+            "Install seqloom-backend-torch, or use `seqloom convert` where it is installed."
+        ) from error

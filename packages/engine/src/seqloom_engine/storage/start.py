@@ -1,0 +1,138 @@
+"""Choosing the files that a run starts from."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from seqloom.errors import CheckpointError, ConfigError
+from seqloom.training import DamagedFileError, Trainer
+from seqloom_engine.config.options import Options
+from seqloom_engine.log import log
+from seqloom_engine.storage.model_files import ModelFiles, epoch_in_name, with_suffix
+from seqloom_engine.storage.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Start:
+    """Where a training begins."""
+
+    finished_epoch: int = 0
+    weights: Path | None = None
+    optimizer: Path | None = None
+    snapshot: Snapshot | None = None
+    """Progress beyond ``finished_epoch``."""
+    unusable: list[Path] = field(default_factory=list)
+    """The files of later epochs, which have to be trained again."""
+
+
+def weights_for_inference(options: Options, trainer: type[Trainer]) -> Path | None:
+    """The checkpoint that the config names, or else the latest one."""
+    if named := _named_weights(options, trainer):
+        return named
+    files = ModelFiles(options.model, trainer.suffix).epochs_in_any_format() if options.model else {}
+    epochs = [epoch for epoch in files if epoch <= options.last_epoch]
+    if epochs and max(files) > max(epochs):
+        log.warning(
+            f"There is an epoch {max(files)}, but num_epochs is {options.num_epochs}. Set load_epoch to use it."
+        )
+    return files[max(epochs)] if epochs else None
+
+
+def start_of_training(options: Options, trainer: type[Trainer], settings: dict[str, str]) -> Start:
+    """Look at the files, and change none. ``settings`` are those that a snapshot has to agree with."""
+    files = ModelFiles(options.model, trainer.suffix) if options.model else None
+    start = _forced_start(options, trainer, files) or (
+        _latest_whole_epoch(options, trainer, files) if files else Start()
+    )
+    if start.weights is None:
+        start = replace(_first_start(options, trainer, files), unusable=start.unusable)
+    snapshot = files and _usable_snapshot(files, trainer, start.finished_epoch, options.last_epoch, settings)
+    return replace(start, snapshot=snapshot)
+
+
+def _named_weights(options: Options, trainer: type[Trainer]) -> Path | None:
+    if options.load:
+        return with_suffix(options.load, trainer.suffix)
+    if not options.load_epoch or options.load_epoch < 0:
+        return None
+    files = ModelFiles(options.required("model", "load_epoch needs the prefix of the checkpoints"), trainer.suffix)
+    epochs = files.epochs_in_any_format()
+    if options.load_epoch not in epochs:
+        raise CheckpointError(
+            f"load_epoch is {options.load_epoch}, but {files.weights(options.load_epoch)} does not exist. "
+            f"The epochs with a checkpoint are {sorted(epochs)}."
+        )
+    return epochs[options.load_epoch]
+
+
+def _forced_start(options: Options, trainer: type[Trainer], files: ModelFiles | None) -> Start | None:
+    if options.start_epoch is None:
+        return None
+    named = _named_weights(options, trainer)
+    if options.start_epoch == 1:
+        return Start(weights=named)
+    return _after_epoch(options.start_epoch - 1, named, files, f"start_epoch = {options.start_epoch}")
+
+
+def _first_start(options: Options, trainer: type[Trainer], files: ModelFiles | None) -> Start:
+    if options.import_model_train_epoch1:
+        return Start(weights=with_suffix(options.import_model_train_epoch1, trainer.suffix))
+    named = _named_weights(options, trainer)
+    if named and (epoch := epoch_in_name(named)):
+        return _after_epoch(epoch, named, files, f"Training on from {named}")
+    if files and not named and not files.epochs() and (others := files.epochs_in_any_format()):
+        log.warning(
+            f"Training starts anew, because this backend cannot resume from {others[max(others)]}. "
+            "To start from those weights, set import_model_train_epoch1."
+        )
+    return Start(weights=named)
+
+
+def _after_epoch(epoch: int, weights: Path | None, files: ModelFiles | None, cause: str) -> Start:
+    hint = "To start a new training from given weights, set import_model_train_epoch1 instead."
+    if files is None:
+        raise ConfigError(f"{cause} needs the option model, to find the optimizer state of epoch {epoch}. {hint}")
+    weights = weights or files.weights(epoch)
+    for path in (weights, files.optimizer(epoch)):
+        if not path.exists():
+            raise CheckpointError(f"{cause} needs {path}, which does not exist. {hint}")
+    return Start(epoch, weights, files.optimizer(epoch))
+
+
+def _latest_whole_epoch(options: Options, trainer: type[Trainer], files: ModelFiles) -> Start:
+    unusable: list[Path] = []
+    for epoch in reversed([epoch for epoch in files.epochs() if 0 < epoch <= options.last_epoch]):
+        # After the last epoch nothing is left to optimise, and users remove that file to save space.
+        is_final = epoch == options.last_epoch and not files.optimizer(epoch).exists()
+        optimizer = None if is_final else files.optimizer(epoch)
+        try:
+            for path in filter(None, (optimizer, files.weights(epoch))):
+                if not path.exists():
+                    raise DamagedFileError(path, "it is missing")
+                trainer.verify(path)
+        except DamagedFileError as error:
+            log.warning(f"{error}. Epoch {epoch} is trained again.")
+            unusable += files.existing(epoch)
+        else:
+            return Start(epoch, files.weights(epoch), optimizer, unusable=unusable)
+    return Start(unusable=unusable)
+
+
+def _usable_snapshot(
+    files: ModelFiles, trainer: type[Trainer], finished_epoch: int, last_epoch: int, settings: dict[str, str]
+) -> Snapshot | None:
+    fallback = f"Training goes on from the start of epoch {finished_epoch + 1}."
+    try:
+        snapshot = Snapshot.read(files)
+        if snapshot is None or snapshot.base_epoch != finished_epoch or snapshot.positions[0].epoch > last_epoch:
+            return None
+        if changed := [name for name, value in settings.items() if snapshot.settings.get(name, value) != value]:
+            log.warning(
+                f"The run was stopped within epoch {snapshot.positions[0].epoch}, but {changed[0]} was "
+                f"{snapshot.settings[changed[0]]} then, so the batches would not line up. {fallback}"
+            )
+            return None
+        snapshot.verify(trainer)
+    except DamagedFileError as error:
+        log.warning(f"{error}. {fallback}")
+        return None
+    return snapshot

@@ -1,0 +1,66 @@
+"""What the option ``task`` can ask for."""
+
+import sys
+from collections.abc import Callable
+
+from seqloom.errors import ConfigError
+from seqloom_engine.config.config import Config
+from seqloom_engine.config.options import check_choice
+from seqloom_engine.engine import Engine
+from seqloom_engine.interruption import RunStopped
+from seqloom_engine.log import log
+from seqloom_engine.rates.history import History
+from seqloom_engine.storage.cleanup import Cleanup
+from seqloom_engine.storage.model_files import SUFFIXES, ModelFiles
+
+
+def run_task(config: Config, task: str | None = None) -> None:
+    """Run ``task``, or else the one that the config names."""
+    engine = Engine(config)
+    task = task or engine.options.task
+    kind, colon, name = task.partition(":")
+    if colon and kind in ("config", "optional-config"):
+        if name in config.values:
+            with config.activated():
+                config.values[name]()
+        elif kind == "config":
+            raise ConfigError(f"The task is {task!r}, but the config defines no function {name}.")
+        return
+    check_choice("task", task, TASKS)
+    # After any other failure the ranks are out of step, and leaving the group could wait for ever.
+    try:
+        TASKS[task](engine)
+    except RunStopped:
+        engine.close()
+        raise
+    engine.close()
+
+
+def _evaluate(engine: Engine) -> None:
+    for key, value in engine.evaluate().items():
+        print(key, value)
+
+
+def _clean_up(engine: Engine) -> None:
+    options = engine.options
+    prefix, cleanup = options.required("model", "the prefix of the checkpoints"), Cleanup(options.cleanup_old_models)
+    paths = [path for suffix in SUFFIXES for path in cleanup.expendable(ModelFiles(prefix, suffix), History(options))]
+    if not paths:
+        log.info("There is nothing to remove.")
+        return
+    print("These files are no longer needed:", *paths, sep="\n  ")
+    if not options.dry_run:
+        print("Remove them? [y/N] ", end="", flush=True)
+        for path in paths if sys.stdin.readline().strip().lower() in ("y", "yes") else ():
+            path.unlink()
+
+
+TASKS: dict[str, Callable[[Engine], object]] = {
+    "train": Engine.train,
+    "forward": Engine.forward,
+    "eval": _evaluate,
+    "nop": lambda engine: None,
+    "nop_init_net_train": Engine.init_training,
+    "initialize_model": Engine.save_initial_model,
+    "cleanup_old_models": _clean_up,
+}

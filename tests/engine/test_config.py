@@ -1,0 +1,133 @@
+"""Running config files, and checking their options."""
+
+import pickle
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from seqloom.errors import ConfigError
+from seqloom.switches import Switches, get_switches
+from seqloom_engine import Engine, load_config
+from seqloom_engine.config.functions import call
+from seqloom_engine.config.options import Options
+from seqloom_engine.config.source import split_overrides
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def load(text, name="run.config", **overrides):
+        (tmp_path / name).write_bytes(text.encode())
+        return load_config(tmp_path / name, overrides)
+
+    return load
+
+
+def test_overrides_apply_before_and_after(load):
+    text = "size = globals().get('size', 1)\ndouble = 2 * size\ntitle = 'a'\nrates = [1]\nload = None\n"
+    values = load(text, size="4", title="5", rates="[size] * 2", load="net.003", new="1e-3", flag="false").values
+    keys = ("double", "title", "rates", "load", "new", "flag")
+    assert [values[key] for key in keys] == [8, "5", [4, 4], "net.003", 1e-3, False]
+    with pytest.raises(ConfigError, match=r"\+\+size big.*NameError"):
+        load("size = 1", size="big")
+
+
+def test_the_command_line_is_split():
+    assert split_overrides(["a", "++x", "+-1", "-v", "++y", "-2"]) == (["a", "-v"], {"x": "-1", "y": "-2"})
+    with pytest.raises(ConfigError, match=r"\+\+x=1 lacks its value"):
+        split_overrides(["++x=1"])
+
+
+def test_files_as_editors_save_them(load):
+    assert load("\ufeff\r\nif True:\r\n    size = 3\r\n").values["size"] == 3
+    assert load('\ufeff {"size": 3}').values["size"] == 3
+
+
+def test_faulty_files_are_named(load, tmp_path):
+    with pytest.raises(ConfigError, match=r"run\.config, line 2, is not valid Python"):
+        load("a = 1\nb = (")
+    with pytest.raises(ConfigError, match=r"absent\.py: No such file"):
+        load_config(tmp_path / "absent.py")
+
+
+def test_a_config_imports_its_neighbours_and_its_functions_can_be_pickled(load, tmp_path):
+    (tmp_path / "neighbour_of_config.py").write_text("size = 3")
+    function = load("from neighbour_of_config import size\ndef f(): return size").values["f"]
+    assert pickle.loads(pickle.dumps(function))() == 3
+
+
+def test_a_config_in_a_package_is_imported(load, tmp_path):
+    (tmp_path / "config_package").mkdir()
+    (tmp_path / "config_package" / "__init__.py").write_text("base = 2")
+    assert load("from . import base\nsize = base + 1", "config_package/run.py").values["size"] == 3
+
+
+@pytest.mark.parametrize(
+    "text", ["import returnn.frontend as rf", "from returnn.tensor import Dim", "behavior_version = 24"]
+)
+def test_a_returnn_config_says_to_install_compat(load, monkeypatch, text):
+    monkeypatch.setattr("seqloom_engine.config.config.call_hook", lambda spec: {})
+    with pytest.raises(ConfigError, match="seqloom-compat-returnn"):
+        load(text)
+
+
+def test_a_native_config_has_the_newest_behaviour(load):
+    with load("packing = False").activated():
+        assert get_switches() == Switches(packing=False)
+
+
+def test_warnings(load, capsys):
+    text = "learning_rat = 1\nnum_epoch = 3\nnum_epochs = num_epoch\nlr = model_dim = 1\ntorch_cuda_graph = {}\n"
+    Engine(load(text + "use_horovod = False\ncache_size = '0'\ntorch_dataloader_opts = {'pin_memory': True}"))
+    assert capsys.readouterr().out.splitlines() == [
+        "Warning: The config sets learning_rat, which is no option. Did you mean learning_rate?",
+        "Warning: torch_cuda_graph is set, but seqloom does not honour it.",
+        "Warning: Of torch_dataloader_opts only num_workers is honoured, not pin_memory.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("entries", "message"),
+    [
+        ({"num_epochs": "ten"}, "num_epochs must be an integer, not 'ten'"),
+        ({"num_epochs": 1.5}, "num_epochs must be an integer"),
+        ({"save_interval": 0}, "save_interval must be at least 1"),
+        ({"train_step": 3}, "train_step must be a function"),
+        ({"learning_rates": 0.1}, "learning_rates must be a list or a dict"),
+        ({"gradient_clip_norm": 1.0}, "Use gradient_clip_global_norm"),
+    ],
+)
+def test_a_wrong_value_is_named(entries, message):
+    with pytest.raises(ConfigError, match=message):
+        Engine(entries)
+
+
+def test_values_are_taken_for_what_they_mean():
+    entries = {
+        "num_epochs": 1e2,
+        "model": Path("net"),
+        "learning_rates": np.ones(2),
+        "dry_run": 1,
+        "start_epoch": "auto",
+    }
+    assert Options.parse(entries) == Options(num_epochs=100, model="net", learning_rates=[1, 1], dry_run=True)
+
+
+def test_options_named_after_torch_hold_on_every_backend():
+    entries = {"torch_amp": "float16", "torch_dataloader_opts": {"num_workers": 3}, "torch_distributed": {}}
+    assert Options.parse(entries) == Options(mixed_precision="float16", grad_scaler={}, num_workers=3, distributed={})
+
+
+def test_a_function_takes_the_arguments_that_it_wants():
+    assert call("f", lambda b, c=3: (b, c), a=1, b=2) == (2, 3)
+    assert call("f", lambda **all: all, a=1) == {"a": 1}
+    with pytest.raises(ConfigError, match="f needs the argument 'z', but it can only have a, b"):
+        call("f", lambda z: z, a=1, b=2)
+
+
+def test_the_manual_lists_every_option():
+    manual = (Path(__file__).parents[2] / "docs" / "training.md").read_text()
+    assert [name for name in vars(Options()) if f"`{name}`" not in manual] == []

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from seqloom.backend.dtypes import is_float_dtype
+from seqloom.nn.interception import ForwardHook, RemovableHandle
 from seqloom.nn.parameter import Parameter
 from seqloom.nn.state import State
 from seqloom.tensor import Dim
@@ -108,6 +109,13 @@ class Module:
         for module in reversed(list(self.modules())):
             fn(module)
         return self
+
+    def register_forward_hook(self, hook: ForwardHook, *, prepend: bool = False) -> RemovableHandle:
+        """Call ``hook(module, args, kwargs, result)`` after each call, until the handle's ``remove()``.
+
+        What the hook returns replaces the result, unless it is None.
+        """
+        return RemovableHandle(self, hook, prepend=prepend)
 
     def to(self, *, device: str | None = None, dtype: str | None = None) -> Self:
         """Move all parameters, and convert those that are floats."""

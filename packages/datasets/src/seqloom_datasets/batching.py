@@ -48,6 +48,11 @@ class Batching:
                 _check_numbers(name, value)
         _parse_chunking(self.chunking)
 
+    @property
+    def keeps_order(self) -> bool:
+        """Whether the sequences come in the dataset's order."""
+        return not (self.buckets or self.shuffle_batches)
+
 
 class Rules:
     """A :class:`Batching`, applied to the keys that have a time axis in one epoch of one dataset."""

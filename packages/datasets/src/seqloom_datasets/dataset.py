@@ -139,7 +139,7 @@ class Dataset:
         epoch = epoch or 1
         ordering = self._ordering_for_epoch(epoch)
         seed = self._get_random_seed_for_epoch(epoch, ordering.epochs_per_seed)
-        order = ordering.apply(num_seqs, seed, lambda: self._lengths_to_sort_by(num_seqs, get_seq_len))
+        order = ordering.apply(num_seqs, seed, lambda: self._lengths_to_sort_by(ordering, num_seqs, get_seq_len))
         if self.unique_seq_tags:
             order = order[np.sort(np.unique(self._first_with_same_tag[order], return_index=True)[1])]
         part = (epoch - 1) % self.partition_epoch * self.num_shards + self.shard_index
@@ -162,9 +162,13 @@ class Dataset:
         identity = f"{self._get_random_seed_for_epoch(self.epoch)} {epoch} {index}".encode()
         return int.from_bytes(hashlib.blake2b(identity, digest_size=4).digest()) >> 1
 
-    def _lengths_to_sort_by(self, num_seqs: int, source: Callable[[int], float] | Array | None) -> Array:
+    def _lengths_to_sort_by(
+        self, ordering: Ordering, num_seqs: int, source: Callable[[int], float] | Array | None
+    ) -> Array:
         if self._seq_order_seq_lens_file:
             return self._lengths_from_file
+        if source is None and not ordering.is_binned:
+            return np.zeros(num_seqs, np.int8)  # Evaluation asks for `sorted` by default, only to save on padding.
         if source is None:
             raise ConfigError(
                 f"{self} does not know its lengths, so it cannot use seq_ordering={self.seq_ordering!r}. "
@@ -255,7 +259,7 @@ class Dataset:
         With random access, ``num_workers`` processes share the reading. The result does not depend on their number.
         """
         if not self.has_random_access():
-            yield from itertools.islice(self._iter_forward(), start, None, step)
+            yield from itertools.islice(self._iter_forward(num_workers), start, None, step)
             return
         positions = range(start, self.num_seqs, step)
         num_workers = min(max(num_workers, self.requested_workers()), len(positions))
@@ -271,7 +275,8 @@ class Dataset:
         with contextlib.closing(in_workers(read_blocks, num_workers)) as blocks:
             yield from itertools.chain.from_iterable(blocks)
 
-    def _iter_forward(self) -> Iterator[DatasetSeq]:
+    def _iter_forward(self, num_workers: int) -> Iterator[DatasetSeq]:
+        """Every sequence in turn. ``num_workers`` is for subclasses that can make use of some even so."""
         tag = None
         for position in itertools.count():
             try:

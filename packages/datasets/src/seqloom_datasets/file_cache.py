@@ -5,14 +5,15 @@ import getpass
 import os
 import shutil
 import tempfile
+import threading
 import time
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
+from seqloom.errors import DataError
 from seqloom_datasets.files import PathLike, reading
 
 _DAY = 24 * 60 * 60
@@ -29,7 +30,7 @@ class FileCache:
     """A folder of copies, which processes on one machine share.
 
     It is ``$SEQLOOM_CACHE_DIR``, or else a folder for this user under ``$TMPDIR``. When a copy would leave less than
-    ``min_free`` of the disk free, those that no running process has asked for are removed, oldest first.
+    ``min_free`` of the disk free, those that were last asked for over a day ago are removed, oldest first.
     """
 
     def __init__(self, directory: PathLike | None = None, *, min_free: float = 0.1):
@@ -39,6 +40,8 @@ class FileCache:
 
     def get_file(self, filename: PathLike) -> str:
         """The path of an up-to-date copy, which keeps the file's name. Without room for one, the original's path."""
+        from filelock import FileLock
+
         source = Path(os.path.abspath(filename))  # noqa: PTH100 (resolving links would change the name)
         with reading(source):
             original = source.stat()
@@ -57,6 +60,8 @@ class FileCache:
         return str(copy)
 
     def _make_room(self, size: int) -> bool:
+        from filelock import FileLock, Timeout
+
         def has_room() -> bool:
             usage = shutil.disk_usage(self.directory)
             return usage.free - size >= self.min_free * usage.total
@@ -72,14 +77,31 @@ class FileCache:
         return has_room()
 
 
-def localize(value: Any) -> Any:
+def localize(spec: Any) -> Any:
     """Replace each :class:`CachedFile` in nested dicts, lists and tuples with the path of its copy."""
+    return _map_cached_files(spec, lambda filename: FileCache().get_file(filename))
+
+
+def copy_in_background(spec: Any) -> None:
+    """Start making the copies that :func:`localize` will need."""
+
+    def copy() -> None:
+        with contextlib.suppress(OSError, DataError):  # It is raised again when the file is needed.
+            localize(spec)
+
+    filenames: list[PathLike] = []
+    _map_cached_files(spec, filenames.append)
+    if filenames:
+        threading.Thread(target=copy, daemon=True).start()
+
+
+def _map_cached_files(value: Any, function: Callable[[PathLike], object]) -> Any:
     if isinstance(value, CachedFile):
-        return FileCache().get_file(value.filename)
+        return function(value.filename)
     if type(value) is dict:
-        return {key: localize(item) for key, item in value.items()}
+        return {key: _map_cached_files(item, function) for key, item in value.items()}
     if type(value) in (list, tuple):
-        return type(value)(map(localize, value))
+        return type(value)(_map_cached_files(item, function) for item in value)
     return value
 
 

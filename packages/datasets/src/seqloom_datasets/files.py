@@ -6,6 +6,7 @@ import importlib
 import io
 import os
 import pickle
+import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -56,7 +57,7 @@ def reading(path: PathLike) -> Iterator[None]:
     except UnicodeDecodeError as error:
         near = bytes(error.object[max(error.start - 20, 0) : error.end + 20])
         raise DataError(f"{path} is not UTF-8, near {near!r}. Save it as UTF-8.") from None
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, EOFError, zlib.error, zipfile.BadZipFile) as error:
         raise DataError(f"{path} cannot be read, and may be truncated or damaged: {error}") from error
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from seqloom_datasets.dataset import Dataset
-from seqloom_datasets.vocab import Vocabulary
+from seqloom_datasets.vocab.base import Vocabulary, as_vocab
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,14 @@ class KeyInfo:
         return cls(dtype, vocab.num_labels, sparse=True, labels=vocab.labels)
 
     @classmethod
+    def of_example(cls, value: Any) -> "KeyInfo":
+        """What one sequence's array shows. The number of classes is not among that, and is given as 0."""
+        array = np.asarray(value)
+        sparse = array.dtype.kind in "iu" and array.ndim <= 1
+        dim = array.shape[-1] if array.ndim > 1 else 0
+        return cls(dtype_name(array.dtype), dim, array.shape[1:], sparse, has_time=array.ndim > 0)
+
+    @classmethod
     def of_dataset(cls, dataset: Dataset, key: str) -> "KeyInfo":
         """What another dataset says about a key."""
         if key not in dataset.get_data_keys():
@@ -50,26 +58,32 @@ class KeyInfo:
     @classmethod
     def of_template(cls, template: Any) -> "KeyInfo":
         """From a ``Tensor``, or from its keywords as in ``extern_data``. A batch dim is ignored."""
+        vocab = vocab_of_template(template)
         if not isinstance(template, Mapping):
             template = {name: getattr(template, name) for name in ("dims", "dtype", "sparse_dim")}
         sparse_dim, dim = template.get("sparse_dim"), template.get("dim")
-        sparse = bool(template.get("sparse")) or sparse_dim is not None
+        sparse = bool(template.get("sparse")) or sparse_dim is not None or vocab is not None
         if (dims := template.get("dims", template.get("dim_tags"))) is not None:
             shape = [axis.dimension for axis in dims if not axis.is_batch_dim()]
         else:
             shape = list(template.get("shape", [None] if sparse or dim is None else [None, dim]))
-        vocab = template.get("vocab") or getattr(sparse_dim, "vocab", None)
-        vocab = Vocabulary.create_vocab(**vocab) if isinstance(vocab, Mapping) else vocab
         if sparse_dim is not None:
             dim = sparse_dim.dimension
         elif dim is None:
-            dim = (vocab and vocab.num_labels) if sparse else shape[-1] if shape else None
+            dim = vocab.num_labels if vocab else shape[-1] if shape and not sparse else None
         dtype = template.get("dtype") or ("int32" if sparse else "float32")
         return cls(dtype, dim, tuple(shape[1:]), sparse, has_time=bool(shape), labels=vocab.labels if vocab else None)
 
 
 TEXT = KeyInfo("string", 0, has_time=False)
 """A key that holds one string per sequence."""
+
+
+def vocab_of_template(template: Any) -> Vocabulary | None:
+    """The vocabulary of a ``Tensor`` or of its keywords, if it has one."""
+    options = template if isinstance(template, Mapping) else {"sparse_dim": template.sparse_dim}
+    vocab = options.get("vocab") or getattr(options.get("sparse_dim"), "vocab", None)
+    return as_vocab(vocab) if vocab else None
 
 
 def keys_of(dataset: Dataset) -> dict[str, KeyInfo]:
@@ -96,7 +110,7 @@ def convert_data_dims(data_dims: Any, leave_dict_as_is: bool = False) -> dict[st
     return converted
 
 
-def with_dims(infos: Mapping[str, KeyInfo], data_dims: Mapping[str, Any] | None) -> dict[str, KeyInfo]:
-    """Apply the option ``data_dims``, which overrides the dims of some keys."""
+def with_dims(infos: Mapping[str, KeyInfo], data_dims: Any) -> dict[str, KeyInfo]:
+    """Override the dims of some keys, with an option in the form of ``num_outputs``."""
     dims = {key: dim for key, (dim, _) in convert_data_dims(data_dims or {}).items()}
     return {key: replace(info, dim=dims.get(key, info.dim)) for key, info in infos.items()}

@@ -1,6 +1,7 @@
 """An epoch of a dataset as padded batches."""
 
 import contextlib
+import copy
 import itertools
 from collections import deque
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
@@ -61,7 +62,8 @@ class EpochBatches:
         """The sequences in the epoch, of all ranks and before filtering, if that is known."""
         self.plan = self._make_plan()
         """The lengths and the members of all batches, if the dataset knows its lengths without reading the data."""
-        self._batches = self._run()
+        # A generator of this very object would form a cycle, and keep the workers alive until a garbage collection.
+        self._batches = copy.copy(self)._run()
 
     @property
     def num_batches(self) -> int | None:
@@ -99,18 +101,16 @@ class EpochBatches:
         if lengths is None or self.num_seqs is None:
             return None
         rules = Rules(self.batching, lengths.keys(), self.epoch)
-        plan = Plan(lengths, np.arange(self._rank, self.num_seqs, self._world_size), self.num_seqs, rules)
-        if rules.chunk_step:
-            plan.cut_into_chunks(self.dataset.get_tag)
-        plan.form_batches()
-        if self.batching.shuffle_batches or rules.buckets:
-            plan.shuffle_batches(self.batching.shuffle_batches or 1, self._rng)
+        positions = np.arange(self._rank, self.num_seqs, self._world_size)
+        plan = Plan(lengths, positions, self.num_seqs, rules, lambda position: self.dataset.read_seq(position).seq_tag)
+        if self.batching.shuffle_batches:
+            plan.shuffle_batches(self.batching.shuffle_batches, self._rng)
         if len(plan) == 0:
             self._refuse_empty_epoch(self.num_seqs)
         return plan
 
     def _planned(self, plan: Plan, indices: range) -> Iterator[Batch]:
-        in_order = not (self.batching.shuffle_batches or self.batching.buckets)
+        in_order = self.batching.keeps_order
         seq = None
         for index in indices:
             rows, seqs, data = plan.rows(index), [], []
@@ -123,7 +123,7 @@ class EpochBatches:
             yield self._collate(seqs, data, Cursor(index + 1), 1.0 if index == len(plan) - 1 else done)
 
     def _streamed(self) -> Iterator[Batch]:
-        can_seek = self.dataset.has_random_access() and not (self.batching.shuffle_batches or self.batching.buckets)
+        can_seek = self.dataset.has_random_access() and self.batching.keeps_order
         origin = self._start if can_seek and self._start.position >= 0 else Cursor(0, self._rank)
         num_readers = self._num_workers if self._num_workers > 1 else 0
         with contextlib.closing(self.dataset.iter_seqs(origin.position, self._world_size, num_readers)) as seqs:

@@ -49,9 +49,14 @@ class Ordering:
         return cls(mode, count_is_bin_size=is_bin_size, **dict(zip(names, map(int, arguments), strict=False)))
 
     @property
+    def is_binned(self) -> bool:
+        """Whether it sorts within bins."""
+        return self.mode in _BINNED
+
+    @property
     def needs_lengths(self) -> bool:
         """Whether it sorts."""
-        return self.mode.startswith("sort") or self.mode == "laplace"
+        return self.is_binned or self.mode in ("sorted", "sorted_reverse")
 
     def apply(self, num_seqs: int, seed: int, get_lengths: Callable[[], Array]) -> Array:
         """The order of a full epoch. All sorts are stable."""

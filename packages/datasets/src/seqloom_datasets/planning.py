@@ -76,14 +76,19 @@ def shuffle(items: Iterable[T], buffer_size: int, rng: np.random.RandomState) ->
 class Plan:
     """All batches of an epoch whose lengths are known. It is held in flat arrays, which workers share."""
 
-    def __init__(self, lengths: Mapping[str, Array], positions: Array, num_seqs: int, rules: Rules):
-        """``lengths`` covers the whole epoch; ``positions`` are the sequences of this rank."""
+    def __init__(
+        self, lengths: Mapping[str, Array], positions: Array, num_seqs: int, rules: Rules, get_tag: Callable[[int], str]
+    ):
+        """``lengths`` covers the whole epoch, and ``positions`` are this rank's part. ``get_tag`` is for messages."""
         self.rules, self.num_seqs = rules, num_seqs
         lengths = {key: values[positions] for key, values in lengths.items()}
         self.positions, self.chunks = positions, np.broadcast_to(0, len(positions))
         self.lengths, self.bounds = lengths, np.zeros(1, np.int64)
         if rules.shortest or rules.longest:
             self._select(rules.keeps(lengths))
+        if rules.chunk_step:
+            self._cut_into_chunks(get_tag)
+        self._form_batches()
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
@@ -92,7 +97,12 @@ class Plan:
         """The part of ``positions``, ``chunks`` and ``lengths`` that belongs to a batch."""
         return slice(self.bounds[index], self.bounds[index + 1])
 
-    def cut_into_chunks(self, get_tag: Callable[[int], str]) -> None:
+    def shuffle_batches(self, buffer_size: int, rng: np.random.RandomState) -> None:
+        """Reorder the batches as :func:`shuffle` does."""
+        order = shuffle(range(len(self)), buffer_size, rng)
+        self._regroup([np.arange(self.bounds[index], self.bounds[index + 1]) for index in order])
+
+    def _cut_into_chunks(self, get_tag: Callable[[int], str]) -> None:
         """Replace each sequence with its chunks."""
         counts, *others = self.rules.count_chunks(self.lengths).values()
         for other in others:
@@ -104,7 +114,7 @@ class Plan:
         self.lengths |= chunk_lengths
         self._select(self.rules.keeps_chunks(chunk_lengths))
 
-    def form_batches(self) -> None:
+    def _form_batches(self) -> None:
         """Set the batch boundaries, by the rule of :func:`group`."""
         if self.rules.buckets:
             pieces = (
@@ -118,11 +128,6 @@ class Plan:
             size = self._size_of_batch_at(bounds[-1], guess=size)
             bounds.append(bounds[-1] + size)
         self.bounds = np.array(bounds)
-
-    def shuffle_batches(self, buffer_size: int, rng: np.random.RandomState) -> None:
-        """Reorder the batches as :func:`shuffle` does."""
-        order = shuffle(range(len(self)), buffer_size, rng)
-        self._regroup([np.arange(self.bounds[index], self.bounds[index + 1]) for index in order])
 
     def _size_of_batch_at(self, start: int, guess: int) -> int:
         position = int(self.positions[start])

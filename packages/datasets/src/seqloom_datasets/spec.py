@@ -1,15 +1,18 @@
 """Building datasets from their descriptions in configs."""
 
-import inspect
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from seqloom.errors import ConfigError, DataError, did_you_mean
 from seqloom.plugins import call_hook, hookspec
 from seqloom_datasets.dataset import Dataset
 from seqloom_datasets.file_cache import localize
+from seqloom_datasets.files import suffix_of
 from seqloom_datasets.literals import parse_dict
+from seqloom_datasets.options import construct, subclasses_by_name
+
+MANIFEST_SUFFIXES = (".jsonl", ".csv", ".tsv")
 
 
 @hookspec
@@ -28,9 +31,10 @@ def init_dataset(
     """Construct and initialise the dataset that ``kwargs`` describes.
 
     That is a dict of options with a ``class`` (a name or a subclass), a function that returns a description, a dataset,
-    which is returned as it is, or a string: such a dict written out, ``"Class:key=value,..."``, or HDF paths with
-    commas between them. ``extra_kwargs`` override its options, and ``default_kwargs`` fill in for missing ones. The
-    seed offset and the sharding of a ``parent_dataset`` are defaults too.
+    which is returned as it is, or a string: such a dict written out, ``"Class:key=value,..."``, or the paths of
+    HDF files, zips or manifests, with commas between them. ``extra_kwargs`` override its options, and
+    ``default_kwargs`` fill in for missing ones. The seed offset and the sharding of a ``parent_dataset`` are
+    defaults too.
     """
     if isinstance(kwargs, Dataset):
         return kwargs
@@ -43,8 +47,7 @@ def init_dataset(
         )
     options = {**_inherited(parent_dataset), **(default_kwargs or {}), **spec, **(extra_kwargs or {})}
     cls = get_dataset_class(options.pop("class"))
-    _check_options(cls, options)
-    dataset = cls(**localize(options))
+    dataset = construct(cls, localize(options))
     dataset.initialize()
     return dataset
 
@@ -53,20 +56,13 @@ def get_dataset_class(name: str | type[Dataset]) -> type[Dataset]:
     """The class of this name: a built-in one, a plugin's, or any subclass of :class:`Dataset` that is defined."""
     if isinstance(name, type) and issubclass(name, Dataset):
         return name
-    defined = list(_subclasses(Dataset))
-    classes = {cls.__name__: cls for cls in defined if cls.__module__.startswith("seqloom_datasets.")}
+    classes = subclasses_by_name(Dataset)
     if name not in classes:
-        from_plugins = [cls for found in call_hook(seqloom_dataset_classes).values() for cls in found]
-        classes = {cls.__name__: cls for cls in defined + from_plugins}
+        classes |= {cls.__name__: cls for found in call_hook(seqloom_dataset_classes).values() for cls in found}
     if not isinstance(name, str) or name not in classes:
-        raise ConfigError(f"There is no dataset class {name!r}.{did_you_mean(str(name), classes)}")
+        nearest = {known.lower(): known for known in classes}.get(str(name).lower(), str(name))
+        raise ConfigError(f"There is no dataset class {name!r}.{did_you_mean(nearest, classes)}")
     return classes[name]
-
-
-def _subclasses(cls: type[Dataset]) -> Iterator[type[Dataset]]:
-    for subclass in cls.__subclasses__():
-        yield subclass
-        yield from _subclasses(subclass)
 
 
 def _inherited(parent: Dataset | None) -> dict[str, Any]:
@@ -83,9 +79,18 @@ def _parse(text: str) -> dict[str, Any]:
         return {key: value for _, key, value in parse_dict(text, "The dataset spec")}
     name, colon, arguments = text.partition(":")
     if not (colon and name.isidentifier() and len(name) > 1):
-        return {"class": "HDFDataset", "files": text.split(",")}
+        return _spec_for_files(text.split(","))
     pairs = (argument.partition("=") for argument in arguments.split(",") if argument)
     return {"class": name} | {key.strip(): _parse_value(value.strip()) for key, _, value in pairs}
+
+
+def _spec_for_files(paths: list[str]) -> dict[str, Any]:
+    suffix = suffix_of(paths[0])
+    if suffix == ".zip":
+        return {"class": "OggZipDataset", "path": paths, "audio": {"features": "raw"}, "targets": None}
+    if suffix in MANIFEST_SUFFIXES:
+        return {"class": "ManifestDataset", "path": paths}
+    return {"class": "HDFDataset", "files": paths}
 
 
 def _parse_value(text: str) -> Any:
@@ -93,23 +98,3 @@ def _parse_value(text: str) -> Any:
         return _parse(f"{{'value': {text}}}")["value"]
     except DataError:
         return text
-
-
-def _check_options(cls: type[Dataset], options: Mapping[str, Any]) -> None:
-    """Name a misspelt or missing option, which Python would blame on some base class's ``__init__``."""
-    known: set[str] = set()
-    for base in cls.__mro__:
-        if "__init__" not in vars(base):
-            continue
-        _, *parameters = inspect.signature(vars(base)["__init__"]).parameters.values()
-        named = [p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
-        if not known and (missing := [p.name for p in named if p.default is p.empty and p.name not in options]):
-            hint = "".join(f" It has {key!r} instead." for key in options if did_you_mean(key, missing[:1]))
-            raise ConfigError(f"{cls.__name__} needs the option {missing[0]!r}.{hint}")
-        known.update(p.name for p in named)
-        if not any(p.kind is p.VAR_KEYWORD for p in parameters):
-            break
-        if not base.__module__.startswith("seqloom_datasets."):
-            return  # It may take any option from its **kwargs.
-    if unknown := [key for key in options if key not in known]:
-        raise ConfigError(f"{cls.__name__} has no option {unknown[0]!r}.{did_you_mean(unknown[0], known)}")

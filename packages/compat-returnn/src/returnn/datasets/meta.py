@@ -1,5 +1,23 @@
 """Datasets that are made of others."""
 
-from seqloom_datasets import AnythingDataset, MetaDataset
+from seqloom_datasets import (
+    AnythingDataset,
+    CombinedDataset,
+    ConcatDataset,
+    ConcatSeqsDataset,
+    MetaDataset,
+    MultiEpochDataset,
+    VariableDataset,
+)
+from seqloom_datasets.epoch_filter import EpochWiseFilter
 
-__all__ = ["AnythingDataset", "MetaDataset"]
+__all__ = [
+    "AnythingDataset",
+    "CombinedDataset",
+    "ConcatDataset",
+    "ConcatSeqsDataset",
+    "EpochWiseFilter",
+    "MetaDataset",
+    "MultiEpochDataset",
+    "VariableDataset",
+]

@@ -31,6 +31,11 @@ class _Writer:
         self.filename = filename
         self._builder = HdfBuilder(filename)
 
+    @property
+    def num_seqs(self) -> int:
+        """How many sequences the file has so far."""
+        return self._builder.num_seqs
+
     def close(self) -> None:
         """Complete the file and give it its name."""
         if self._builder.discard.alive:

@@ -12,7 +12,7 @@ from seqloom.errors import ConfigError, DataError
 from seqloom_datasets.batch import Array
 from seqloom_datasets.corpus import CorpusDataset
 from seqloom_datasets.dataset import Dataset, Indices, Tags
-from seqloom_datasets.keys import KeyInfo, convert_data_dims, dtype_name
+from seqloom_datasets.keys import KeyInfo, convert_data_dims, with_dims
 from seqloom_datasets.strings import NumberedStrings, PackedStrings
 
 
@@ -33,15 +33,8 @@ class StaticDataset(CorpusDataset):
         super().__init__(**kwargs)
         self.data, self.target_list = data, target_list
         self.tags = NumberedStrings("seq-", len(data))
-        dims = {key: dim for key, (dim, _) in convert_data_dims(output_dim or {}).items()}
-        dims = ({"data": input_dim} if input_dim else {}) | dims
-        infos = {}
-        for key, value in data[0].items() if len(data) else ():
-            example = np.asarray(value)
-            dim = dims.get(key, example.shape[-1] if example.ndim > 1 else 0)
-            sparse = example.dtype.kind in "iu" and example.ndim <= 1
-            infos[key] = KeyInfo(dtype_name(example.dtype), dim, example.shape[1:], sparse, example.ndim > 0)
-        self.declare_keys(infos)
+        infos = {key: KeyInfo.of_example(value) for key, value in data[0].items()} if len(data) else {}
+        self.declare_keys(with_dims(with_dims(infos, {"data": input_dim} if input_dim else None), output_dim))
 
     @classmethod
     def copy_from_dataset(
@@ -75,7 +68,7 @@ class StaticDataset(CorpusDataset):
 
 
 class GeneratedDataset(CorpusDataset):
-    """``num_seqs`` sequences that are computed from their index. ``sorted`` leaves their order alone."""
+    """``num_seqs`` sequences that are computed from their index."""
 
     def __init__(self, num_seqs: int, infos: Mapping[str, KeyInfo], **kwargs: Any):
         super().__init__(**kwargs)
@@ -89,13 +82,6 @@ class GeneratedDataset(CorpusDataset):
         """A generator that depends on the index and on the epoch's seed."""
         self._rng.seed((self._get_random_seed_for_epoch(self.epoch), index))
         return self._rng
-
-    def sort_lengths(self) -> Array | None:
-        sorts_only = self._ordering_for_epoch(self.epoch).mode in ("sorted", "sorted_reverse")
-        return np.zeros(len(self.tags), np.int8) if sorts_only else None
-
-    def supports_seq_order_sorting(self) -> bool:
-        return False
 
 
 class Task12AXDataset(GeneratedDataset):

@@ -1,6 +1,5 @@
 """The vocabulary of words, from which all others derive."""
 
-import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from seqloom.errors import ConfigError, DataError, did_you_mean
 from seqloom_datasets.batch import Array
 from seqloom_datasets.files import PathLike, read_text
 from seqloom_datasets.literals import parse_dict
+from seqloom_datasets.options import construct, subclasses_by_name
 from seqloom_datasets.vocab.formats import LabelIndex, index_labels, read_vocab_file
 
 Label = str | int | None
@@ -86,20 +86,13 @@ class Vocabulary:
     @classmethod
     def create_vocab(cls, **opts: Any) -> "Vocabulary":
         """The vocabulary that ``opts`` describe. Their ``class`` is a name or a subclass."""
-        classes = _with_subclasses(Vocabulary)
+        classes = subclasses_by_name(Vocabulary)
         kind = opts.pop("class", "BytePairEncoding" if "bpe_file" in opts else cls)
         if isinstance(kind, str):
             if kind not in classes:
                 raise ConfigError(f"There is no vocabulary class {kind!r}.{did_you_mean(kind, classes)}")
             kind = classes[kind]
-        try:
-            vocab: Vocabulary = kind(**opts)
-        except TypeError as error:
-            if "keyword argument" not in str(error) and "required" not in str(error):
-                raise
-            known = {*inspect.signature(kind).parameters, *inspect.signature(Vocabulary).parameters}
-            hints = "".join(did_you_mean(option, known) for option in opts if option not in known)
-            raise ConfigError(f"The options {sorted(opts)} do not fit {kind.__name__}: {error}.{hints}") from None
+        vocab: Vocabulary = construct(kind, opts)
         return vocab
 
     @classmethod
@@ -208,10 +201,3 @@ class Vocabulary:
 def as_vocab(description: Vocabulary | Mapping[str, Any]) -> Vocabulary:
     """A vocabulary, given as itself or by the options of :meth:`Vocabulary.create_vocab`."""
     return description if isinstance(description, Vocabulary) else Vocabulary.create_vocab(**description)
-
-
-def _with_subclasses(cls: type[Vocabulary]) -> dict[str, type[Vocabulary]]:
-    found: dict[str, type[Vocabulary]] = {}
-    for subclass in cls.__subclasses__():
-        found |= _with_subclasses(subclass)
-    return found | {cls.__name__: cls}

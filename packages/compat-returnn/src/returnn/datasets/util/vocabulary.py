@@ -1,5 +1,21 @@
 """Vocabularies."""
 
-from seqloom_datasets import CharacterTargets, Utf8ByteTargets, Vocabulary
+from seqloom_datasets import (
+    BytePairEncoding,
+    CharacterTargets,
+    HuggingFaceTokenizer,
+    SamplingBytePairEncoding,
+    SentencePieces,
+    Utf8ByteTargets,
+    Vocabulary,
+)
 
-__all__ = ["CharacterTargets", "Utf8ByteTargets", "Vocabulary"]
+__all__ = [
+    "BytePairEncoding",
+    "CharacterTargets",
+    "HuggingFaceTokenizer",
+    "SamplingBytePairEncoding",
+    "SentencePieces",
+    "Utf8ByteTargets",
+    "Vocabulary",
+]

@@ -1,0 +1,5 @@
+"""Recordings in zip files."""
+
+from seqloom_datasets import OggZipDataset
+
+__all__ = ["OggZipDataset"]

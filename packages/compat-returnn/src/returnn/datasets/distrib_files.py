@@ -1,0 +1,5 @@
+"""Corpora of many files."""
+
+from seqloom_datasets import DistributeFilesDataset
+
+__all__ = ["DistributeFilesDataset"]

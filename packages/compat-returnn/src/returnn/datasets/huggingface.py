@@ -1,0 +1,5 @@
+"""Hugging Face datasets."""
+
+from seqloom_datasets import HuggingFaceDataset
+
+__all__ = ["HuggingFaceDataset"]

@@ -1,0 +1,5 @@
+"""Loading in worker processes."""
+
+from seqloom_datasets import MultiProcDataset
+
+__all__ = ["MultiProcDataset"]

@@ -1,0 +1,55 @@
+"""What the datasets of recordings share."""
+
+from collections.abc import Mapping
+from typing import IO, Any
+
+import numpy as np
+
+from seqloom_datasets.audio.features import ExtractAudioFeatures
+from seqloom_datasets.batch import Array
+from seqloom_datasets.cleaners import Cleaners, get_cleaner
+from seqloom_datasets.corpus import CorpusDataset
+from seqloom_datasets.files import PathLike
+from seqloom_datasets.keys import TEXT, KeyInfo
+from seqloom_datasets.options import construct
+from seqloom_datasets.strings import PackedStrings
+from seqloom_datasets.vocab.base import Vocabulary, as_vocab
+
+
+class AudioDataset(CorpusDataset):
+    """Has the features as ``data``, the text as ``raw`` and its ids as ``classes``."""
+
+    tags: PackedStrings
+
+    def __init__(
+        self,
+        audio: Mapping[str, Any] | None,
+        targets: Vocabulary | Mapping[str, Any] | None,
+        targets_post_process: Cleaners,
+        **kwargs: Any,
+    ):
+        super().__init__(**kwargs)
+        self.feature_extractor = None if audio is None else construct(ExtractAudioFeatures, audio, "audio")
+        self.targets = None if targets is None else as_vocab(targets)
+        self._clean = get_cleaner(targets_post_process)
+        self._texts = PackedStrings()
+        infos = {}
+        if self.feature_extractor:
+            dim = self.feature_extractor.get_feature_dimension()
+            infos["data"] = KeyInfo("float32", dim, (dim,))
+        if self.targets:
+            infos["classes"] = KeyInfo.of_vocab(self.targets)
+        self.declare_keys(infos | {"raw": TEXT})
+
+    def _open_audio(self, index: int) -> IO[bytes] | PathLike:
+        raise NotImplementedError
+
+    def read_corpus_seq(self, index: int) -> dict[str, Array]:
+        arrays, text = {}, self._texts[index]
+        if extractor := self.feature_extractor:
+            if extractor.is_random:
+                extractor.random_state.seed(self.seed_for_seq(index))
+            arrays["data"] = extractor.get_audio_features_from_raw_bytes(self._open_audio(index), self.tags[index])
+        if self.targets:
+            arrays["classes"] = self.targets.encode(self._clean(text), lambda: self.seed_for_seq(index))
+        return arrays | {"raw": np.array(text)}

@@ -1,0 +1,122 @@
+"""The dataset of a table that lists audio files and their texts."""
+
+import functools
+import math
+from array import array
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from seqloom.errors import DataError
+from seqloom_datasets.audio.dataset import AudioDataset
+from seqloom_datasets.audio.tables import column_name, read_rows
+from seqloom_datasets.batch import Array
+from seqloom_datasets.cleaners import Cleaners
+from seqloom_datasets.files import PathLike, as_paths, require
+from seqloom_datasets.progress import progress
+from seqloom_datasets.strings import PackedStrings
+from seqloom_datasets.vocab import Vocabulary
+
+_USUAL_NAMES = {
+    "audio": ("audio", "audio_filepath", "audio_path", "path", "file", "file_name", "wav"),
+    "text": ("text", "sentence", "transcript", "transcription"),
+    "tag": ("id", "tag", "seq_name"),
+    "duration": ("duration",),
+}
+
+
+class ManifestDataset(AudioDataset):
+    """A JSON Lines, CSV or TSV file with a row for each recording. Sequences sort by their duration.
+
+    The columns have their usual names, or those given as options. The text is needed only with ``targets``. Without a
+    tag column, the audio path is the tag; without durations, sorting reads them from the audio files. Relative paths
+    start at ``audio_root``, which by default is the manifest's folder.
+    """
+
+    def __init__(
+        self,
+        path: PathLike | Sequence[PathLike],
+        *,
+        audio: Mapping[str, Any] | None = MappingProxyType({"features": "raw"}),
+        targets: Vocabulary | Mapping[str, Any] | None = None,
+        targets_post_process: Cleaners = None,
+        audio_root: PathLike | None = None,
+        audio_column: str | None = None,
+        text_column: str | None = None,
+        tag_column: str | None = None,
+        duration_column: str | None = None,
+        **kwargs: Any,
+    ):
+        super().__init__(audio, targets, targets_post_process, **kwargs)
+        self.sources = as_paths(path)
+        self._roots = [Path(audio_root or Path(source).parent).absolute() for source in self.sources]
+        self._given = {"audio": audio_column, "text": text_column, "tag": tag_column, "duration": duration_column}
+        self._files, self._durations = PackedStrings(), array("d")
+        self._source_of, self._lines = array("i"), array("i")
+        for number in range(len(self.sources)):
+            self._add(number)
+
+    def _add(self, number: int) -> None:
+        path = self.sources[number]
+        names = {role: (column_name(name),) if name else _USUAL_NAMES[role] for role, name in self._given.items()}
+        columns: dict[str, str | None] = {}
+        for line, row in read_rows(path, names["audio"]):
+            columns = columns or {role: next((name for name in names[role] if name in row), None) for role in names}
+            cells = {role: row.get(column or "") for role, column in columns.items()}
+            for role, cell in cells.items():
+                is_needed = role == "audio" or self._given[role] or (role == "text" and (self.targets or columns[role]))
+                if is_needed and not isinstance(cell, str if role in ("audio", "text") else str | int | float):
+                    raise DataError(
+                        f"{path}, line {line}: found no {role} in {row!r:.200}. "
+                        f"It is looked for under {', '.join(names[role])}; {role}_column sets another name."
+                    )
+            self._append(cells, f"{path}, line {line}")
+            self._source_of.append(number)
+            self._lines.append(line)
+
+    def _append(self, cells: Mapping[str, Any], place: str) -> None:
+        if not cells["audio"]:
+            raise DataError(f"{place}: the audio path is empty.")
+        self._durations.append(math.nan if cells["duration"] in (None, "") else _seconds(cells["duration"], place))
+        self._files.append(cells["audio"])
+        self._texts.append(cells["text"] or "")
+        self.tags.append(cells["audio"] if cells["tag"] in (None, "") else str(cells["tag"]))
+
+    def _open_audio(self, index: int) -> Path:
+        path = self._roots[self._source_of[index]] / self._files[index]
+        if not path.is_file():
+            raise DataError(f"the audio file {path} does not exist. Relative paths start at audio_root.")
+        return path
+
+    def sort_lengths(self) -> Array:
+        return self._centiseconds
+
+    def supports_seq_order_sorting(self) -> bool:
+        return True
+
+    @functools.cached_property
+    def _centiseconds(self) -> Array:
+        durations = np.array(self._durations)
+        missing = np.flatnonzero(np.isnan(durations)).tolist()
+        for index in progress(missing, "Reading durations", len(missing)) if missing else ():
+            soundfile = require("soundfile", "audio")
+            try:
+                durations[index] = soundfile.info(self._open_audio(index)).duration
+            except (DataError, soundfile.LibsndfileError) as error:
+                raise DataError(f"{self.locate(index)}: {error}") from None
+        return np.asarray(durations * 100, np.int64)
+
+    def locate(self, index: int) -> str:
+        return f"{self.sources[self._source_of[index]]}, line {self._lines[index]} ({self._files[index]})"
+
+
+def _seconds(cell: Any, place: str) -> float:
+    try:
+        if 0 <= float(cell) < math.inf:
+            return float(cell)
+    except (TypeError, ValueError):
+        pass
+    raise DataError(f"{place}: the duration must be in seconds, written like 1.5, not {cell!r}.")

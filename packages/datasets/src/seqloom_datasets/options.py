@@ -1,0 +1,61 @@
+"""Calling constructors with options that users wrote."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from seqloom.errors import ConfigError, did_you_mean
+
+T = TypeVar("T")
+
+
+def construct(cls: type[T], options: Mapping[str, Any], name: str | None = None) -> T:
+    """``cls(**options)``, but a misspelt or missing option is named, and not blamed on a base class's ``__init__``."""
+    required, known = _options_of(cls)
+    for option in options:
+        if known is not None and option not in known:
+            raise ConfigError(f"{name or cls.__name__} has no option {option!r}.{did_you_mean(option, known)}")
+    for option in required:
+        if option not in options:
+            raise ConfigError(f"{name or cls.__name__} needs the option {option!r}.")
+    return cls(**options)
+
+
+def fitting_keywords(function: Callable[..., Any], /, **keywords: Any) -> dict[str, Any]:
+    """Those of ``keywords`` that a user's function takes."""
+    parameters = inspect.signature(function).parameters
+    takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    return {name: value for name, value in keywords.items() if takes_all or name in parameters}
+
+
+def subclasses_by_name(cls: type[T]) -> dict[str, type[T]]:
+    """A class and all that derive from it. Ours come before others of the same name, and of those the newest."""
+    found, pending = [], [cls]
+    while pending:
+        found.append(pending.pop(0))
+        pending += found[-1].__subclasses__()
+    return {each.__name__: each for each in sorted(found, key=_is_ours)}
+
+
+def _options_of(cls: type) -> tuple[list[str], set[str] | None]:
+    """The options that must be given, and all that may be, or None if that cannot be told."""
+    required: list[str] | None = None
+    known: set[str] = set()
+    for base in cls.__mro__:
+        if "__init__" not in vars(base):
+            continue
+        _, *parameters = inspect.signature(vars(base)["__init__"]).parameters.values()
+        named = [each for each in parameters if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)]
+        if required is None:
+            required = [each.name for each in named if each.default is each.empty]
+        known.update(each.name for each in named)
+        rest = next((each.name for each in parameters if each.kind is each.VAR_KEYWORD), None)
+        if rest is None:
+            return required, known
+        if rest != "kwargs" or not _is_ours(base):  # These may be for itself, and not for its base.
+            break
+    return required or [], None
+
+
+def _is_ours(cls: type) -> bool:
+    return cls.__module__.startswith("seqloom_datasets.")

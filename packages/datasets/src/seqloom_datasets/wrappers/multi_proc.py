@@ -1,0 +1,63 @@
+"""Loading a dataset in worker processes."""
+
+from collections.abc import Generator, Iterator
+from typing import Any
+
+from seqloom.errors import ConfigError
+from seqloom_datasets.seq import DatasetSeq
+from seqloom_datasets.workers import in_workers
+from seqloom_datasets.wrappers.base import WrapperDataset
+
+
+class MultiProcDataset(WrapperDataset):
+    """The sequences of ``dataset``, in its order, read by ``num_workers`` processes.
+
+    A dataset without random access is shared out through ``init_seq_order(seq_order=...)``, if it can tell its order,
+    and otherwise read by one process. ``buffer_size`` is how many sequences a worker then reads ahead.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        num_workers: int,
+        buffer_size: int,
+        sharding_method: str = "seq_order",
+        _meta_info_cache: None = None,
+        **kwargs: Any,
+    ):
+        super().__init__(**kwargs)
+        if sharding_method not in ("seq_order", "dedicated"):
+            raise ConfigError(f"sharding_method must be 'seq_order' or 'dedicated', not {sharding_method!r}.")
+        self.num_workers, self.buffer_size = num_workers, buffer_size
+        self._wrap(dataset)
+
+    def requested_workers(self) -> int:
+        return self.num_workers
+
+    def _can_jump(self) -> bool:
+        """No, so that ``load_seqs`` and ``get_data`` are served by the workers."""
+        return False
+
+    def has_random_access(self) -> bool:
+        return not self._customized and self.dataset.has_random_access()
+
+    def read_seq(self, seq_idx: int) -> DatasetSeq:
+        """With random access, the caller is one of the workers that were requested."""
+        return self.dataset.read_seq(seq_idx) if self.has_random_access() else super().read_seq(seq_idx)
+
+    def _iterate(self, num_workers: int) -> Generator[DatasetSeq, None, None]:
+        if self.dataset.has_random_access():
+            return self.dataset.iter_seqs(num_workers=num_workers)
+        try:
+            order = list(self.dataset.get_current_seq_order())
+        except NotImplementedError:
+            return in_workers(lambda *_: self.dataset.iter_seqs(), min(self.num_workers, 1), self.buffer_size)
+
+        def read_share(worker: int, count: int) -> Iterator[DatasetSeq]:
+            self.dataset.init_seq_order(epoch=self.epoch, seq_order=order[worker::count])
+            for seq in self.dataset.iter_seqs():
+                seq.complete_frac = (seq.seq_idx * count + worker + 1) / len(order)
+                yield seq
+
+        # Not the loader's number of workers: the dataset's results may depend on it, if it has one random generator.
+        return in_workers(read_share, min(self.num_workers, len(order)), self.buffer_size)

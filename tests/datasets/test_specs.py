@@ -1,0 +1,180 @@
+"""Specs, the protocol for users' classes, and the datasets that need no files."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from seqloom import Dim, batch_dim
+from seqloom.errors import ArgumentError, ConfigError, DataError
+from seqloom.plugins import get_plugins, hookimpl
+from seqloom_datasets import Dataset, MapDatasetBase, StaticDataset, init_dataset
+from seqloom_datasets.file_cache import FileCache
+from tests.datasets.helpers import Stream, column, numbered, read, write
+from tests.datasets.scenarios import FIXTURES
+
+
+def test_importing_loads_no_heavy_library():
+    heavy = {"torch", "tensorflow", "h5py", "soundfile", "rich", "filelock", "datasets", "returnn", "seqloom_engine"}
+    script = f"import sys, seqloom_datasets; print(sorted({heavy} & sys.modules.keys()))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
+
+
+def test_forms_of_a_spec():
+    expected = read({"class": "Task12AXDataset", "num_seqs": 3, "seq_ordering": "reverse"})
+    assert read("Task12AXDataset:num_seqs=3, seq_ordering=reverse") == expected
+    assert read(lambda: "{'class': 'Task12AXDataset', 'num_seqs': 3, 'seq_ordering': 'reverse'}") == expected
+    assert read(init_dataset("Task12AXDataset:num_seqs=9", {"num_seqs": 3}, {"seq_ordering": "reverse"})) == expected
+    assert len(read(f"{FIXTURES}/hdf/dense.hdf,{FIXTURES}/hdf/dense.hdf")) == 6
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        ({"class": "HdfDataset"}, "Did you mean 'HDFDataset'"),
+        ({"files": []}, "is described by a dict"),
+        ({"class": "LmDataset"}, "LmDataset needs the option 'corpus_file'"),
+        (numbered([1], partion_epoch=2), "StaticDataset has no option 'partion_epoch'. Did you mean 'partition_epoch'"),
+        (numbered([1], partition_epoch=2, repeat_epoch=2), "only one may be above 1"),
+        (numbered([1], seq_ordering="laplce:3"), "Did you mean 'laplace'"),
+        (numbered([1], seq_ordering="laplace:.x"), "is malformed"),
+        ("Task12AXDataset:num_seqs=3,seq_ordering=laplace", "does not know its lengths"),
+    ],
+)
+def test_mistakes_in_a_spec_are_named(spec, message):
+    with pytest.raises(ConfigError, match=message):
+        read(spec)
+
+
+def test_a_plugin_adds_a_class():
+    class Plugin:
+        @hookimpl
+        def seqloom_dataset_classes(self):
+            return [type("FromPlugin", (StaticDataset,), {})]
+
+    get_plugins().manager.register(Plugin(), "test")
+    try:
+        assert column(numbered([2]) | {"class": "FromPlugin"}) == [[0, 0]]
+    finally:
+        get_plugins().manager.unregister(name="test")
+
+
+def test_an_ordering_per_epoch_and_explicit_orders():
+    dataset = init_dataset(numbered([1] * 3, seq_ordering=lambda epoch: "reverse" if epoch > 1 else "default"))
+    assert (column(dataset), column(dataset, epoch=2)) == ([[0], [1], [2]], [[2], [1], [0]])
+    dataset.init_seq_order(epoch=1, seq_list=["seq-2", "seq-2", "seq-0"])
+    assert [dataset.get_corpus_seq_idx(position) for position in range(dataset.num_seqs)] == [2, 2, 0]
+    with pytest.raises(DataError, match="no sequence with the tag 'seq-3'"):
+        dataset.init_seq_order(epoch=1, seq_list=["seq-3"])
+    with pytest.raises(ArgumentError, match="outside"):
+        dataset.init_seq_order(epoch=1, seq_order=[-1])
+
+
+def test_a_dataset_that_only_goes_forward():
+    dataset = init_dataset({"class": Stream, "seqs": [{"data": np.full(n, n, "i2")} for n in (1, 2, 3)]})
+    dataset.init_seq_order(epoch=1)
+    assert (dataset.get_data_dtype("data"), dataset.get_data_dim("data"), dataset.get_data_shape("data")) == (
+        "int16",
+        100,
+        [],
+    )
+    dataset.load_seqs(1, 3)
+    assert (dataset.get_tag(2), dataset.get_data(1, "data").tolist(), dataset.get_seq_length(2)) == (
+        "seq-2",
+        [2, 2],
+        {"data": 3},
+    )
+    assert dataset.get_complete_frac(1, allow_only_lr_suitable=True) is None
+    with pytest.raises(ArgumentError, match="moved past sequence 0"):
+        dataset.get_data(0, "data")
+    assert not dataset.is_less_than_num_seqs(3)
+    assert dataset.num_seqs == 3
+
+
+def test_a_dataset_written_against_the_bare_protocol():
+    class Squares(Dataset):
+        num_seqs = 3
+
+        def get_data_keys(self):
+            return ["data"]
+
+        def get_data(self, seq_idx, key):
+            return np.array([seq_idx**2])
+
+    assert column({"class": Squares}) == [[0], [1], [4]]
+
+
+def test_map_style():
+    class Words(MapDatasetBase):
+        def __len__(self):
+            return 3
+
+        def __getitem__(self, seq_idx):
+            return {"data": [seq_idx]}
+
+        def get_seq_tag(self, seq_idx):
+            return "abc"[seq_idx]
+
+        def get_seq_len(self, seq_idx):
+            return [2, 3, 1][seq_idx]
+
+    words = Words({"data": {"dim": 3, "sparse": True}})
+    dataset = init_dataset({"class": "MapDatasetWrapper", "map_dataset": words, "seq_ordering": "sorted"})
+    assert (column(dataset, "tag"), dataset.num_outputs) == (["c", "a", "b"], {"data": (3, 1)})
+    words.get_seq_order = lambda epoch: [epoch]
+    assert column(dataset, epoch=2) == [[2]]
+
+
+def test_random_values_fit_their_template():
+    time = Dim(None)
+    template = {
+        "data": {"dims": [batch_dim, time, Dim(3)]},
+        "classes": {"dims": [batch_dim, time], "sparse_dim": Dim(4), "dtype": "int64"},
+        "older": {"dim": 2, "sparse": True},
+    }
+    rows = read(
+        {"class": "DummyGenericDataset", "data_template": template, "num_seqs": 30, "seq_lens": {time: (2, 4), None: 7}}
+    )
+    assert {(np.shape(row["data"]), len(row["classes"]), len(row["older"])) for row in rows} == {
+        ((n, 3), n, 7) for n in (2, 3, 4)
+    }
+    assert {label for row in rows for label in row["classes"]} == {0, 1, 2, 3}
+
+
+def test_hugging_face(tmp_path, monkeypatch):
+    import datasets
+
+    monkeypatch.setenv("SEQLOOM_CACHE_DIR", str(tmp_path / "cache"))
+    table = datasets.Dataset.from_dict({"id": [7, 8], "x": [[0.5, 1.5], [2.5]], "words": ["b a", "b"], "n": [1, 2]})
+    table.save_to_disk(tmp_path / "table")
+    data_format = {
+        "x": {"dims": [Dim(None)], "dtype": "float32"},
+        "text": {"dims": [Dim(None)], "dtype": "int32", "vocab": {"labels": ["a", "b"], "unknown_label": None}},
+    }
+    spec = {"class": "HuggingFaceDataset", "data_format": data_format, "rename_columns": {"words": "text"}}
+    expected = [{"tag": "7", "x": [0.5, 1.5], "text": [1, 0]}, {"tag": "8", "x": [2.5], "text": [1]}]
+    for source in (table, lambda: tmp_path / "table", list((tmp_path / "table").glob("*.arrow"))):
+        assert read(spec | {"dataset_opts": source, "use_file_cache": True}, num_workers=2) == expected
+    spec |= {"dataset_opts": table, "seq_ordering": "sorted"}
+    assert read(spec | {"sorting_seq_len_column_data": "x"}) == expected[::-1]
+    assert read(spec | {"sorting_seq_len_column": "n"}) == expected
+    with pytest.raises(ConfigError, match=r"no column 'uid'.*Did you mean 'id'"):
+        read(spec | {"seq_tag_column": "uid"})
+    with pytest.raises(ConfigError, match=r"needs one split, of \['train'\]"):
+        read(spec | {"dataset_opts": datasets.DatasetDict(train=table)})
+
+
+def test_the_file_cache_follows_the_original_and_makes_room(tmp_path):
+    cache, source = FileCache(tmp_path / "cache", min_free=0), write(tmp_path / "a.txt", "old")
+    copy = Path(cache.get_file(source))
+    assert (copy.name, copy.read_text(), copy.is_relative_to(cache.directory)) == ("a.txt", "old", True)
+    assert Path(cache.get_file(write(tmp_path / "a.txt", "newer"))).read_text() == "newer"
+    cache.min_free, other = 1, write(tmp_path / "b.txt", "b")
+    for is_old in (False, True):
+        os.utime(copy, (0, 0) if is_old else None)
+        with pytest.warns(UserWarning, match="no room"):
+            assert cache.get_file(other) == other
+        assert copy.exists() != is_old

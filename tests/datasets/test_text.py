@@ -1,0 +1,136 @@
+import ast
+import gzip
+import math
+import pprint
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from seqloom.errors import ConfigError, DataError
+from seqloom_datasets import init_dataset, strings
+from seqloom_datasets.literals import parse_list
+from seqloom_datasets.sources import lines
+from tests.datasets.helpers import as_saved, column, read, write
+
+VOCAB = {"labels": ["a", "b", "c"], "unknown_label": None}
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
+    lambda inner: st.lists(inner) | st.lists(inner).map(tuple) | st.dictionaries(st.text(), inner),
+    max_leaves=8,
+)
+
+
+def lm(path, **options):
+    return {"class": "LmDataset", "corpus_file": path, "orth_vocab": VOCAB, **options}
+
+
+def text_dict(path, **options):
+    return {"class": "TextDictDataset", "filename": path, "vocab": VOCAB, **options}
+
+
+@settings(derandomize=True, max_examples=60, deadline=None, database=None)
+@given(st.lists(VALUES, max_size=4))
+def test_the_parser_agrees_with_python(values):
+    for text in (repr(values), pprint.pformat(values, width=20)):
+        assert [item for _, item in parse_list(text, "test")] == ast.literal_eval(text)
+
+
+def test_the_parser_knows_what_numpy_prints():
+    items = dict(parse_list("[-inf,\nnp.float32(1.5),\n\nb'n\\xc3\\xa9e',\nnan]", "test"))
+    assert math.isnan(items.pop(5))
+    assert items == {1: -math.inf, 2: 1.5, 4: "née"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["[1 2]", "[1] 2", "[1+1]", "[f'{1}']", "[{[]: 1}]", "['\\x']", "[" * 10**5, "[" + "9" * 9999 + "x]"],
+    ids=range(8),
+)
+def test_the_parser_refuses_anything_else(text):
+    with pytest.raises(DataError, match="test, line 1: "):
+        list(parse_list(text, "test"))
+
+
+def test_a_corpus_as_people_save_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(lines, "_BLOCK_BYTES", 3)
+    expected = [{"tag": "line-1", "data": [2]}, {"tag": "line-0", "data": [0, 1]}, {"tag": "line-2", "data": [1, 0]}]
+    for content in as_saved("\na b\n \t\n\nc\nb a\n"):
+        assert read(lm(write(tmp_path / "text.txt", content), seq_ordering="sorted")) == expected
+        assert read(lm(write(tmp_path / "text.gz", gzip.compress(content.encode())), seq_ordering="sorted")) == expected
+
+
+def test_what_counts_as_a_line(tmp_path):
+    path = write(tmp_path / "text.txt", "a\u2028b\x0bc\r\n\r\nc\r\n")
+    assert column(lm(path)) == [[0, 1, 2], [2]]
+    assert column(lm(path, skip_empty_lines=False)) == [[0, 1, 2], [], [2]]
+    bliss = "<corpus><recording><segment><orth> a\n b </orth></segment>"
+    bliss += "<segment><orth>c</orth></segment></recording></corpus>"
+    assert column(lm(write(tmp_path / "corpus.xml", bliss))) == [[0, 1], [2]]
+
+
+def test_cleaners_and_invalid_lines(tmp_path):
+    path = write(tmp_path / "text.txt", "Á  B\nz\nC\n")
+    assert column(lm(path, orth_post_process="convert_to_ascii, lowercase", error_on_invalid_seq=False)) == [
+        [0, 1],
+        [2],
+    ]
+
+
+def test_the_older_symbol_options(tmp_path):
+    symbols = write(tmp_path / "symbols.txt", "[END] 0\n[NOISE] 1\na 2\nb 3\n| 4\n")
+    spec = lm(write(tmp_path / "text.txt", "a  [NOISE] (z)\n"), orth_vocab=None, orth_symbols_map_file=symbols)
+    spec["orth_replace_map_file"] = write(tmp_path / "map.json", '{"z": "b"}')
+    assert column(spec | {"word_end_symbol": "|"}) == [[2, 4, 1, 4, 3, 4, 0]]
+    assert column(spec | {"word_based": True, "seq_end_symbol": None}) == [[2, 1, 3]]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("text.txt", "a\n\nb z\n", r"text\.txt, line 3 \(sequence 'line-1'\): 'z' is not in"),
+        ("text.txt", "a\nnée\n".encode("latin-1"), r"text\.txt, line 2: this is not UTF-8"),
+        ("text.txt", "", r"text\.txt\) is empty"),
+        ("text.txt", "\ufeff\r\n \n", r"text\.txt\) is empty"),
+        ("text.gz", gzip.compress(b"a b c\n" * 99, mtime=0)[:-9], r"text\.gz cannot be read"),
+        ("text.xml", "<corpus>", r"text\.xml is not well-formed"),
+    ],
+)
+def test_bad_corpora_are_named(tmp_path, name, content, message):
+    with pytest.raises(DataError, match=message):
+        read(lm(write(tmp_path / name, content)), num_workers=1)
+
+
+def test_bad_options_of_a_corpus(tmp_path):
+    path = write(tmp_path / "text.txt", "a\nb\n")
+    with pytest.raises(DataError, match=r"tags\.txt has 1 tags, but .* 2 sequences"):
+        init_dataset(lm(path, seq_list_file=write(tmp_path / "tags.txt", "x\n")))
+    with pytest.raises(ConfigError, match="'int8' cannot hold"):
+        init_dataset(lm(path, orth_vocab={"class": "Utf8ByteTargets"}, dtype="int8"))
+
+
+def test_text_dicts(tmp_path):
+    for content in as_saved("{\n'x': [(nan, 'a'), (-1, 'b c')],\n'y': [],\n}\n"):
+        path = write(tmp_path / "best.py", content)
+        assert (column(text_dict(path)), column(text_dict(path), "data_flat")) == ([[1, 2], []], [[0, 1, 2], []])
+    for content, message in [
+        ("{\n'x': 'a'}", "line 2: with item_format='list_with_scores'"),
+        ("{'x': [], 'x': []}", "the tag 'x' twice"),
+        ("{'x': [(0, 'z')]}", "sequence 'x': 'z' is not in"),
+        ("{'x': __import__('os').getcwd()}", "not run as code"),
+        ("{}", "is empty"),
+    ]:
+        with pytest.raises(DataError, match=f"best.py.*{message}"):
+            read(text_dict(write(tmp_path / "best.py", content)))
+
+
+def test_finding_tags_survives_equal_hashes(monkeypatch):
+    monkeypatch.setattr(strings, "hash", len, raising=False)
+    assert strings.PackedStrings(["b", "é", "cc", "b"]).find(["é", "z", "b", "cc", "long"]).tolist() == [
+        1,
+        -1,
+        0,
+        2,
+        -1,
+    ]
+    assert strings.NumberedStrings("s", 11).find(["s10", "s11", "s01", "t1", "s"]).tolist() == [10, -1, -1, -1, -1]

@@ -1,0 +1,147 @@
+"""The fused kernels that TensorFlow has, and mixed precision, which it leaves to Keras."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import tensorflow as tf
+
+from seqloom.backend import Array, Scalar, Size
+from seqloom_tf.primitives import TensorFlowPrimitives, as_array
+
+_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "relu": tf.nn.relu,
+    "rsqrt": tf.math.rsqrt,
+    "log_sigmoid": tf.math.log_sigmoid,
+    "elu": tf.nn.elu,
+    "selu": tf.nn.selu,
+}
+
+
+class TensorFlowBackend(TensorFlowPrimitives):
+    """The TensorFlow backend."""
+
+    _low_precision: str | None = None
+
+    @contextmanager
+    def mixed_precision(self, dtype: str | None) -> Iterator[None]:
+        """Inside the block, matrix products and convolutions compute in ``dtype``, and softmaxes in float32."""
+        previous, self._low_precision = self._low_precision, dtype
+        try:
+            yield
+        finally:
+            self._low_precision = previous
+
+    def _lowered(self, x: Array) -> Array:
+        applies = self._low_precision and x.dtype.is_floating and x.dtype != tf.float64
+        return tf.cast(x, self._low_precision) if applies else x
+
+    def _raised(self, x: Array) -> Array:
+        return self._widen(x) if self._low_precision else x
+
+    def matmul(self, a: Array, b: Array) -> Array:
+        return tf.matmul(self._lowered(a), self._lowered(b))
+
+    def expand_axes(self, x: Array, axes: Sequence[int]) -> Array:
+        for axis in sorted(axes):
+            x = tf.expand_dims(x, axis)
+        return x
+
+    def split(self, x: Array, sizes: Sequence[Size], axis: int) -> Sequence[Array]:
+        if not all(isinstance(size, int) for size in sizes):  # tf.split would forget even the sizes that are known.
+            return super().split(x, sizes, axis)
+        return list(tf.split(x, list(sizes), axis))
+
+    def pad(self, x: Array, axis: int, before: Size, after: Size, value: Scalar = 0) -> Array:
+        if all(isinstance(size, int) and size == 0 for size in (before, after)):
+            return x
+        margins = [[before, after] if other == axis else [0, 0] for other in range(x.shape.rank)]
+        padded = tf.raw_ops.PadV2(input=x, paddings=margins, constant_values=as_array(value, x.dtype))
+        padded.set_shape([None if other == axis else size for other, size in enumerate(x.shape)])
+        return padded
+
+    def embedding(self, table: Array, indices: Array) -> Array:
+        return self.take(table, indices, 0)
+
+    def activation(self, name: str, x: Array) -> Array:
+        return _ACTIVATIONS[name](x) if name in _ACTIVATIONS else super().activation(name, x)
+
+    def mean(self, x: Array, axes: Sequence[int]) -> Array:
+        return tf.cast(tf.reduce_mean(self._widen(x), list(axes)), x.dtype)
+
+    def log_softmax(self, x: Array, axis: int) -> Array:
+        return tf.nn.log_softmax(self._raised(x), axis)
+
+    def softmax(self, x: Array, axis: int) -> Array:
+        return tf.nn.softmax(self._raised(x), axis)
+
+    def linear(self, x: Array, weight: Array, bias: Array | None) -> Array:
+        if x.shape.rank != 2:
+            *leading, size = self.shape(x)
+            rows = self.linear(self.reshape(x, (math.prod(leading), size)), weight, bias)
+            return self.reshape(rows, (*leading, self.shape(weight)[1]))
+        return _biased(self.matmul(x, weight), bias)
+
+    def attention(
+        self,
+        query: Array,
+        keys: Array,
+        values: Array,
+        *,
+        scale: float,
+        mask: Array | None = None,
+        bias: Array | None = None,
+        causal: bool = False,
+        dropout: float = 0.0,
+    ) -> Array:
+        scores = self._widen(tf.matmul(self._lowered(query * scale), self._lowered(keys), transpose_b=True))
+        if causal:
+            rows, columns = self.shape(scores)[-2:]
+            mask = tf.range(columns) <= tf.range(rows)[:, None]
+        if bias is not None or mask is not None:
+            # Adding to the scores is faster than selecting among them, and leaves nothing to do for the gradient.
+            offsets = as_array(0, scores.dtype) if bias is None else tf.cast(bias, scores.dtype)
+            scores += offsets if mask is None else self.where(mask, offsets, -math.inf)
+        values = self._lowered(values)
+        weights = tf.cast(tf.nn.softmax(scores), values.dtype)
+        return tf.matmul(self.dropout(weights, dropout) if dropout else weights, values)
+
+    def conv(
+        self,
+        x: Array,
+        weight: Array,
+        bias: Array | None,
+        *,
+        strides: Sequence[int],
+        dilations: Sequence[int],
+        padding: Sequence[tuple[Size, Size]],
+        groups: int,
+    ) -> Array:
+        channels, group_inputs, *window = weight.shape
+        depthwise = groups > 1 and group_inputs == 1 and len(window) < 3 and len(set(strides)) == 1
+        # On the CPU, TensorFlow has no gradient for other groups, nor for dilations.
+        if (groups > 1 and not depthwise) or max(dilations) > 1 or not x.dtype.is_floating:
+            return super().conv(x, weight, bias, strides=strides, dilations=dilations, padding=padding, groups=groups)
+        x, filters = self._lowered(x), tf.transpose(self._lowered(weight), [*range(2, len(window) + 2), 1, 0])
+        for axis, (before, after) in enumerate(padding, 1):
+            x = self.pad(x, axis, before, after)
+        x = tf.ensure_shape(x, [*x.shape[:-1], groups * group_inputs])
+        if not depthwise:
+            return _biased(tf.nn.convolution(x, filters, list(strides), "VALID"), bias)
+        filters = tf.reshape(filters, [*[1, *window][-2:], groups, channels // groups])
+        image = x if len(window) == 2 else tf.expand_dims(x, 1)
+        y = tf.nn.depthwise_conv2d(image, filters, [1, strides[0], strides[0], 1], "VALID")
+        return _biased(y if len(window) == 2 else tf.squeeze(y, 1), bias)
+
+    def max_pool(self, x: Array, *, sizes: Sequence[int], strides: Sequence[int], dilations: Sequence[int]) -> Array:
+        if x.dtype != tf.float32 or max(dilations) > 1:
+            return super().max_pool(x, sizes=sizes, strides=strides, dilations=dilations)
+        return tf.nn.max_pool(x, [1, *sizes, 1], [1, *strides, 1], "VALID")
+
+    def cross_entropy(self, logits: Array, labels: Array) -> Array:
+        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, self._widen(logits))
+        return losses if self._low_precision else tf.cast(losses, logits.dtype)
+
+
+def _biased(y: Array, bias: Array | None) -> Array:
+    return y if bias is None else tf.nn.bias_add(y, tf.cast(bias, y.dtype))

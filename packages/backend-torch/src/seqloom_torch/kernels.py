@@ -32,9 +32,9 @@ class TorchBackend(TorchPrimitives):
     """The torch backend."""
 
     def expand_axes(self, x: Array, axes: Sequence[int]) -> Array:
-        for axis in sorted(axes):
-            x = x.unsqueeze(axis)
-        return x
+        if len(axes) == 1:
+            return x.unsqueeze(axes[0])
+        return super().expand_axes(x, axes)
 
     def split(self, x: Array, sizes: Sequence[Size], axis: int) -> Sequence[Array]:
         return torch.split_with_sizes(x, sizes, axis)
@@ -69,7 +69,9 @@ class TorchBackend(TorchPrimitives):
     def linear(self, x: Array, weight: Array, bias: Array | None) -> Array:
         if x.ndim == 2:
             return torch.mm(x, weight) if bias is None else torch.addmm(bias, x, weight)
-        return F.linear(x, weight.t(), bias)
+        if not x.is_cpu:
+            return F.linear(x, weight.t(), bias)
+        return torch.matmul(x, weight) if bias is None else torch.matmul(x, weight).add_(bias)
 
     def rms_norm(self, x: Array, scale: Array | None, bias: Array | None, eps: float) -> Array:
         wide = _widened(x)

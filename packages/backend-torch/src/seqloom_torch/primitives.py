@@ -27,6 +27,8 @@ def _extremum(of_tensors: Callable[..., Array], of_scalar: Callable[..., Array])
     return apply
 
 
+_is_compiling, _is_jit_tracing = torch.compiler.is_compiling, torch._C._is_tracing
+
 _UNARY = {op: getattr(torch, op.replace("is_finite", "isfinite")) for op in UNARY_OPS}
 _BINARY: dict[str, Callable[[Any, Any], Array]] = {
     **{op: getattr(operator, op) for op in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")},
@@ -58,7 +60,7 @@ class TorchPrimitives(Backend):
         return DTYPE_NAMES[x.dtype]
 
     def shape(self, x: Array) -> tuple[Size, ...]:
-        return tuple(x.shape)
+        return (*x.shape,)
 
     def to_numpy(self, x: Array) -> NDArray[Any]:
         values: NDArray[Any] = (x.float() if x.dtype == torch.bfloat16 else x).numpy(force=True)
@@ -93,7 +95,7 @@ class TorchPrimitives(Backend):
     def reduce(self, op: str, x: Array, axes: Sequence[int]) -> Array:
         axes = tuple(axes)
         if op == "sum":
-            return x.sum(axes) if x.is_floating_point() else x.sum(axes, dtype=x.dtype)
+            return torch.sum(x, axes, dtype=x.dtype)
         if op in ("any", "all"):
             return getattr(x, op)(axes)
         if not self.is_tracing() and any(x.shape[axis] == 0 for axis in axes):
@@ -137,9 +139,9 @@ class TorchPrimitives(Backend):
         return torch.index_select(x, axis, indices)
 
     def take_along(self, x: Array, indices: Array, axis: int) -> Array:
-        shape = list(x.shape)
+        shape = [*x.shape]
         shape[axis] = indices.shape[axis]
-        return torch.gather(x, axis, indices.long().expand(shape))
+        return x.gather(axis, indices.expand(*shape))
 
     def scatter(self, op: str, x: Array, indices: Array, size: Size) -> Array:
         result = x.new_zeros((size, *x.shape[1:]))
@@ -217,10 +219,10 @@ class TorchPrimitives(Backend):
         return x.to(_device(device), non_blocking=device != "cpu")
 
     def is_tracing(self) -> bool:
-        return torch.compiler.is_compiling() or torch._C._is_tracing()
+        return _is_compiling() or _is_jit_tracing()
 
     def scope(self) -> Hashable:
-        return "tracing" if self.is_tracing() else torch.is_inference_mode_enabled()
+        return "tracing" if _is_compiling() or _is_jit_tracing() else torch.is_inference_mode_enabled()
 
     def as_size(self, x: Array) -> Size:
         return x.item() if torch.compiler.is_compiling() else x

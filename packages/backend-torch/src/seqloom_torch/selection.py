@@ -4,6 +4,7 @@
 keep NaN, so this works on the bits.
 """
 
+import math
 from typing import Any
 
 import torch
@@ -12,6 +13,9 @@ from seqloom.backend import Scalar
 
 # Below this many elements, the Python overhead of an autograd function outweighs the gain.
 _MIN_ELEMENTS = 32_768
+# For small arrays, converting the number would be half of the work.
+with torch.inference_mode(False):
+    _COMMON_VALUES = {value: torch.tensor(value, dtype=torch.float32, device="cpu") for value in (0.0, -math.inf)}
 
 
 def _keep(x: torch.Tensor, bits: torch.Tensor) -> torch.Tensor:
@@ -32,9 +36,7 @@ class _SelectOrFill(torch.autograd.Function):
         return select_or_fill(ctx.saved_tensors[0], grad, 0.0), None, None
 
 
-def _pays(condition: torch.Tensor, x: torch.Tensor) -> bool:
-    if torch.compiler.is_compiling() or x.numel() < _MIN_ELEMENTS or not x.is_cpu or x.dtype is not torch.float32:
-        return False
+def _can_use_bits(condition: torch.Tensor, x: torch.Tensor) -> bool:
     if torch._C._is_tracing() or torch._C._are_functorch_transforms_active():
         return False
     return condition.ndim == x.ndim and all(m in (1, n) for m, n in zip(condition.shape, x.shape, strict=True))
@@ -42,6 +44,8 @@ def _pays(condition: torch.Tensor, x: torch.Tensor) -> bool:
 
 def select_or_fill(condition: torch.Tensor, x: torch.Tensor, value: Scalar) -> torch.Tensor:
     """``torch.where(condition, x, value)``."""
-    if _pays(condition, x):
+    if torch.compiler.is_compiling() or not x.is_cpu or x.dtype is not torch.float32:
+        return torch.where(condition, x, value)
+    if x.numel() >= _MIN_ELEMENTS and _can_use_bits(condition, x):
         return _SelectOrFill.apply(x, condition, value)  # type: ignore[no-untyped-call, no-any-return]
-    return torch.where(condition, x, value)
+    return torch.where(condition, x, _COMMON_VALUES.get(value, value))

@@ -3,6 +3,8 @@
 import functools
 import inspect
 import pkgutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from seqloom.backend.kernels import Backend
@@ -38,8 +40,14 @@ def installed_backends() -> dict[str, BackendSpec]:
     return {spec.name: spec for spec in sorted(specs, key=lambda spec: spec.name)}
 
 
+class _BackendsByType(dict[type, Backend]):
+    def __missing__(self, array_type: type) -> Backend:
+        backend = self[array_type] = _find_backend_of(array_type)
+        return backend
+
+
+BACKENDS_BY_TYPE = _BackendsByType()
 _by_name: dict[str, Backend] = {}
-_by_type: dict[type, Backend] = {}
 _selected: Backend | None = None
 
 
@@ -58,13 +66,20 @@ def select_backend(name: str) -> None:
     _selected = get_backend(name)
 
 
+@contextmanager
+def select_backend_ctx(name: str) -> Iterator[None]:
+    """``select_backend`` inside a ``with`` block."""
+    global _selected
+    previous, _selected = _selected, get_backend(name)
+    try:
+        yield
+    finally:
+        _selected = previous
+
+
 def backend_of(raw: Array) -> Backend:
     """The backend that a raw array belongs to."""
-    try:
-        return _by_type[type(raw)]
-    except KeyError:
-        backend = _by_type[type(raw)] = _find_backend_of(type(raw))
-        return backend
+    return BACKENDS_BY_TYPE[type(raw)]
 
 
 def _find_backend_of(array_type: type) -> Backend:

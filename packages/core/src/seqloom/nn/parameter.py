@@ -136,6 +136,7 @@ class Parameter(Tensor):
             return self
         twin = object.__new__(type(self))
         vars(twin).update(vars(self))
+        twin.layout, twin.backend, twin.zero_padded = self.layout, self.backend, False
         blank = self.backend.full(self.layout.shape(), 0, self.dtype, self.device)
         twin.storage = self.backend.parameter(blank, self.is_trained)
         twin.initial = initial

@@ -40,24 +40,26 @@ def gather(source: Tensor, *, indices: Tensor | int, axis: Dim | None = None, cl
         indices = indices.to_device(source.device)
         indices = binary("maximum", binary("minimum", indices, sizes_like(axis, source) - 1), 0)
         source = fill_padding(source, [axis], 0) if not axis.current_lengths().shortest else source
-    for dim in indices.dims:
+    added: tuple[Dim, ...] = ()
+    for dim in indices.layout.dims:
         if dim.need_masking():
             indices = fill_padding(indices, [dim], 0)
-    added = tuple([dim for dim in indices.layout.axes if dim == axis or dim not in source.dims])
-    if source.layout.packing is not None and any(dim.need_masking() for dim in added):
-        source = unpacked(source)
-    layout, (raw,) = align(source, along=[axis])
-    place, shape = layout.axis_of(axis), backend.shape(raw)
-    if axis.is_dynamic() and (not isinstance(shape[place], int) or shape[place] == 0):
+    for dim in indices.layout.dims:
+        if dim == axis or dim not in source.layout.dims:
+            added += (dim,)
+            source = unpacked(source) if dim.need_masking() else source
+    layout, (raw,) = align(source, along=(axis,))
+    place, shape, result = layout.axis_of(axis), backend.shape(raw), layout.replace(axis, *added)
+    if type(shape[place]) is not int or shape[place] == 0:
         raw = backend.pad(raw, place, 0, 1)  # Where all sequences are empty, padded indices still point at 0.
-    result = layout.replace(axis, *added)
-    picks = backend.to_device(arrange(indices, result.axes), source.device)
-    sizes = backend.shape(picks)
-    widths = sizes[place : place + len(added)]
+    matched = len(added) < len(indices.layout.dims)
+    picks = arrange(indices, (result.axes if added else layout.axes) if matched else added)
+    picks, sizes = backend.to_device(picks, backend.device(raw)), backend.shape(picks)
+    widths = sizes[place : place + len(added)] if matched else sizes
     try:
-        if len(added) == len(indices.dims):
+        if not matched:
             raw = backend.take(raw, backend.reshape(picks, [math.prod(widths)]), place)
-        elif len(added) == 1:
+        elif len(added) < 2:
             raw = backend.take_along(raw, picks, place)
         else:
             flat = (*sizes[:place], math.prod(widths), *sizes[place + len(added) :])
@@ -68,10 +70,8 @@ def gather(source: Tensor, *, indices: Tensor | int, axis: Dim | None = None, cl
         raise
     if len(added) != 1:
         raw = backend.reshape(raw, (*shape[:place], *widths, *shape[place + 1 :]))
-    if len(added) > 1 or layout.feature_dim == axis:
-        dims = layout.replace(axis, *(dim for dim in indices.dims if dim in added)).dims
-        feature_dim = indices.feature_dim if layout.feature_dim == axis else layout.feature_dim
-        result = Layout(dims, result.axes, feature_dim, result.sparse_dim)
+    if layout.feature_dim == axis:
+        result = result.with_roles(indices.feature_dim, result.sparse_dim)
     return wrap(raw, result)
 
 

@@ -42,7 +42,7 @@ def _order(target: Tensor, dims: tuple[Dim, ...]) -> tuple[Dim, ...]:
 
 
 def _from_logits_and_labels(logits: Tensor, target: Tensor, axis: Dim) -> Tensor:
-    layout, backend = joint_layout([logits.layout, target.layout]).with_last([axis]), logits.backend
+    layout, backend = joint_layout([logits.layout, target.layout]).with_last((axis,)), logits.backend
     if layout.packing is None:
         target = fill_padding(target, target.dims, 0)
     target = target if target.dtype == "int64" else cast(target, "int32")

@@ -80,9 +80,10 @@ def linear(source: Tensor, weight: Tensor, bias: Tensor | None, *, in_dim: Dim, 
     if in_dim not in source.layout.dims and source.sparse_dim == in_dim:
         rows = embedding(source, weight, in_dim=in_dim, out_dim=out_dim)
         return rows if bias is None else rows + bias
-    source = auto_packed(source, in_dim.width * out_dim.width)
-    layout, backend, matrix = source.layout.with_last([in_dim]), source.backend, weight.storage
-    if weight.layout.axis_of(in_dim):
+    if source.layout.packing is None:
+        source = auto_packed(source, in_dim.width * out_dim.width)
+    layout, backend, matrix = source.layout.with_last((in_dim,)), source.backend, weight.storage
+    if weight.layout.axes[0] != in_dim:
         matrix = weight.backend.transpose(matrix, (1, 0))
     try:
         raw = backend.linear(arrange(source, layout.axes), matrix, None if bias is None else bias.storage)
@@ -93,11 +94,13 @@ def linear(source: Tensor, weight: Tensor, bias: Tensor | None, *, in_dim: Dim, 
                 f"{calling_op()} has {weight.dtype} weights, but got {source}. Convert it with sl.cast."
             ) from None
         raise
-    if bias is not None and raw.dtype != bias.storage.dtype and not get_switches().module_output_keeps_dtype:
+    if bias is not None and raw.dtype != matrix.dtype and not get_switches().module_output_keeps_dtype:
         raw = backend.cast(raw, bias.dtype)
-    place = axis_of(layout.dims, in_dim)
-    dims = (*layout.dims[:place], *layout.dims[place + 1 :], out_dim)
-    return wrap(raw, Layout(dims, (*layout.axes[:-1], out_dim), out_dim))
+    dims = axes = (*layout.axes[:-1], out_dim)
+    if layout.dims != layout.axes:
+        place = axis_of(layout.dims, in_dim)
+        dims = (*layout.dims[:place], *layout.dims[place + 1 :], out_dim)
+    return wrap(raw, Layout(dims, axes, out_dim))
 
 
 def embedding(labels: Tensor, weight: Tensor, *, in_dim: Dim, out_dim: Dim) -> Tensor:

@@ -17,18 +17,18 @@ def feature_norm(
     """Layer norm over static ``dims`` at each position, or RMS norm if it is not ``centred``."""
     layout, backend = source.layout.with_last(dims), source.backend
     kernel = backend.layer_norm if centred else backend.rms_norm
-    raw, gain, shift = arrange(source, layout.axes), arrange(scale, dims), None if bias is None else arrange(bias, dims)
+    raw = arrange(source, layout.axes)
     try:
         if len(dims) == 1:
-            raw = kernel(raw, gain, shift, eps)
+            raw = kernel(raw, scale.storage, None if bias is None else bias.storage, eps)
         else:
             shape, size = backend.shape(raw), math.prod(dim.width for dim in dims)
-            gain, shift = (None if x is None else backend.reshape(x, [size]) for x in (gain, shift))
+            gain, shift = (None if x is None else backend.reshape(arrange(x, dims), [size]) for x in (scale, bias))
             raw = backend.reshape(kernel(backend.reshape(raw, (*shape[: -len(dims)], size)), gain, shift, eps), shape)
     except Exception:
         explain_failure(source, scale)
         raise
-    if raw.dtype != gain.dtype and not get_switches().module_output_keeps_dtype:
+    if raw.dtype != scale.storage.dtype and not get_switches().module_output_keeps_dtype:
         raw = backend.cast(raw, scale.dtype)
     return wrap(raw, layout)
 
@@ -55,7 +55,7 @@ def batch_norm(
     if padded and packing is None:
         mean, variance = moments(source, others)
         return standardize(source, mean, variance, scale, bias, eps), stop_gradient(mean), stop_gradient(variance)
-    layout, backend = align(rows)[0].with_last([dim]), source.backend
+    layout, backend = align(rows)[0].with_last((dim,)), source.backend
     raw: Array = arrange(rows, layout.axes)
     shape = backend.shape(raw)
     gain, shift = (None if x is None else x.storage for x in (scale, bias))

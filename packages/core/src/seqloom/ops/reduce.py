@@ -25,15 +25,15 @@ def reduce(source: Tensor, *, mode: str, axis: Axes, use_mask: bool = True) -> T
         return _best_index(source, mode, dims, use_mask)
     dtype = source.dtype
     if mode in ("any", "all"):
-        dtype = "bool"
+        source = cast(source, "bool")
     elif KINDS[dtype] < FLOAT and mode not in ("max", "min"):
         dtype = "int64" if mode == "sum" else get_default_float_dtype()
-    source = cast(source, dtype)
+        source = cast(source, dtype)
     if not dims:
         return source
     masked = _masked_dims(source, dims) if use_mask else []
     if mode == "mean" and masked:
-        return _masked_mean(source, dims, masked)
+        return _masked_mean(source, dims, masked, dtype)
     if mode == "logmeanexp":
         count = _count(source, dims, masked)
         total = _reduce(source, "logsumexp", dims, masked)
@@ -43,13 +43,12 @@ def reduce(source: Tensor, *, mode: str, axis: Axes, use_mask: bool = True) -> T
 
 def _masked_dims(source: Tensor, dims: tuple[Dim, ...]) -> list[Dim]:
     """The dims whose padding would get into the result. Summing over the batch meets the padding of time too."""
-    return [d for d in source.dims if d.need_masking() and (d in dims or any(e in dims for e in d.size_dims))]
+    ragged = source.layout.ragged()
+    return ragged if ragged == [*dims] else [d for d in ragged if d in dims or not set(dims).isdisjoint(d.size_dims)]
 
 
 def _neutral(mode: str, dtype: str) -> Scalar:
-    if mode in ("max", "logsumexp", "any"):
-        return lowest(dtype)
-    return highest(dtype) if mode in ("min", "all") else 0
+    return highest(dtype) if mode in ("min", "all") else lowest(dtype)
 
 
 def _reduce(source: Tensor, mode: str, dims: tuple[Dim, ...], masked: list[Dim]) -> Tensor:
@@ -62,7 +61,7 @@ def _reduce(source: Tensor, mode: str, dims: tuple[Dim, ...], masked: list[Dim])
         layout = layout.unpacked()
     else:
         if masked:
-            source = fill_padding(source, masked, _neutral(mode, source.dtype))
+            source = fill_padding(source, masked, 0 if mode == "sum" else _neutral(mode, source.dtype))
         layout, (raw,) = align(source, along=dims)
         axes = layout.axes_of(dims)
     if mode == "logsumexp":
@@ -70,7 +69,9 @@ def _reduce(source: Tensor, mode: str, dims: tuple[Dim, ...], masked: list[Dim])
     else:
         raw = backend.mean(raw, axes) if mode == "mean" else backend.reduce(mode, raw, axes)
     layout = layout.without(dims)
-    return wrap(raw, Layout(layout.dims, layout.axes, None, layout.sparse_dim if mode in ("max", "min") else None))
+    if layout.feature_dim is not None or layout.sparse_dim is not None:
+        layout = layout.with_roles(None, layout.sparse_dim if mode in ("max", "min") else None)
+    return wrap(raw, layout)
 
 
 def _count(source: Tensor, dims: tuple[Dim, ...], masked: list[Dim]) -> int | Tensor:
@@ -85,26 +86,22 @@ def _count(source: Tensor, dims: tuple[Dim, ...], masked: list[Dim]) -> int | Te
     return max(count, 1) if isinstance(count, int) else binary("maximum", count, 1)
 
 
-def _masked_mean(source: Tensor, dims: tuple[Dim, ...], masked: list[Dim]) -> Tensor:
-    dtype, backend = source.dtype, source.backend
+def _masked_mean(source: Tensor, dims: tuple[Dim, ...], masked: list[Dim], dtype: str) -> Tensor:
     if dtype in HALF_PRECISION:
-        return cast(_masked_mean(cast(source, "float32"), dims, masked), dtype)
-    total = _reduce(source, "sum", dims, masked)
+        return cast(_masked_mean(cast(source, "float32"), dims, masked, "float32"), dtype)
+    total, backend = _reduce(source, "sum", dims, masked), source.backend
     if len(dims) > 1 or masked != [dims[0]] or total.layout.packing is not None:
         return total / _count(source, dims, masked)
     # The mean over one ragged dim is by far the most common, so its divisor is cached, ready to broadcast.
     lengths, axes = dims[0].current_lengths(), total.layout.axes
 
     def divisor() -> Array:
-        computer = lengths.computer
-        return permute(
-            computer, computer.cast(computer.binary("maximum", lengths.values, 1), dtype), lengths.dims, axes
-        )
+        counts = lengths.computer.cast(lengths.computer.binary("maximum", lengths.values, 1), dtype)
+        return permute(lengths.computer, counts, lengths.dims, axes)
 
     key = ("divisor", dtype, len(axes), *map(axes.index, lengths.dims))
-    return wrap(
-        backend.binary("truediv", total.storage, lengths.array(key, backend, total.device, divisor)), total.layout
-    )
+    counts = lengths.array(key, backend, backend.device(total.storage), divisor)
+    return wrap(backend.binary("truediv", total.storage, counts), total.layout)
 
 
 def _best_index(source: Tensor, mode: str, dims: tuple[Dim, ...], use_mask: bool) -> Tensor:

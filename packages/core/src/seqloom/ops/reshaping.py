@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 
-from seqloom.backend import Scalar
+from seqloom.backend import Scalar, Size
 from seqloom.errors import ArgumentError, DimError
 from seqloom.ops.support import broadcast, dim_of_width, fit_width, result_dim
 from seqloom.tensor import Dim, Layout, Tensor, align, arrange, as_dims, cast, fill_padding, wrap
 from seqloom.tensor.alignment import joint_layout
-from seqloom.tensor.axes import axis_of, show_dims
+from seqloom.tensor.axes import show_dims
 from seqloom.tensor.elementwise import common_dtype
 
 
@@ -21,33 +21,30 @@ def merge_dims(source: Tensor, *, dims: Sequence[Dim], out_dim: Dim | None = Non
     if not dims:
         out_dim = result_dim(out_dim, Dim(1, name="merged"))
         return expand_dim(source, out_dim), out_dim
-    ragged = [dim for dim in dims if dim.need_masking()]
-    if ragged and (ragged != [dims[0]] or any(dim in dims for dim in ragged[0].size_dims)):
-        source = fill_padding(source, ragged, 0)
+    merged = Dim.product(dims)
+    if merged.need_masking() and (any(d.need_masking() for d in dims[1:]) or set(dims) & set(dims[0].size_dims)):
+        source = fill_padding(source, dims, 0)
         merged = dim_of_width(math.prod(dim.width for dim in dims), source.backend, "merged")
-    else:
-        merged = Dim.product(dims)
-    out_dim = result_dim(out_dim, merged)
+    out_dim = merged if out_dim is None else result_dim(out_dim, merged)
     layout, (raw,) = align(source, along=dims)
-    backend, axes, places = source.backend, layout.axes, layout.axes_of(dims)
-    # In storage they gather at the innermost one, which often needs no copy.
-    before = [axis for axis in range(places[-1]) if axis not in places]
-    after = [axis for axis in range(places[-1], len(axes)) if axis not in places]
-    shape = backend.shape(raw)
-    if places != list(range(len(before), len(before) + len(dims))):
-        raw = backend.transpose(raw, before + places + after)
-    sizes = [*[shape[i] for i in before], math.prod([shape[i] for i in places]), *[shape[i] for i in after]]
-    raw = backend.reshape(raw, sizes)
+    backend, axes, count = source.backend, layout.axes, len(dims)
+    end = layout.axis_of(dims[-1]) + 1
+    if end < count or axes[end - count : end] != dims:
+        # In storage they gather at the innermost one, which often needs no copy.
+        places = layout.axes_of(dims)
+        before = [axis for axis in range(end) if axis not in places]
+        order = before + places + [axis for axis in range(end, len(axes)) if axis not in places]
+        raw, axes, end = backend.transpose(raw, order), tuple(axes[axis] for axis in order), len(before) + count
+    shape, start = backend.shape(raw), end - count
+    raw = backend.reshape(raw, (*shape[:start], math.prod(shape[start:end]), *shape[end:]))
     if out_dim is not merged:
-        raw = fit_width(backend, raw, len(before), out_dim.width)
-    first = min([axis_of(layout.dims, dim) for dim in dims])
-    result = Layout(
-        (*layout.dims[:first], out_dim, *[dim for dim in layout.dims[first:] if dim not in dims]),
-        (*[axes[i] for i in before], out_dim, *[axes[i] for i in after]),
-        out_dim if layout.feature_dim in dims else layout.feature_dim,
-        layout.sparse_dim,
-    )
-    return wrap(raw, result), out_dim
+        raw = fit_width(backend, raw, start, out_dim.width)
+    out_dims = out_axes = (*axes[:start], out_dim, *axes[end:])
+    if layout.dims != axes:
+        first = min(map(layout.dims.index, dims))
+        out_dims = (*layout.dims[:first], out_dim, *[dim for dim in layout.dims[first:] if dim not in dims])
+    feature_dim = out_dim if layout.feature_dim in dims else layout.feature_dim
+    return wrap(raw, Layout(out_dims, out_axes, feature_dim, layout.sparse_dim)), out_dim
 
 
 def split_dims(
@@ -63,27 +60,26 @@ def split_dims(
     A dynamic axis is filled up with ``pad_value`` (0) where the dims hold more, unless ``pad_to_multiples`` is false.
     """
     dims = as_dims(dims)
-    static = axis.is_static() and not pad_to_multiples
+    layout, (raw,) = align(source, along=(axis,))
+    backend, place, zero_padded = source.backend, layout.axis_of(axis), source.zero_padded
+    sizes: list[Size] = []
     for dim in dims:
-        if dim.is_dynamic():
-            static = False
-            if dim.lengths() is None:
+        sizes.append(dim.dimension)
+    if pad_to_multiples or None in sizes or axis.dimension is None:
+        for dim in dims:
+            if dim.is_dynamic() and dim.lengths() is None:
                 others = tuple(other for other in dims if other is not dim)
                 result_dim(dim, axis.ceildiv_right(Dim.product(others)) if others else axis)
-    widths = [dim.width for dim in dims]
-    if static and math.prod(widths) != axis.width:
+        sizes, zero_padded = [dim.width for dim in dims], False
+        if pad_to_multiples is not False:
+            filled, total = fill_padding(wrap(raw, layout), [axis], pad_value or 0), math.prod(sizes)
+            raw = backend.pad(filled.storage, place, 0, backend.larger_size(total - axis.width, 0), pad_value or 0)
+            raw = backend.slice(raw, place, 0, total)
+    elif math.prod(sizes) != axis.dimension:
         raise DimError(f"split_dims cannot split {axis} into {show_dims(dims)}, whose sizes have another product.")
-    fill = not static and pad_to_multiples is not False
-    if fill:
-        source = fill_padding(source, [axis], pad_value or 0)
-    layout, (raw,) = align(source, along=[axis])
-    backend, place = source.backend, layout.axis_of(axis)
     shape = backend.shape(raw)
-    if fill:
-        raw = backend.pad(raw, place, 0, backend.larger_size(math.prod(widths) - shape[place], 0), pad_value or 0)
-        raw = backend.slice(raw, place, 0, math.prod(widths))
-    raw = backend.reshape(raw, (*shape[:place], *widths, *shape[place + 1 :]))
-    return wrap(raw, layout.replace(axis, *dims), zero_padded=static and source.zero_padded)
+    raw = backend.reshape(raw, (*shape[:place], *sizes, *shape[place + 1 :]))
+    return wrap(raw, layout.replace(axis, *dims), zero_padded)
 
 
 def expand_dim(source: Tensor, dim: Dim) -> Tensor:

@@ -22,7 +22,11 @@ def align(*tensors: Tensor, along: Sequence[Dim] = ()) -> tuple[Layout, list[Arr
     They are packed if one of them is, unless the op runs ``along`` a packed dim or there is a second ragged dim. The
     first tensor that has all the dims gives the result its order and roles.
     """
-    layout = tensors[0].layout if len(tensors) == 1 else joint_layout([tensor.layout for tensor in tensors])
+    layout, raw = tensors[0].layout, tensors[0].storage
+    if len(tensors) > 1:
+        layout = joint_layout([tensor.layout for tensor in tensors])
+    elif layout.packing is None and raw is not None:
+        return layout, [raw]
     packing = layout.packing
     if packing is not None and (packing.time in along or packing.batch in along):
         layout = layout.unpacked()

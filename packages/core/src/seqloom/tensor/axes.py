@@ -34,12 +34,19 @@ def permute(backend: Backend, raw: Array, axes: tuple[Dim, ...], target: tuple[D
     """Bring an array from ``axes`` into the order of ``target``, with size 1 for the dims that it lacks."""
     if axes == target:
         return raw
-    places = [_place(dim, axes, target) for dim in axes]
-    if places != sorted(places):
-        raw = backend.transpose(raw, sorted(range(len(axes)), key=places.__getitem__))
-    if len(axes) < len(target):
-        raw = backend.expand_axes(raw, [axis for axis in range(len(target)) if axis not in places])
-    return raw
+    sources = [-1] * len(target)
+    last, ordered = -1, True
+    for axis, dim in enumerate(axes):
+        place = target.index(dim) if target.count(dim) == 1 else _place(dim, axes, target)
+        if sources[place] >= 0:
+            raise DimError(f"{calling_op()} cannot fit the dims {show_dims(axes)} into {show_dims(target)}.")
+        sources[place], last, ordered = axis, place, ordered and place > last
+    if len(axes) == len(target):
+        return raw if ordered else backend.transpose(raw, sources)
+    sizes = (*backend.shape(raw), 1)
+    if not ordered:
+        raw = backend.transpose(raw, [axis for axis in sources if axis >= 0])
+    return backend.reshape(raw, tuple(map(sizes.__getitem__, sources)))
 
 
 def _place(dim: Dim, axes: tuple[Dim, ...], target: tuple[Dim, ...]) -> int:

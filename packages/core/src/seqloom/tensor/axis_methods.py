@@ -38,6 +38,8 @@ class ImplicitDynSizeDim:
 class AxisMethods:
     """A base class of ``Tensor``. Axis numbers are positions in ``dims``."""
 
+    __slots__ = ()
+
     layout: Layout
     _time_dim: Dim | None = None
 

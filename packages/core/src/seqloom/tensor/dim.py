@@ -10,7 +10,7 @@ import enum
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from seqloom import tensor as tensors  # Sizes are tensors, and tensors have dims: look these names up late.
@@ -480,9 +480,11 @@ def as_dims(dims: Dim | Sequence[Dim]) -> tuple[Dim, ...]:
     """One dim or several, as a tuple."""
     if isinstance(dims, Dim):
         return (dims,)
-    if not isinstance(dims, Collection) or not all(isinstance(dim, Dim) for dim in dims):
-        raise DimError(f"{calling_op()} needs a Dim or a list of them, but got {dims!r}. Axes are named by their Dim.")
-    return tuple(dims)
+    several = (*dims,) if type(dims) is list or hasattr(dims, "__len__") else (dims,)
+    for dim in several:
+        if not isinstance(dim, Dim):
+            raise DimError(f"{calling_op()} needs a Dim or a list of them, but got {dims!r}. A Dim names an axis.")
+    return several  # type: ignore[return-value]
 
 
 batch_dim = Dim(None, name="batch")

@@ -26,7 +26,8 @@ class Layout:
         feature_dim: Dim | None = None,
         sparse_dim: Dim | None = None,
     ) -> None:
-        self.dims, self.axes, self.feature_dim, self.sparse_dim = dims, axes, feature_dim, sparse_dim
+        self.dims, self.axes = dims, axes
+        self.feature_dim, self.sparse_dim = feature_dim, sparse_dim
         self.packing: Packing | None = axes[0] if len(axes) < len(dims) else None  # type: ignore[assignment]
 
     @classmethod
@@ -36,11 +37,12 @@ class Layout:
 
     def axis_of(self, dim: Dim) -> int:
         """The axis that stores ``dim``."""
-        return axis_of(self.axes, dim)
+        axes = self.axes
+        return axes.index(dim) if axes.count(dim) == 1 else axis_of(axes, dim)
 
     def axes_of(self, dims: Sequence[Dim]) -> list[int]:
         """The axes that store ``dims``."""
-        return [axis_of(self.axes, dim) for dim in dims]
+        return [self.axis_of(dim) for dim in dims]
 
     def shape(self) -> list[Size]:
         """The shape of the stored array."""
@@ -48,7 +50,11 @@ class Layout:
 
     def ragged(self) -> list[Dim]:
         """The dims along which the tensor can have padding."""
-        return [dim for dim in self.dims if dim.need_masking()]
+        ragged = []
+        for dim in self.dims:  # Faster than a comprehension, and nearly every op asks.
+            if dim.need_masking():
+                ragged.append(dim)
+        return ragged
 
     def stored_as(self, axes: tuple[Dim, ...]) -> Layout:
         """The same dims in another storage order."""
@@ -69,7 +75,7 @@ class Layout:
     def replace(self, old: Dim, *new: Dim) -> Layout:
         """Put any number of dims in the place of ``old``, which is not packed. The last of them inherits its role."""
         dims, axes = self.dims, self.axes
-        i = axis_of(dims, old)
+        i = dims.index(old) if dims.count(old) == 1 else axis_of(dims, old)
         new_dims = dims[:i] + new + dims[i + 1 :]
         if axes == dims:
             new_axes = new_dims
@@ -90,7 +96,6 @@ class Layout:
 
     def with_last(self, dims: Sequence[Dim]) -> Layout:
         """The same dims, stored so that ``dims``, which are not packed, come last and in that order."""
-        dims = tuple(dims)
         if not dims or (self.axes[-len(dims) :] == dims and self.axes.count(dims[-1]) == 1):
             return self
         moved = self.axes_of(dims)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -114,9 +114,8 @@ class Lengths:
 
     def at_width(self, width: Size, dim: Dim) -> Lengths:
         """These sizes of ``dim`` for an array with that padded width."""
-        if self._width is not None and not (isinstance(width, int) and isinstance(self._width, int)):
-            return self
-        if self._width is not None and width == self._width:
+        own = self._width
+        if own is not None and (type(own) is not int or type(width) is not int or width == own):
             return self
         if not self.fits(width):
             raise DimError(
@@ -148,17 +147,21 @@ class Lengths:
         """The int32 sizes, with the axes ``dims``."""
         return self.array("sizes", backend, device, lambda: self.values)
 
-    def real_positions(self, *, at_least: int = 0) -> Array:
+    def real_positions(self, at_least: int = 0) -> Array:
         """A bool array of ``computer`` with the axes ``[*dims, width]``, which is true before each sequence's end."""
         computer, values = self.computer, self.values
         limits = computer.binary("maximum", values, at_least) if at_least else values
         positions = computer.arange(self.width, "int32", computer.device(values))
         return computer.binary("less", positions, computer.expand_axes(limits, [len(self.dims)]))
 
-    def mask(self, dim: Dim, axes: Sequence[Dim], backend: Backend, device: str | None, *, at_least: int = 0) -> Array:
+    def mask(
+        self, dim: Dim, axes: tuple[Dim, ...], backend: Backend, device: str | None, *, at_least: int = 0
+    ) -> Array:
         """``real_positions`` of ``dim``, ready to broadcast against an array with these axes."""
-        own, axes = (*self.dims, dim), tuple(axes)
-        key = ("mask", len(axes), at_least, *map(axes.index, own))
-        return self.array(
-            key, backend, device, lambda: permute(self.computer, self.real_positions(at_least=at_least), own, axes)
-        )
+        key = (dim, axes, at_least, backend, backend.scope(), device)
+        mask = self._cache.get(key)
+        if mask is None:
+            own = (*self.dims, dim)
+            plain = self.array(("mask", at_least), backend, device, functools.partial(self.real_positions, at_least))
+            mask = self._cache[key] = permute(backend, plain, own, axes)
+        return mask

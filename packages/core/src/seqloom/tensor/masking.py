@@ -38,14 +38,19 @@ def fill_padding(source: Tensor, dims: Sequence[Dim], value: Scalar | Tensor) ->
         raw, layout = result.storage, result.layout
         if raw is None:
             raise no_values(source)
-        backend, axes = result.backend, layout.axes
+        backend, axes, plain = result.backend, layout.axes, not isinstance(value, Tensor)
         lengths = lengths.at_width(backend.shape(raw)[layout.axis_of(dim)], dim)
-        if isinstance(value, Tensor) or not set(axes).issuperset(lengths.dims):
+        for size_dim in lengths.dims:
+            plain = plain and size_dim in axes
+        if not plain:
             result = where(dim.get_mask(like=result), result, value, broadcast=True)
         elif lengths.padded:
             result = wrap(backend.where(lengths.mask(dim, axes, backend, backend.device(raw)), raw, value), layout)
     if zero and result is not source:
-        result.zero_padded = all(dim in dims for dim in result.layout.ragged())
+        result.zero_padded = True
+        for dim in result.layout.dims:
+            if dim not in dims and dim.need_masking():
+                result.zero_padded = False
     return result
 
 

@@ -37,6 +37,8 @@ def _equality(op: str) -> Any:
 class Operators:
     """A base class of ``Tensor``. ``& | ~`` are logical, and ``==`` is element-wise."""
 
+    __slots__ = ()
+
     __add__, __radd__ = _operator("add"), _reflected("add")
     __sub__, __rsub__ = _operator("sub"), _reflected("sub")
     __mul__, __rmul__ = _operator("mul"), _reflected("mul")

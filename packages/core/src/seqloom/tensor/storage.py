@@ -40,7 +40,7 @@ def auto_packed(source: Tensor, products_per_frame: int) -> Tensor:
     """Pack the input of a position-wise layer, if the ``packing`` switch and the work that it saves say so."""
     if source.layout.packing is not None:
         return source
-    for dim in source.layout.dims:
+    for dim in source.layout.ragged():
         lengths = dim.lengths()
         if lengths is not None and lengths.padded and lengths.dims:
             break

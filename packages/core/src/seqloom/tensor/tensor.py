@@ -8,6 +8,7 @@ from typing import Any
 from seqloom import tensor as tensors  # Masking and casting need this class: look them up late.
 from seqloom.backend import Array, Backend, Scalar, backend_of, get_backend
 from seqloom.backend.dtypes import check_dtype
+from seqloom.backend.registry import BACKENDS_BY_TYPE
 from seqloom.errors import DimError, DTypeError
 from seqloom.tensor import older_form
 from seqloom.tensor.alignment import arrange
@@ -27,6 +28,8 @@ class Tensor(Operators, AxisMethods):
 
     Ops read ``storage`` through ``align``. Its order and packing are given by ``layout``, and are core's to choose.
     """
+
+    __slots__ = ("__dict__", "__weakref__", "backend", "layout", "storage", "zero_padded")
 
     storage: Array
     """The array, or None for a template."""
@@ -325,12 +328,12 @@ class Tensor(Operators, AxisMethods):
         return tensors.fill_padding(self, masked, mask_value)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {**vars(self), "storage": self.raw_tensor, "layout": self.layout.stored_as(self.dims)}
-        del state["backend"]
-        return state
+        return {**vars(self), "storage": self.raw_tensor, "layout": self.layout.stored_as(self.dims)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        for name, value in state.items():
+            setattr(self, name, value)
+        self.zero_padded = False
         self.backend = get_backend() if self.storage is None else backend_of(self.storage)
         if self.storage is not None:
             self.raw_tensor = self.storage  # Tells dims that were unpickled with it their widths.
@@ -374,8 +377,11 @@ class Tensor(Operators, AxisMethods):
 _new = object.__new__
 
 
-def wrap(raw: Array, layout: Layout, *, zero_padded: bool = False) -> Tensor:
+def wrap(raw: Array, layout: Layout, zero_padded: bool = False) -> Tensor:
     """The result of an op. Nothing is checked, because checking would cost more than most ops do."""
     tensor = _new(Tensor)
-    tensor.storage, tensor.layout, tensor.backend, tensor.zero_padded = raw, layout, backend_of(raw), zero_padded
+    tensor.storage = raw
+    tensor.layout = layout
+    tensor.backend = BACKENDS_BY_TYPE[type(raw)]
+    tensor.zero_padded = zero_padded
     return tensor

@@ -1,5 +1,8 @@
 """Registers the TensorFlow backend. This module does not import TensorFlow."""
 
+import os
+from collections.abc import Callable
+
 from seqloom.backend import BackendSpec
 from seqloom.plugins import hookimpl
 
@@ -14,3 +17,14 @@ def seqloom_backend() -> BackendSpec:
         array_modules=("tensorflow",),
         aliases=("tf", "tensorflow-net-dict"),
     )
+
+
+@hookimpl
+def before_config() -> Callable[[], None] | None:
+    return _join_cluster if os.environ.get("TF_CONFIG") else None
+
+
+def _join_cluster() -> None:
+    from seqloom_tf.training.group import cluster_strategy
+
+    cluster_strategy()

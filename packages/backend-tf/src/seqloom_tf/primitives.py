@@ -198,6 +198,8 @@ class TensorFlowPrimitives(Backend):
     def parameter(self, x: Array, trainable: bool) -> Array:
         if isinstance(x, tf.Variable) and x.trainable == trainable:
             return x
+        if tf.inside_function():
+            raise BackendError("parameters cannot be made, moved or frozen while TensorFlow traces. Do that before.")
         with devices.placed_on(self.device(x)):
             return tf.Variable(x, trainable=trainable)
 
@@ -209,6 +211,18 @@ class TensorFlowPrimitives(Backend):
 
     def set_trainable(self, parameter: Array, trainable: bool) -> Array:
         return self.parameter(parameter, trainable)
+
+    def gradients(self, function: Callable[[list[Array]], Array], arrays: Sequence[Array]) -> list[Array]:
+        stand_ins = [tf.identity(x) for x in arrays]
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(stand_ins)
+            result = tf.identity(function(stand_ins))
+        return [tf.convert_to_tensor(x) for x in tape.gradient(result, stand_ins, unconnected_gradients="zero")]
+
+    def trainer_class(self) -> type[Any]:
+        from seqloom_tf.training import TensorFlowTrainer
+
+        return TensorFlowTrainer
 
     def device(self, x: Array) -> str:
         return devices.seqloom_name(x.device) if devices.gpu_count() else "cpu"

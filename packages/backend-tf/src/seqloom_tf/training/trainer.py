@@ -1,0 +1,211 @@
+"""The trainer contract on TensorFlow."""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+import seqloom as sl
+from seqloom.backend import Array
+from seqloom.errors import RunContextError
+from seqloom.training import (
+    Checkpoint,
+    Distribution,
+    Feed,
+    Outputs,
+    ProcessGroup,
+    Progress,
+    Scores,
+    Step,
+    StepInfo,
+    Trainer,
+    TrainerOptions,
+    UpdateRule,
+    objective,
+)
+from seqloom_tf import devices
+from seqloom_tf.kernels import TensorFlowBackend
+from seqloom_tf.training.group import TensorFlowGroup
+from seqloom_tf.training.replicas import replicate
+from seqloom_tf.training.tracing import Body, StepRunner
+from seqloom_tf.training.updater import Updater, with_prefix
+
+Run = Callable[[], sl.RunCtx]
+
+
+class TensorFlowTrainer(Trainer):
+    """Trains seqloom modules in graphs that serve every batch, and writes ``.safetensors`` files."""
+
+    abilities = frozenset(
+        {
+            "default_float_dtype",
+            "mixed_precision",
+            "grad_scaler",
+            "gradient_noise",
+            "gradient_clip",
+            "gradient_clip_global_norm",
+            "log_grad_norm",
+            "skip_nonfinite",
+        }
+    )
+
+    backend: TensorFlowBackend
+    updater: Updater | None = None
+
+    def __init__(self, backend: TensorFlowBackend, options: TrainerOptions, group: ProcessGroup):
+        super().__init__(backend, options, group)
+        self._runners: dict[Hashable, StepRunner[Any]] = {}
+        self._traced_variables: list[Any] = []
+
+    def choose_device(self, requested: str | None) -> str:
+        return devices.seqloom_name(f"/device:{devices.tensorflow_name(requested)}" if requested else "")
+
+    @classmethod
+    def join_group(cls, distribution: Distribution) -> ProcessGroup:
+        return TensorFlowGroup(distribution)
+
+    @contextmanager
+    def _computing(self) -> Iterator[None]:
+        """The context of all work on the model."""
+        with ExitStack() as stack:
+            stack.enter_context(devices.placed_on(self.device))
+            if self.options.default_float_dtype:
+                stack.enter_context(sl.set_default_float_dtype_ctx(self.options.default_float_dtype))
+            if isinstance(self.group, TensorFlowGroup):
+                stack.enter_context(self.group.noticing_losses())
+            yield
+
+    # The model
+
+    def build(self, get_model: Callable[[], Any], seed: int) -> None:
+        with self._computing():
+            super().build(get_model, seed)
+
+    # Steps
+
+    def start_pass(self, *, training: bool) -> None:
+        # A hook that freezes or thaws a parameter gives it a new variable, of which the graphs know nothing.
+        variables = [parameter.storage.ref() for parameter in self.model.parameters()]
+        if variables != self._traced_variables:
+            self._traced_variables = variables
+            self._runners.clear()
+            if self.updater is not None:
+                self.updater.forget_graphs()
+
+    def put_input(self, array: NDArray[Any]) -> Any:
+        raw, dtype = self.backend.from_numpy(array), self.options.default_float_dtype
+        return tf.cast(raw, dtype) if dtype and raw.dtype.is_floating else raw
+
+    def _runner(self, kind: Hashable, step: Step, feed: Feed, info: StepInfo, body: Body[Any]) -> StepRunner[Any]:
+        dtypes = ((key, array.dtype) for key, array in feed.data.items() if array.dtype.kind not in "OSU")
+        key = (kind, step, info.train_flag, *dtypes)
+        if key not in self._runners:
+            self._runners[key] = StepRunner(self, step, partial(self._in_precision, body))
+        return self._runners[key]
+
+    def _in_precision(self, body: Body[Any], run: Run, numbers: Array) -> tuple[Any, Any]:
+        return body(self.backend.mixed_precision(self.options.mixed_precision)(run), numbers)
+
+    def eval_step(self, step: Step, feed: Feed, info: StepInfo) -> Scores:
+        with self._computing():
+            scores, values = self._runner("eval", step, feed, info, lambda run, _: _scores(run()))(feed, info)
+        return Scores(scores.kinds, values.numpy().tolist())
+
+    def forward_step(self, step: Step, feed: Feed, info: StepInfo) -> Outputs:
+        def body(run: Run, _: Array) -> tuple[Outputs, list[Array]]:
+            outputs = Outputs.capture(run())
+            return outputs.with_arrays([]), list(outputs.arrays)
+
+        with self._computing():
+            outputs, arrays = self._runner("forward", step, feed, info, body)(feed, info)
+        on_host = [x if isinstance(x, np.ndarray) else self.backend.to_numpy(x) for x in arrays]
+        return Outputs(outputs.templates, outputs.size_dims, on_host)
+
+    def is_out_of_memory(self, error: Exception) -> bool:
+        return isinstance(error, tf.errors.ResourceExhaustedError)
+
+    def peak_device_memory(self) -> int | None:
+        if self.device == "cpu":
+            return None
+        return int(tf.config.experimental.get_memory_info(devices.tensorflow_name(self.device))["peak"])
+
+    # Training
+
+    def start_training(self, rule: UpdateRule) -> None:
+        self.refuse_unsupported(rule)
+        with self._computing():
+            self._replicas = replicate(dict(self.model.named_parameters()), self.group)
+            self.updater = Updater(rule, self._replicas, self.weights(), self.options.grad_scaler)
+
+    @property
+    def _updater(self) -> Updater:
+        assert self.updater is not None, "start_training comes first"
+        return self.updater
+
+    def set_learning_rate(self, rate: float) -> None:
+        self._updater.rate = rate
+
+    def train_step(
+        self, step: Step, feed: Feed, info: StepInfo, *, counts: Mapping[str, float] | None, update_follows: bool
+    ) -> Scores:
+        updater, counts = self._updater, counts or {}
+        runner = self._runner(("train", *counts), step, feed, info, partial(self._differentiate, tuple(counts)))
+        with self._computing():
+            scores, (values, gradients) = runner(feed, info, [updater.scaler.scale, not feed.filler, *counts.values()])
+            updater.traces = runner.traces
+            if not feed.filler:
+                updater.add(gradients)
+        return Scores(scores.kinds, values.numpy().tolist())
+
+    def _differentiate(self, counted: tuple[str, ...], run: Run, numbers: Array) -> tuple[Scores, Any]:
+        scale, weight, *given = tf.unstack(numbers)
+        with tf.GradientTape() as tape:
+            ctx = run()
+            counts = self._replicas.joint_counts(Scores.capture(ctx).counts(), weight)
+            loss = objective(ctx, counts or dict(zip(counted, given, strict=True)) or None)
+        variables = {name: p.storage for name, p in self._replicas.parameters.items() if p.is_trained}
+        gradients = tape.gradient(loss, variables, tf.cast(scale, loss.dtype))
+        if all(gradient is None for gradient in gradients.values()):
+            raise RunContextError(f"None of the losses {list(ctx.losses)} depends on a trainable parameter.")
+        scores, values = _scores(ctx)
+        return scores, (values, {name: tf.convert_to_tensor(x) for name, x in gradients.items() if x is not None})
+
+    def update(self, seed: int) -> float | None:
+        with self._computing():
+            return self._updater.update(seed)
+
+    def end_epoch(self) -> None:
+        self._updater.pending.clear()
+        with self._computing():
+            self._replicas.end_epoch()
+
+    # Files
+
+    def save_optimizer(self, path: Path, progress: Progress) -> None:
+        if self.group.rank == 0:
+            self.write_checkpoint(path, Checkpoint(self._updater.export_state(), progress))
+
+    def load_optimizer(self, path: Path) -> None:
+        with self._computing():
+            self._updater.import_state(self.read_checkpoint(path).arrays, path)
+
+    def get_local_state(self) -> dict[str, NDArray[Any]]:
+        gradients = {f"gradient.{name}": self.backend.to_numpy(x) for name, x in self._updater.pending.items()}
+        return gradients | {f"parameter.{name}": array for name, array in self._replicas.own_arrays().items()}
+
+    def set_local_state(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        self.set_weights(with_prefix("parameter", arrays))
+        parameters, gradients = self._replicas.parameters, with_prefix("gradient", arrays)
+        with self._computing():
+            self._updater.pending = {name: tf.cast(x, parameters[name].dtype) for name, x in gradients.items()}
+
+
+def _scores(ctx: sl.RunCtx) -> tuple[Scores, Array]:
+    """A step's scores without their values, and those as one vector, which takes one copy to read."""
+    scores = Scores.capture(ctx)
+    return scores.with_arrays([]), tf.convert_to_tensor([tf.cast(x, tf.float64) for x in scores.arrays], tf.float64)

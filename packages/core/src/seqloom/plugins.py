@@ -38,12 +38,12 @@ class Plugins:
         for implementation in hook.get_hookimpls() if hook else ():
             name = implementation.plugin_name
             if unknown := set(implementation.argnames) - set(arguments):
-                self._fail(name, f"its hook {spec.__name__} takes the unknown argument {min(unknown)!r}")
+                self.leave_out(name, f"its hook {spec.__name__} takes the unknown argument {min(unknown)!r}")
                 continue
             try:
                 result = implementation.function(*(arguments[argument] for argument in implementation.argnames))
             except Exception as error:
-                self._fail(name, f"its hook {spec.__name__} raised {type(error).__name__}: {error}")
+                self.leave_out(name, f"its hook {spec.__name__} raised {type(error).__name__}: {error}")
             else:
                 if result is not None:
                     results[name] = result
@@ -60,11 +60,12 @@ class Plugins:
                 try:
                     self.manager.register(entry_point.load(), entry_point.name)
                 except Exception as error:
-                    self._fail(
+                    self.leave_out(
                         entry_point.name, f"importing {entry_point.value} raised {type(error).__name__}: {error}"
                     )
 
-    def _fail(self, name: str, reason: str) -> None:
+    def leave_out(self, name: str, reason: str) -> None:
+        """Record what is wrong with a plugin, and warn once."""
         if self.failures.get(name) != reason:
             self.failures[name] = reason
             warnings.warn(f"The seqloom plugin {name!r} is left out: {reason}", PluginWarning, stacklevel=2)

@@ -2,7 +2,14 @@
 
 from seqloom.backend.kernels import Backend
 from seqloom.backend.primitives import CONTRACT_VERSION, Array, Scalar, Shape, Size
-from seqloom.backend.registry import BackendSpec, backend_of, get_backend, installed_backends, select_backend
+from seqloom.backend.registry import (
+    BackendSpec,
+    backend_of,
+    get_backend,
+    installed_backends,
+    select_backend,
+    select_backend_ctx,
+)
 
 __all__ = [
     "CONTRACT_VERSION",
@@ -16,4 +23,5 @@ __all__ = [
     "get_backend",
     "installed_backends",
     "select_backend",
+    "select_backend_ctx",
 ]

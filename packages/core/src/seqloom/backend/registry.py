@@ -34,10 +34,16 @@ def seqloom_backend() -> BackendSpec:
 
 def installed_backends() -> dict[str, BackendSpec]:
     """The backends that plugins offer, by name. This imports no framework."""
-    from seqloom.plugins import call_hook  # Reading the entry points takes longer than importing the rest of core.
+    from seqloom.plugins import get_plugins  # Reading the entry points takes longer than importing the rest of core.
 
-    specs = [spec for spec in call_hook(seqloom_backend).values() if isinstance(spec, BackendSpec)]
-    return {spec.name: spec for spec in sorted(specs, key=lambda spec: spec.name)}
+    plugins = get_plugins()
+    specs: dict[str, BackendSpec] = {}
+    for plugin, spec in sorted(plugins.call(seqloom_backend).items()):
+        if not isinstance(spec, BackendSpec):
+            plugins.leave_out(plugin, f"its hook seqloom_backend returned a {type(spec).__name__}, not a BackendSpec")
+        elif (other := specs.setdefault(spec.name, spec)) is not spec:
+            plugins.leave_out(plugin, f"the name {spec.name!r} already belongs to {other.backend_class}")
+    return dict(sorted(specs.items()))
 
 
 class _BackendsByType(dict[type, Backend]):
@@ -85,10 +91,14 @@ def backend_of(raw: Array) -> Backend:
 def _find_backend_of(array_type: type) -> Backend:
     modules = {base.__module__.partition(".")[0] for base in array_type.__mro__}
     specs = installed_backends()
+    failure = None
     for spec in specs.values():
-        if modules.intersection(spec.array_modules) and issubclass(array_type, _load(spec).array_types):
-            return _load(spec)
-    raise BackendNotFoundError(
+        try:
+            if modules.intersection(spec.array_modules) and issubclass(array_type, _load(spec).array_types):
+                return _load(spec)
+        except BackendError as error:  # Another backend may still have this type.
+            failure = error
+    raise failure or BackendNotFoundError(
         f"no backend handles values of type {array_type.__module__}.{array_type.__qualname__}. "
         f"The installed backends are {', '.join(map(repr, specs))}."
     )
@@ -122,7 +132,13 @@ def _load(spec: BackendSpec) -> Backend:
         raise BackendError(
             f"the backend {spec.name!r} is installed, but importing it raised {type(error).__name__}: {error}"
         ) from error
-    if inspect.isabstract(backend_class):
-        missing = ", ".join(sorted(backend_class.__abstractmethods__))
-        raise BackendError(f"the backend {spec.name!r} lacks these primitives: {missing}.")
-    return backend_class()
+    if not (inspect.isclass(backend_class) and issubclass(backend_class, Backend)):
+        raise BackendError(f"the backend {spec.name!r} names {spec.backend_class}, which is no subclass of Backend.")
+    if missing := sorted(backend_class.__abstractmethods__):
+        raise BackendError(f"the backend {spec.name!r} lacks these primitives: {', '.join(missing)}.")
+    if getattr(backend_class, "name", None) != spec.name or not hasattr(backend_class, "array_types"):
+        raise BackendError(f"the class of the backend {spec.name!r} must set name = {spec.name!r} and array_types.")
+    try:
+        return backend_class()
+    except Exception as error:
+        raise BackendError(f"starting the backend {spec.name!r} raised {type(error).__name__}: {error}") from error

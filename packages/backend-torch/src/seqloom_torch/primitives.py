@@ -29,9 +29,14 @@ def _extremum(of_tensors: Callable[..., Array], of_scalar: Callable[..., Array])
 
 _is_compiling, _is_jit_tracing = torch.compiler.is_compiling, torch._C._is_tracing
 
+def _mod(a: Any, b: Any) -> Array:
+    return (a if isinstance(a, torch.Tensor) else b.new_full((), a)) % b  # A scalar on the left has no derivative.
+
+
 _UNARY = {op: getattr(torch, op.replace("is_finite", "isfinite")) for op in UNARY_OPS}
 _BINARY: dict[str, Callable[[Any, Any], Array]] = {
-    **{op: getattr(operator, op) for op in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")},
+    **{op: getattr(operator, op) for op in ("add", "sub", "mul", "truediv", "floordiv", "pow")},
+    "mod": _mod,
     "equal": operator.eq,
     "not_equal": operator.ne,
     "less": operator.lt,

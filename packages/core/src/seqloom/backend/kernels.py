@@ -72,12 +72,13 @@ class Backend(Primitives):
 
     def log_softmax(self, x: Array, axis: int) -> Array:
         """Normalise scores to log-probabilities along ``axis``."""
-        return self.binary("sub", x, self.expand_axes(self.logsumexp(x, [axis]), [axis]))
+        x = self._below_peak(x, axis)
+        total = self.reduce("sum", self.unary("exp", x), [axis])
+        return self.binary("sub", x, self.expand_axes(self.unary("log", total), [axis]))
 
     def softmax(self, x: Array, axis: int) -> Array:
         """Normalise scores to probabilities along ``axis``."""
-        peak = self.stop_gradient(self.reduce("max", x, [axis]))
-        weights = self.unary("exp", self.binary("sub", x, self.expand_axes(peak, [axis])))
+        weights = self.unary("exp", self._below_peak(x, axis))
         return self.binary("truediv", weights, self.expand_axes(self.reduce("sum", weights, [axis]), [axis]))
 
     # Layers
@@ -179,6 +180,9 @@ class Backend(Primitives):
         """
         log_probs = self.log_softmax(self._widen(scores), 2) if normalize else self._widen(scores)
         return ctc.ctc_loss(self, log_probs, labels, lengths, label_lengths, blank)
+
+    def _below_peak(self, x: Array, axis: int) -> Array:
+        return self.binary("sub", x, self.expand_axes(self.stop_gradient(self.reduce("max", x, [axis])), [axis]))
 
     def _widen(self, x: Array) -> Array:
         return self.cast(x, "float32") if self.dtype(x) in HALF_PRECISION else x

@@ -152,7 +152,8 @@ class NumpyBackend(Backend):
 
     def random(self, distribution: str, shape: Shape, dtype: str, device: str | None = None) -> Array:
         draw: Any = self._stream.random if distribution == "uniform" else self._stream.standard_normal
-        return self.cast(draw(tuple(shape), "float64" if dtype == "float64" else "float32"), dtype)
+        values = self.cast(draw(tuple(shape), "float64" if dtype == "float64" else "float32"), dtype)
+        return values % 1 if (distribution, dtype) == ("uniform", "float16") else values  # Rounding can give 1.
 
     def set_random_seed(self, seed: int) -> None:
         self._generator = np.random.default_rng(seed)

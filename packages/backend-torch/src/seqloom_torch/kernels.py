@@ -1,12 +1,14 @@
 """The fused kernels that torch has."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 import torch
 import torch.nn.functional as F
 
 from seqloom.backend import Array, Scalar, Size
+from seqloom_torch import recomputation, recurrence
 from seqloom_torch.primitives import TorchPrimitives
 
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
@@ -155,6 +157,26 @@ class TorchBackend(TorchPrimitives):
             return super().max_pool(x, sizes=sizes, strides=strides, dilations=dilations)
         pool = (F.max_pool1d, F.max_pool2d, F.max_pool3d)[len(sizes) - 1]
         return pool(x.movedim(-1, 1), tuple(sizes), tuple(strides), 0, tuple(dilations)).movedim(1, -1)
+
+    def lstm(
+        self, x: Array, lengths: Array, h: Array, c: Array, ff_weight: Array, rec_weight: Array, bias: Array | None
+    ) -> tuple[Array, Array, Array]:
+        kernel = recurrence.lstm if self.is_tracing() or x.numel() else super().lstm
+        return kernel(x, lengths, h, c, ff_weight, rec_weight, bias)
+
+    @contextmanager
+    def mixed_precision(self, dtype: str | None) -> Iterator[None]:
+        with ExitStack() as stack:
+            for device in ("cpu", "cuda") if torch.cuda.is_available() else ("cpu",):
+                stack.enter_context(
+                    torch.autocast(device, getattr(torch, dtype or "bfloat16"), enabled=dtype is not None)
+                )
+            yield
+
+    def recomputing(self) -> AbstractContextManager[object]:
+        if self.is_tracing() or not torch.is_grad_enabled():
+            return super().recomputing()
+        return recomputation.recomputing(self)
 
     def cross_entropy(self, logits: Array, labels: Array) -> Array:
         return F.cross_entropy(logits, labels.long(), reduction="none")

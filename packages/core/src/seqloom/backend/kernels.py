@@ -4,11 +4,13 @@ Each has a composition of primitives, which is both the default and the referenc
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
-from seqloom.backend.compositions import activations, ctc, windows
+from seqloom.backend.compositions import activations, ctc, recurrence, windows
 from seqloom.backend.dtypes import HALF_PRECISION, lowest
 from seqloom.backend.primitives import Array, Primitives, Scalar, Size
+from seqloom.errors import BackendError
 
 
 class Backend(Primitives):
@@ -162,6 +164,32 @@ class Backend(Primitives):
     def max_pool(self, x: Array, *, sizes: Sequence[int], strides: Sequence[int], dilations: Sequence[int]) -> Array:
         """The maximum of each whole window of ``x [n, spatial..., channels]``. At least one window fits."""
         return windows.max_pool(self, x, sizes, strides, dilations)
+
+    def scan(self, step: Callable[[Array, Array], Array], inputs: Array, state: Array) -> Array:
+        """``state``, and then ``state = step(state, x)`` for each entry of ``inputs``, along a new first axis."""
+        return recurrence.scan(self, step, inputs, state)
+
+    def lstm(
+        self, x: Array, lengths: Array, h: Array, c: Array, ff_weight: Array, rec_weight: Array, bias: Array | None
+    ) -> tuple[Array, Array, Array]:
+        """Run ``x [t, n, in]`` from ``h`` and ``c [n, out]``. Gives all h, and the h and c after each int32 length.
+
+        The weights are ``[4 * out, in]`` and ``[4 * out, out]``, in blocks for the input gate, the forget gate, the
+        candidate and the output gate. Beyond the lengths ``x`` is moderate in size, and the first result is 0.
+        """
+        return recurrence.lstm(self, x, lengths, h, c, ff_weight, rec_weight, bias)
+
+    # How a block of code is computed
+
+    def mixed_precision(self, dtype: str | None) -> AbstractContextManager[object]:
+        """A context in which matrix products and convolutions compute in ``dtype``, or for None in their own."""
+        if dtype is not None:
+            raise BackendError(f"the backend {self.name!r} has no mixed precision.")
+        return nullcontext()
+
+    def recomputing(self) -> AbstractContextManager[object]:
+        """A context whose intermediate results the backward pass may compute again, to save keeping them."""
+        return nullcontext()
 
     # Losses
 

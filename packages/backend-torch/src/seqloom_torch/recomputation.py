@@ -111,7 +111,9 @@ class _Tape(TorchDispatchMode):
                     self._backend.set_random_state(random_state)
                 with torch.set_grad_enabled(grad_enabled):  # Some kernels skip what only the backward pass needs.
                     results = tree_leaves(func(*args, **kwargs))
-                memories |= {buffer: x.untyped_storage() for buffer, x in zip(made, results, strict=True) if buffer}
+                memories.update(
+                    {buffer: x.untyped_storage() for buffer, x in zip(made, results, strict=True) if buffer}
+                )
         self._backend.set_random_state(current_state)
         self._recomputed = {buffer: memories[buffer] for buffer in self._saved}
 

@@ -1,9 +1,10 @@
 """Sequence models with named dims, written once for every backend: ``import seqloom as sl``."""
 
+from seqloom import amp
 from seqloom.backend import get_backend, select_backend
 from seqloom.backend.dtypes import is_float_dtype
 from seqloom.errors import SeqloomError
-from seqloom.models import decoder, encoder
+from seqloom.models import conversions, decoder, encoder
 from seqloom.nn import init
 from seqloom.nn.attention import (
     CausalSelfAttention,
@@ -17,9 +18,23 @@ from seqloom.nn.containers import Functional, ModuleList, ParameterList, Sequent
 from seqloom.nn.conv import Conv1d, Conv2d, Conv3d
 from seqloom.nn.linear import Embedding, Linear, dim_match_priority_when_needed
 from seqloom.nn.module import Module
-from seqloom.nn.norms import BatchNorm, LayerNorm, RMSNorm
+from seqloom.nn.norms import BatchNorm, GroupNorm, GroupNormSpatial, LayerNorm, Normalize, RMSNorm, RunningMean
 from seqloom.nn.parameter import Parameter, set_parameter_copy_behavior_ctx
-from seqloom.nn.relative_attention import LearnedRelativePositionalEncoding, RelPosSelfAttention
+from seqloom.nn.parametrize import (
+    is_parametrized,
+    register_parametrization,
+    remove_parametrization,
+    weight_dropout,
+    weight_noise,
+)
+from seqloom.nn.piecewise_linear import PiecewiseLinear, PiecewiseLinearStepwiseScheduler
+from seqloom.nn.recurrent import LSTM, LstmState, ZoneoutLSTM
+from seqloom.nn.relative_attention import (
+    LearnedRelativePositionalEncoding,
+    RelPosCausalSelfAttention,
+    RelPosSelfAttention,
+)
+from seqloom.nn.rotary_attention import RotaryPosCausalSelfAttention, RotaryPosSelfAttention
 from seqloom.nn.state import State
 from seqloom.ops import nested
 from seqloom.ops.arithmetic import (
@@ -50,6 +65,8 @@ from seqloom.ops.arithmetic import (
     where,
 )
 from seqloom.ops.attention import dot_attention
+from seqloom.ops.checkpointing import gradient_checkpoint_scope
+from seqloom.ops.control_flow import cond, control_flow_ctx, scan, while_loop
 from seqloom.ops.convolution import conv, make_conv_out_spatial_dims, max_pool, max_pool1d, pool, pool1d, pool2d, pool3d
 from seqloom.ops.creation import (
     constant,
@@ -145,6 +162,7 @@ from seqloom.ops.runtime import (
 )
 from seqloom.ops.slicing import slice, split
 from seqloom.ops.tensor_array import TensorArray
+from seqloom.protocols import GetModelFunc, RawTensorTypes, StepFunc
 from seqloom.run_ctx import Loss, RunCtx, get_run_ctx, init_forward_step_run_ctx, init_train_step_run_ctx
 from seqloom.switches import switches_ctx
 from seqloom.tensor import Dim, Tensor, TensorDict, batch_dim, cast, convert_to_tensor, single_step_dim
@@ -163,6 +181,7 @@ from seqloom.tensor.defaults import (
 __version__ = "0.1.0"
 
 __all__ = [
+    "LSTM",
     "BatchNorm",
     "CausalSelfAttention",
     "CausalSelfAttentionState",
@@ -173,27 +192,42 @@ __all__ = [
     "Dim",
     "Embedding",
     "Functional",
+    "GetModelFunc",
+    "GroupNorm",
+    "GroupNormSpatial",
     "LayerNorm",
     "LearnedRelativePositionalEncoding",
     "Linear",
     "Loss",
+    "LstmState",
     "Module",
     "ModuleList",
+    "Normalize",
     "Parameter",
     "ParameterList",
+    "PiecewiseLinear",
+    "PiecewiseLinearStepwiseScheduler",
     "RMSNorm",
+    "RawTensorTypes",
+    "RelPosCausalSelfAttention",
     "RelPosSelfAttention",
+    "RotaryPosCausalSelfAttention",
+    "RotaryPosSelfAttention",
     "RunCtx",
+    "RunningMean",
     "SelfAttention",
     "SelfAttentionBase",
     "SeqloomError",
     "Sequential",
     "State",
+    "StepFunc",
     "Tensor",
     "TensorArray",
     "TensorDict",
+    "ZoneoutLSTM",
     "abs",
     "add",
+    "amp",
     "batch_dim",
     "build_dict",
     "build_from_dict",
@@ -207,8 +241,11 @@ __all__ = [
     "compare_bc",
     "concat",
     "concat_features",
+    "cond",
     "constant",
+    "control_flow_ctx",
     "conv",
+    "conversions",
     "convert_to_tensor",
     "copy_to_device",
     "cos",
@@ -245,6 +282,7 @@ __all__ = [
     "get_random_state",
     "get_run_ctx",
     "get_selected_backend",
+    "gradient_checkpoint_scope",
     "greater",
     "greater_equal",
     "identity",
@@ -257,6 +295,7 @@ __all__ = [
     "is_infinite",
     "is_neg_infinite",
     "is_packed",
+    "is_parametrized",
     "less",
     "less_equal",
     "log",
@@ -307,13 +346,16 @@ __all__ = [
     "reduce_mean",
     "reduce_min",
     "reduce_sum",
+    "register_parametrization",
     "relative_positional_encoding",
     "relu",
     "relu_square",
+    "remove_parametrization",
     "replace_dim",
     "reverse_sequence",
     "round",
     "rsqrt",
+    "scan",
     "select_backend",
     "select_backend_numpy",
     "select_backend_tf",
@@ -355,7 +397,10 @@ __all__ = [
     "top_k",
     "true_divide",
     "unstack",
+    "weight_dropout",
+    "weight_noise",
     "where",
+    "while_loop",
     "zeros",
     "zeros_like",
 ]

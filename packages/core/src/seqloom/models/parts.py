@@ -37,7 +37,7 @@ def specified(**options: Any) -> dict[str, Any]:
 
 def make_layers(layer: Any, count: int, sequential: Callable[..., Any], options: Mapping[str, Any]) -> Any:
     """``count`` independently initialised copies of a layer, which is built with ``options`` unless it is a module."""
-    first = build_part(layer, **options)
+    first = build_part(layer, **specified(**options))
     return sequential(first if i == 0 else copy.deepcopy(first) for i in range(count))
 
 

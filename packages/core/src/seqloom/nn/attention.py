@@ -14,9 +14,9 @@ from seqloom.ops.creation import zeros
 from seqloom.ops.joining import concat, cum_concat_step
 from seqloom.ops.reshaping import merge_dims, replace_dim, split_dims
 from seqloom.ops.slicing import split
-from seqloom.ops.support import feature_dim_of
+from seqloom.ops.support import feature_dim_of, positions_like, sizes_like
 from seqloom.switches import get_switches
-from seqloom.tensor import Dim, Tensor, cast, fill_padding, single_step_dim, wrap
+from seqloom.tensor import Dim, Tensor, cast, fill_padding, single_step_dim, where, wrap
 
 
 class _MultiHead(Module):
@@ -127,9 +127,13 @@ class CausalSelfAttentionState(State):
 class CausalSelfAttention(SelfAttentionBase):
     """Every position attends to itself and to earlier ones, in whole sequences or step by step."""
 
-    def default_initial_state(self, *, batch_dims: Sequence[Dim]) -> CausalSelfAttentionState:
-        """No keys and values yet."""
+    def default_initial_state(
+        self, *, batch_dims: Sequence[Dim], capacity: int | None = None
+    ) -> CausalSelfAttentionState:
+        """No keys and values yet. With a ``capacity``, that many single steps keep the shapes of their arrays."""
         empty, weight = Dim(0, name="history"), self.qkv.weight
+        if capacity is not None:
+            empty = Dim(zeros((), dtype="int32", device="cpu", like=weight), name="history", capacity=capacity)
         k, v = (
             zeros([*batch_dims, empty, self.num_heads, dim], dtype=weight.dtype, like=weight)
             for dim in (self.key_dim_per_head, self.value_dim_per_head)
@@ -151,9 +155,12 @@ class CausalSelfAttention(SelfAttentionBase):
         if axis == single_step_dim:
             if state is None:
                 state = self.default_initial_state(batch_dims=k.remaining_dims([self.num_heads, self.key_dim_per_head]))
+            past = state.accum_axis
+            fixed = past.dimension is None and past.capacity is not None and not past.size_dims
+            append = _write_step if fixed else cum_concat_step
             # Under mixed precision, the empty first state must not raise the precision of all later ones.
-            k, history = cum_concat_step(k, prev_accum=cast(state.k_accum, k.dtype), axis=state.accum_axis)
-            v, _ = cum_concat_step(v, prev_accum=cast(state.v_accum, v.dtype), axis=state.accum_axis)
+            k, history = append(k, prev_accum=cast(state.k_accum, k.dtype), axis=past)
+            v, _ = append(v, prev_accum=cast(state.v_accum, v.dtype), axis=past, out_spatial_dim=history)
         elif state is None or state.accum_axis.dimension == 0:
             history = axis
         else:
@@ -165,6 +172,18 @@ class CausalSelfAttention(SelfAttentionBase):
         if axis == single_step_dim:
             return self.attention(q, k, v, kv_axis=history)
         return self._attend(q, *on_twin(k, v, history), causal_query_spatial_dim=axis)
+
+
+def _write_step(
+    source: Tensor, *, prev_accum: Tensor, axis: Dim, out_spatial_dim: Dim | None = None
+) -> tuple[Tensor, Dim]:
+    """``cum_concat_step`` within the capacity of ``axis``."""
+    if axis.current_lengths().longest == axis.capacity:
+        raise DimError(f"the attention's state is full after {axis.capacity} steps. Give it a higher capacity.")
+    longer = out_spatial_dim or Dim(axis.get_size_tensor() + 1, name=axis.name, capacity=axis.capacity)
+    elsewhere = positions_like(axis, source) != sizes_like(axis, source)
+    written = where(elsewhere, prev_accum, source, broadcast=True)
+    return replace_dim(written, in_dim=axis, out_dim=longer)
 
 
 class CrossAttention(_MultiHead):

@@ -84,9 +84,7 @@ def _parametrized(name: str) -> property:
     """The original stays in the module's dict under the same name, where ``named_parameters`` finds it."""
 
     def read(module: object) -> Any:
-        attributes = vars(module)
-        parametrization = attributes[PARAMETRIZATIONS][name]
-        return parametrization(attributes[name]) if name in attributes else parametrization()
+        return vars(module)[PARAMETRIZATIONS][name](vars(module)[name])
 
     def write(module: object, value: Any) -> None:
         vars(module)[name] = value

@@ -1,14 +1,20 @@
 """Normalisation layers."""
 
+import math
 from collections.abc import Sequence
 
+from seqloom.errors import DimError
+from seqloom.nn.building import as_dim
 from seqloom.nn.module import Module
 from seqloom.nn.parameter import Parameter
 from seqloom.ops.arithmetic import maximum, where
 from seqloom.ops.functions import is_finite
 from seqloom.ops.normalization import batch_norm, feature_norm, standardize
+from seqloom.ops.reduce import moments, reduce_mean
+from seqloom.ops.reshaping import merge_dims, split_dims
 from seqloom.run_ctx import get_run_ctx
-from seqloom.tensor import Dim, Tensor, as_dims, count_elements
+from seqloom.switches import get_switches
+from seqloom.tensor import Dim, Tensor, as_dims, cast, count_elements
 
 
 class _FeatureNorm(Module):
@@ -40,6 +46,86 @@ class RMSNorm(_FeatureNorm):
 
     def __init__(self, in_dim: Dim | Sequence[Dim], *, eps: float = 1e-6, with_bias: bool = False) -> None:
         super().__init__(in_dim, eps, with_bias)
+
+
+class _GroupNorm(Module):
+    def __init__(self, in_dim: Dim, *, num_groups: int | Dim, eps: float = 1e-6) -> None:
+        self.in_dim, self.num_groups, self.eps = in_dim, as_dim(num_groups, "groups"), eps
+        if in_dim.width % self.num_groups.width:
+            raise DimError(f"{type(self).__name__} cannot divide {in_dim} into {self.num_groups.width} groups.")
+        self.in_group_dim = in_dim.div_left(self.num_groups)
+        self.scale, self.bias = Parameter([in_dim], initial=1.0), Parameter([in_dim], initial=0.0)
+
+    def _normalize(self, x: Tensor, *spatial_dims: Dim) -> Tensor:
+        groups = (self.num_groups, self.in_group_dim)
+        grouped = split_dims(x, axis=self.in_dim, dims=groups)
+        grouped = standardize(grouped, *moments(grouped, [*spatial_dims, self.in_group_dim]), None, None, self.eps)
+        result = merge_dims(grouped, dims=groups, out_dim=self.in_dim)[0] * self.scale + self.bias
+        return cast(result, x.dtype) if get_switches().module_output_keeps_dtype else result
+
+
+class GroupNorm(_GroupNorm):
+    """Like ``LayerNorm``, with statistics for each group of neighbouring features."""
+
+    def __call__(self, x: Tensor) -> Tensor:
+        """Normalise each group at each position. The dims stay."""
+        return self._normalize(x)
+
+
+class GroupNormSpatial(_GroupNorm):
+    """Like ``GroupNorm``, with statistics over each sequence's real frames too."""
+
+    def __call__(self, x: Tensor, *, spatial_dim: Dim | Sequence[Dim]) -> Tensor:
+        """Normalise each group over ``spatial_dim``. The dims stay."""
+        return self._normalize(x, *as_dims(spatial_dim))
+
+
+class Normalize(Module):
+    """Standardises over any dims, then scales and shifts by parameters with ``param_dims``."""
+
+    def __init__(
+        self, *, param_dims: Dim | Sequence[Dim], epsilon: float = 1e-6, scale: bool = True, bias: bool = True
+    ) -> None:
+        self.epsilon = epsilon
+        self.scale = Parameter(as_dims(param_dims), initial=1.0) if scale else None
+        self.bias = Parameter(as_dims(param_dims), initial=0.0) if bias else None
+
+    def __call__(self, a: Tensor, *, axis: Dim | Sequence[Dim]) -> Tensor:
+        """Normalise over the real part of ``axis``. The dims stay."""
+        return standardize(a, *moments(a, axis), self.scale, self.bias, self.epsilon)
+
+
+class RunningMean(Module):
+    """Follows the mean of each feature, such as a label prior. A probability distribution starts uniform, not at 0."""
+
+    def __init__(
+        self,
+        in_dim: Dim | Sequence[Dim],
+        *,
+        alpha: float,
+        dtype: str | None = None,
+        is_prob_distribution: bool | None = None,
+        update_only_in_train: bool = True,
+    ) -> None:
+        self.in_dim, self.shape, self.alpha = in_dim, as_dims(in_dim), alpha
+        self.is_prob_distribution, self.update_only_in_train = is_prob_distribution, update_only_in_train
+        initial = 1 / math.prod(dim.width for dim in self.shape) if is_prob_distribution else 0.0
+        self.mean = Parameter(self.shape, dtype, auxiliary=True, initial=initial)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        """Move ``mean`` the share ``alpha`` of the way to the mean of the real frames of ``x``, and return it."""
+        if not self.update_only_in_train or get_run_ctx().is_train_flag_enabled(func=RunningMean.__call__):
+            others = x.remaining_dims(self.shape)
+            _follow(self.mean, reduce_mean(x, axis=others), self.alpha, _has_frames(x, others))
+        return self.mean
+
+
+def _has_frames(x: Tensor, dims: Sequence[Dim]) -> bool | Tensor:
+    return count_elements(dims, backend=x.backend, device=x.device) > 0
+
+
+def _follow(running: Parameter, value: Tensor, rate: float, usable: bool | Tensor) -> None:
+    running.assign_add(where(usable, (value - running) * rate, 0.0))
 
 
 class BatchNorm(Module):
@@ -81,6 +167,6 @@ class BatchNorm(Module):
                 count = count_elements(others, backend=source.backend, device=source.device, use_mask=False)
                 variance = variance * (count / (max(count - 1, 1) if isinstance(count, int) else maximum(count - 1, 1)))
             usable = is_finite(mean)
-            for running, batch in ((running_mean, mean), (running_variance, variance)):
-                running.assign_add(where(usable, (batch - running) * self.momentum, 0.0))
+            _follow(running_mean, mean, self.momentum, usable)
+            _follow(running_variance, variance, self.momentum, usable)
         return result

@@ -7,13 +7,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from seqloom.backend import Array, backend_of
 from seqloom.backend.dtypes import FLOAT, KINDS
 from seqloom.errors import ArgumentError, DimError
 from seqloom.nn.init import ParamInit
 from seqloom.ops.creation import zeros
-from seqloom.ops.support import broadcast, one_of
-from seqloom.tensor import Dim, Tensor, arrange, as_dims, cast, convert_to_tensor
+from seqloom.ops.indexing import gather
+from seqloom.ops.reduce import reduce_any, reduce_argmax
+from seqloom.ops.support import broadcast, one_of, positions_like
+from seqloom.tensor import Dim, Tensor, arrange, as_dims, cast, convert_to_tensor, where
 from seqloom.tensor.defaults import get_default_float_dtype
 
 _copy_behavior = "init"
@@ -117,6 +121,32 @@ class Parameter(Tensor):
     def assign_add(self, value: Any) -> None:
         """Add to the values."""
         self.assign(self + value)
+
+    def assign_key(self, axis: Dim | Sequence[Dim], key: Any, key_dim: Any, value: Any) -> None:
+        """Replace the entries at ``key`` along ``axis`` by a number or a tensor, which is broadcast.
+
+        ``key`` is an int, a slice, or a tensor of one index or of a vector of them. ``key_dim`` is the dim that
+        ``value`` has for the entries of a slice, or None. For several axes, all three are lists.
+        """
+        if isinstance(axis, Dim):
+            axis, key, key_dim = [axis], [key], [key_dim]
+        value, chosen = (convert_to_tensor(x, _backend=self.backend).to_device(self.device) for x in (value, True))
+        for dim, part, part_dim in zip(axis, key, key_dim or [None] * len(axis), strict=True):
+            indices, listed = self._indices_of(dim, part, part_dim)
+            hits = positions_like(dim, self) == indices
+            if listed in value.dims:
+                value = gather(value, indices=reduce_argmax(hits, axis=indices.dims), axis=listed)
+            chosen = chosen & reduce_any(hits, axis=indices.dims)
+        self.assign(where(chosen, value, self, broadcast=True))
+
+    def _indices_of(self, axis: Dim, key: Any, key_dim: Dim | None) -> tuple[Tensor, Dim | None]:
+        """The indices, with a dim of their own unless there is only one, and the dim that lists them in a value."""
+        if isinstance(key, Tensor):
+            key, key_dim = key.backend.to_numpy(key.raw_tensor), key.dims[0] if key.dims else None
+        indices = np.arange(axis.width, dtype="int32")[key]
+        if indices.ndim > 1 or (key_dim is not None and key_dim.width != indices.size):
+            raise DimError(f"assign_key got a key for {indices.shape} entries of {axis}, but key_dim={key_dim}.")
+        return convert_to_tensor(indices, device=self.device, _backend=self.backend), key_dim
 
     def to(self, *, device: str | None = None, dtype: str | None = None) -> None:
         """Move or convert it. This gives it a new array, so do it before making an optimizer."""

@@ -3,7 +3,7 @@
 from typing import Any
 
 from seqloom.nn import init
-from seqloom.nn.attention import SelfAttentionBase, on_twin
+from seqloom.nn.attention import CausalSelfAttention, SelfAttentionBase, on_twin
 from seqloom.nn.linear import Linear
 from seqloom.nn.module import Module
 from seqloom.nn.parameter import Parameter
@@ -13,7 +13,8 @@ from seqloom.ops.matmul import matmul
 from seqloom.ops.positions import distances_to_keys, relative_positional_encoding, relative_positions
 from seqloom.ops.random import dropout
 from seqloom.ops.reshaping import split_dims
-from seqloom.tensor import Dim, Tensor
+from seqloom.ops.support import sizes_like
+from seqloom.tensor import Dim, Tensor, single_step_dim
 
 
 class LearnedRelativePositionalEncoding(Module):
@@ -36,9 +37,7 @@ class LearnedRelativePositionalEncoding(Module):
         return gather(table, indices=rows, axis=self.clipped_spatial_dim), dim
 
 
-class RelPosSelfAttention(SelfAttentionBase):
-    """Self-attention with the scores ``(q + u) . k + (q + v) . p``, where p encodes the distance key minus query."""
-
+class _RelPosAttention(SelfAttentionBase):
     def __init__(
         self,
         in_dim: Dim,
@@ -78,29 +77,44 @@ class RelPosSelfAttention(SelfAttentionBase):
         self.pos_bias_u = Parameter(per_head, initial=init.Glorot()) if with_pos_bias else None
         self.pos_bias_v = Parameter(per_head, initial=init.Glorot()) if with_pos_bias else None
 
-    def __call__(self, source: Tensor, *, axis: Dim, **_kwargs: Any) -> Tensor:
-        """Map ``{..., axis, in_dim}`` to ``[..., axis, out_dim]``."""
-        q, k, v = self.forward_qkv(source)
-        k, v, kv_axis = on_twin(k, v, axis)
-        encoding, distances = self._encode_distances(axis, axis, q)
+    def _attend_by_distance(self, q: Tensor, k: Tensor, v: Tensor, axis: Dim, keys: Dim, **options: Any) -> Tensor:
+        """The queries along ``axis`` are the last of the ``keys``."""
+        stepping = axis == single_step_dim
+        offset = 0 if stepping or axis == keys else sizes_like(keys - axis, q)
+        encoding, distances = self._encode_distances(axis, keys, offset, q)
         by_distance = (q if self.pos_bias_v is None else q + self.pos_bias_v) * self.key_dim_per_head.width**-0.5
-        scores = matmul(by_distance, encoding, reduce=self.key_dim_per_head)
-        bias = distances_to_keys(scores, queries=axis, distances=distances, keys=kv_axis)
-        return self._attend(q if self.pos_bias_u is None else q + self.pos_bias_u, k, v, kv_axis, bias=bias)
+        bias = matmul(by_distance, encoding, reduce=self.key_dim_per_head)
+        if not stepping:
+            k, v, keys = on_twin(k, v, keys)
+            bias = distances_to_keys(bias, queries=axis, distances=distances, keys=keys)
+        return self._attend(q if self.pos_bias_u is None else q + self.pos_bias_u, k, v, keys, bias=bias, **options)
 
-    def _encode_distances(self, queries: Dim, keys: Dim, like: Tensor) -> tuple[Tensor, Dim]:
+    def _encode_distances(self, queries: Dim, keys: Dim, offset: int | Tensor, like: Tensor) -> tuple[Tensor, Dim]:
+        where: dict[str, Any] = {"query_spatial_dim": queries, "key_value_spatial_dim": keys, "query_offset": offset}
         if self.learned_pos_emb is not None:
-            encoding, distances = self.learned_pos_emb(query_spatial_dim=queries, key_value_spatial_dim=keys)
+            encoding, distances = self.learned_pos_emb(**where)
         else:
             encoding, distances = relative_positional_encoding(
-                query_spatial_dim=queries,
-                key_value_spatial_dim=keys,
-                feat_dim=self.pos_emb_feat_dim,
-                dtype=self.qkv.weight.dtype,
-                device=like.device,
+                **where, feat_dim=self.pos_emb_feat_dim, dtype=self.qkv.weight.dtype, device=like.device
             )
         encoding = dropout(encoding, self.pos_emb_dropout)
         encoding = encoding if self.linear_pos is None else self.linear_pos(encoding)
         if self.separate_pos_emb_per_head:
             encoding = split_dims(encoding, axis=self.key_dim_total, dims=(self.num_heads, self.key_dim_per_head))
         return encoding, distances
+
+
+class RelPosSelfAttention(_RelPosAttention):
+    """Self-attention with the scores ``(q + u) . k + (q + v) . p``, where p encodes the distance key minus query."""
+
+    def __call__(self, source: Tensor, *, axis: Dim, **_kwargs: Any) -> Tensor:
+        """Map ``{..., axis, in_dim}`` to ``[..., axis, out_dim]``."""
+        return self._attend_by_distance(*self.forward_qkv(source), axis, axis)
+
+
+class RelPosCausalSelfAttention(_RelPosAttention, CausalSelfAttention):
+    """``CausalSelfAttention`` with the scores of ``RelPosSelfAttention``."""
+
+    def _attend_causally(self, q: Tensor, k: Tensor, v: Tensor, axis: Dim, history: Dim) -> Tensor:
+        causal = None if axis == single_step_dim else axis
+        return self._attend_by_distance(q, k, v, axis, history, causal_query_spatial_dim=causal)

@@ -1,14 +1,18 @@
 """Encodings of absolute and relative positions. Their first half is sines, and their second cosines."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from seqloom.backend import Array, Backend
 from seqloom.errors import DimError
 from seqloom.ops.creation import placement
+from seqloom.ops.joining import concat
+from seqloom.ops.slicing import split
 from seqloom.ops.support import dim_of_width, fit_width
 from seqloom.tensor import Dim, Layout, Tensor, align, arrange, cast, convert_to_tensor, single_step_dim, wrap
+from seqloom.tensor.axes import calling_op
 from seqloom.tensor.defaults import get_default_float_dtype
 
 
@@ -50,6 +54,26 @@ def sinusoidal_positional_encoding(
         if offset is not None:
             positions = positions + (offset.to_device(device) if isinstance(offset, Tensor) else offset)
     return sinusoidal_encoding(positions, feat_dim=feat_dim, base=base, dtype=dtype)
+
+
+def rotate_by_position(sources: Sequence[Tensor], positions: Tensor, feat_dim: Dim) -> list[Tensor]:
+    """Rotate each pair m of neighbouring features by the angle ``position * 1e4 ** (-2 * m / feat_dim)``.
+
+    The results hold all first components and then all second ones, which a dot product of two of them cannot tell.
+    """
+    if feat_dim.width % 2:
+        raise DimError(f"{calling_op()} rotates pairs of features, but {feat_dim} has an odd size.")
+    pairs = feat_dim // 2
+    sinusoids = _sinusoids(positions, feat_dim, 2 * math.log(1e4) / feat_dim.width, sources[0].dtype)
+    sin, cos = split(sinusoids, axis=feat_dim, out_dims=[pairs, pairs])
+
+    def rotate(source: Tensor) -> Tensor:
+        layout, (raw,) = align(source)
+        place, halved = layout.axis_of(feat_dim), layout.replace(feat_dim, pairs)
+        a, b = (wrap(source.backend.slice(raw, place, first, feat_dim.width, 2), halved) for first in (0, 1))
+        return concat((a * cos - b * sin, pairs), (a * sin + b * cos, pairs), out_dim=feat_dim)[0]
+
+    return [rotate(source) for source in sources]
 
 
 def relative_positions(

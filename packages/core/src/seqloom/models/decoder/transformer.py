@@ -6,7 +6,7 @@ from typing import Any
 from seqloom.errors import ArgumentError
 from seqloom.models.embedded import EmbeddedInput, layer_arguments
 from seqloom.models.feed_forward import FeedForward, FeedForwardGated, build_ff
-from seqloom.models.parts import DEFAULT_MODEL_DIM, Block, make_layers, make_norm, self_att_options, specified
+from seqloom.models.parts import DEFAULT_MODEL_DIM, Block, make_layers, make_norm, self_att_options
 from seqloom.nn.attention import CausalSelfAttention, CrossAttention
 from seqloom.nn.building import as_dim, build_part
 from seqloom.nn.containers import Sequential
@@ -22,6 +22,11 @@ from seqloom.tensor import Dim, Tensor, single_step_dim
 from seqloom.util import NotSpecified
 
 __all__ = ["FeedForward", "FeedForwardGated", "TransformerDecoder", "TransformerDecoderLayer", "make_norm"]
+
+
+def _initial_state(part: Any, batch_dims: Sequence[Dim], capacity: int | None) -> Any:
+    """A user's own part need not know of ``capacity``, unless one is asked for."""
+    return part.default_initial_state(batch_dims=batch_dims, **({} if capacity is None else {"capacity": capacity}))
 
 
 class TransformerDecoderLayer(Block):
@@ -57,9 +62,9 @@ class TransformerDecoderLayer(Block):
             self.cross_att = build_part(cross_att or CrossAttention, encoder_dim=encoder_dim, **options)
             self.cross_att_layer_norm = make_norm(norm, out_dim)
 
-    def default_initial_state(self, *, batch_dims: Sequence[Dim]) -> State:
-        """The state before the first label."""
-        return State(self_att=self.self_att.default_initial_state(batch_dims=batch_dims))
+    def default_initial_state(self, *, batch_dims: Sequence[Dim], capacity: int | None = None) -> State:
+        """The state before the first label. See ``CausalSelfAttention`` for ``capacity``."""
+        return State(self_att=_initial_state(self.self_att, batch_dims, capacity))
 
     def transform_encoder(self, encoder: Tensor, *, axis: Dim) -> State:
         """What this layer needs of the encoder's output."""
@@ -121,10 +126,8 @@ class TransformerDecoder(EmbeddedInput):
         super().__init__(vocab_dim, model_dim, embed_dim, embedding, pos_enc, input_embedding_scale, input_dropout)
         self.encoder_dim = encoder_dim
         layer, layer_opts = layer_arguments(layer, layer_opts, compat_kwargs, "decoder")
-        options = specified(
-            encoder_dim=encoder_dim, out_dim=model_dim, ff=ff, ff_dim=ff_dim, ff_activation=ff_activation
-        )
-        options |= {"dropout": dropout, "num_heads": num_heads, "att_dropout": att_dropout, "norm": norm}
+        options = {"encoder_dim": encoder_dim, "out_dim": model_dim, "ff": ff, "ff_dim": ff_dim, "dropout": dropout}
+        options |= {"ff_activation": ff_activation, "num_heads": num_heads, "att_dropout": att_dropout, "norm": norm}
         self.layers = make_layers(layer or TransformerDecoderLayer, num_layers, sequential, options | layer_opts)
         self.final_layer_norm = make_norm(norm, model_dim)
         self.logits = Linear(model_dim, vocab_dim, with_bias=logits_with_bias)
@@ -134,9 +137,9 @@ class TransformerDecoder(EmbeddedInput):
         if self.input_embedding is not None and (tied and shareable if share_embedding is None else share_embedding):
             self.logits.weight = self.input_embedding.weight
 
-    def default_initial_state(self, *, batch_dims: Sequence[Dim]) -> State:
+    def default_initial_state(self, *, batch_dims: Sequence[Dim], capacity: int | None = None) -> State:
         """The state before the first label: that of each layer by its key, and the position ``pos``."""
-        state = State({key: layer.default_initial_state(batch_dims=batch_dims) for key, layer in self.layers.items()})
+        state = State({key: _initial_state(layer, batch_dims, capacity) for key, layer in self.layers.items()})
         state.pos = zeros((), dtype="int32", like=self.logits.weight)
         return state
 

@@ -1,12 +1,10 @@
 """The Conformer encoder."""
 
 import inspect
-import math
-from collections.abc import Callable, MutableMapping, Sequence
+from collections.abc import Callable, MutableMapping
 from typing import Any
 
-from seqloom.errors import ArgumentError
-from seqloom.models.encoder.base import ISeqDownsamplingEncoder
+from seqloom.models.encoder.subsampling import ConformerConvSubsample, InputStage
 from seqloom.models.feed_forward import FeedForward, build_ff
 from seqloom.models.parts import (
     DEFAULT_MODEL_DIM,
@@ -15,19 +13,15 @@ from seqloom.models.parts import (
     make_norm,
     make_pos_enc,
     self_att_options,
-    specified,
 )
-from seqloom.nn.building import as_dim, build_function, build_part
-from seqloom.nn.containers import ModuleList, Sequential
-from seqloom.nn.conv import Conv1d, Conv2d
+from seqloom.nn.building import as_dim, build_part
+from seqloom.nn.containers import Sequential
+from seqloom.nn.conv import Conv1d
 from seqloom.nn.linear import Linear
 from seqloom.nn.module import Module
 from seqloom.nn.norms import BatchNorm, LayerNorm
 from seqloom.nn.relative_attention import RelPosSelfAttention
-from seqloom.ops.convolution import make_conv_out_spatial_dims, pool2d
-from seqloom.ops.functions import gating, relu, silu
-from seqloom.ops.reshaping import expand_dim, merge_dims
-from seqloom.ops.support import one_per_axis
+from seqloom.ops.functions import gating, silu
 from seqloom.switches import get_switches
 from seqloom.tensor import Dim, Tensor, cast
 from seqloom.tensor.defaults import set_default_device_ctx
@@ -43,8 +37,6 @@ __all__ = [
     "make_ff",
     "make_norm",
 ]
-
-Pair = int | tuple[int, int]
 
 
 class ConformerPositionwiseFeedForward(FeedForward):
@@ -85,55 +77,40 @@ class ConformerConvBlock(Module):
         return self.positionwise_conv2(silu(x))
 
 
-class ConformerConvSubsample(ISeqDownsamplingEncoder):
-    """Treats (time, feature) as an image. Each stage is a convolution, the activation and maybe max pooling."""
+class MacaronLayer(Block):
+    """Half a feed-forward step, what a subclass does along time, another half step and a norm."""
 
-    def __init__(
-        self,
-        in_dim: Dim,
-        *,
-        out_dims: Sequence[Dim | int],
-        filter_sizes: Sequence[Pair],
-        strides: Sequence[Pair] | None = None,
-        pool_sizes: Sequence[Pair] | None = None,
-        activation: Any = relu,
-        padding: str = "same",
-    ) -> None:
-        strides = strides or [1] * len(out_dims)
-        if not len(out_dims) == len(filter_sizes) == len(strides):
-            raise ArgumentError("ConformerConvSubsample needs a filter size and strides for each of its out_dims.")
-        self.in_dim, self.pool_sizes, self.activation = in_dim, pool_sizes, build_function(activation)
-        self.conv_layers = ModuleList()
-        self._dummy_in_dim = channels = Dim(1, name="channel")
-        features, time_strides = in_dim, []
-        for i, (out_dim, size, stride) in enumerate(zip(out_dims, filter_sizes, strides, strict=True)):
-            layer = Conv2d(channels, as_dim(out_dim, f"channels{i}"), size, strides=stride, padding=padding)
-            self.conv_layers.append(layer)
-            channels = layer.out_dim
-            windows = [(size, stride, padding), *((pool, pool, "same") for pool in (pool_sizes or [])[i : i + 1])]
-            for window, step, kind in windows:
-                (_, width), (time_step, feature_step) = (one_per_axis("a size", n, 2) for n in (window, step))
-                (features,) = make_conv_out_spatial_dims(
-                    [features], filter_size=width, strides=feature_step, padding=kind
-                )
-                time_strides.append(time_step)
-        self.out_dim, self.downsample_factor = features * channels, math.prod(time_strides)
+    final_layer_norm: Any
 
-    def __call__(self, source: Tensor, *, in_spatial_dim: Dim) -> tuple[Tensor, Dim]:
-        """Map ``{..., in_spatial_dim, in_dim}`` to ``[..., out_dim, time]``, and return that shorter time dim."""
-        x, channels = expand_dim(source, self._dummy_in_dim), self._dummy_in_dim
-        dims = [in_spatial_dim, self.in_dim]
-        for i, layer in enumerate(self.conv_layers):
-            x, dims = layer(x, in_spatial_dims=dims)
-            x, channels = self.activation(x), layer.out_dim
-            if i < len(self.pool_sizes or ()):
-                assert self.pool_sizes is not None
-                x, dims = pool2d(x, mode="max", pool_size=self.pool_sizes[i], padding="same", in_spatial_dims=dims)
-        return merge_dims(x, dims=[dims[1], channels], out_dim=self.out_dim)[0], dims[0]
+    def __init__(self, out_dim: Dim, ff: Any, ff_dim: Any, ff_activation: Any, dropout: float, norm: Any) -> None:
+        super().__init__(out_dim, dropout)
+        self.ffn1 = make_ff(out_dim=out_dim, ff=ff, ff_dim=ff_dim, ff_activation=ff_activation, dropout=dropout)
+        self.ffn1_layer_norm = make_norm(norm, out_dim)
+        self.ffn2 = make_ff(out_dim=out_dim, ff=ff, ff_dim=ff_dim, ff_activation=ff_activation, dropout=dropout)
+        self.ffn2_layer_norm = make_norm(norm, out_dim)
+
+    def __call__(self, inp: Tensor, *, spatial_dim: Dim) -> Tensor:
+        """Map ``{..., spatial_dim, out_dim}`` to the same dims."""
+        x = 0.5 * self._drop(self.ffn1(self.ffn1_layer_norm(inp))) + inp
+        x = self._mix_frames(x, spatial_dim)
+        x = 0.5 * self._drop(self.ffn2(self.ffn2_layer_norm(x))) + x
+        normalized: Tensor = self.final_layer_norm(x)
+        return normalized
+
+    def _mix_frames(self, x: Tensor, spatial_dim: Dim) -> Tensor:
+        raise NotImplementedError
+
+    def _add_self_att(self, self_att: Any, options: dict[str, Any], norm: Any) -> None:
+        self.self_att = build_part(RelPosSelfAttention if self_att in (None, NotSpecified) else self_att, **options)
+        self.self_att_layer_norm = make_norm(norm, self.out_dim)
+
+    def _attended(self, x: Tensor, spatial_dim: Dim) -> Tensor:
+        attended = self.self_att(self.self_att_layer_norm(x), axis=spatial_dim)
+        return self._drop(attended[0] if isinstance(attended, tuple) else attended)  # A causal one adds its state.
 
 
-class ConformerEncoderLayer(Block):
-    """Half a feed-forward step, self-attention, a convolution block, another half step and a norm."""
+class ConformerEncoderLayer(MacaronLayer):
+    """Between the half feed-forward steps come self-attention and then a convolution block."""
 
     def __init__(
         self,
@@ -152,34 +129,22 @@ class ConformerEncoderLayer(Block):
         att_dropout: float = 0.1,
         norm: Any = LayerNorm,
     ) -> None:
-        super().__init__(out_dim, dropout)
-        self.ffn1 = make_ff(out_dim=out_dim, ff=ff, ff_dim=ff_dim, ff_activation=ff_activation, dropout=dropout)
-        self.ffn1_layer_norm = make_norm(norm, out_dim)
-        self.ffn2 = make_ff(out_dim=out_dim, ff=ff, ff_dim=ff_dim, ff_activation=ff_activation, dropout=dropout)
-        self.ffn2_layer_norm = make_norm(norm, out_dim)
+        super().__init__(out_dim, ff, ff_dim, ff_activation, dropout, norm)
         conv_norm_opts = dict(conv_norm_opts or {})
         if conv_norm is NotSpecified or conv_norm is BatchNorm:
             conv_norm, conv_norm_opts = BatchNorm, {"use_mask": conv_norm_use_mask_default(), **conv_norm_opts}
         conv_norm = build_part(conv_norm, out_dim, **conv_norm_opts)
         self.conv_block = ConformerConvBlock(out_dim, kernel_size=conv_kernel_size, norm=conv_norm)
         self.conv_layer_norm = make_norm(norm, out_dim)
-        options = self_att_options(out_dim, num_heads, att_dropout) | (self_att_opts or {})
-        self.self_att = build_part(self_att or RelPosSelfAttention, **options)
-        self.self_att_layer_norm = make_norm(norm, out_dim)
+        self._add_self_att(self_att, self_att_options(out_dim, num_heads, att_dropout) | (self_att_opts or {}), norm)
         self.final_layer_norm = make_norm(norm, out_dim)
 
-    def __call__(self, inp: Tensor, *, spatial_dim: Dim) -> Tensor:
-        """Map ``{..., spatial_dim, out_dim}`` to the same dims."""
-        x = 0.5 * self._drop(self.ffn1(self.ffn1_layer_norm(inp))) + inp
-        attended = self.self_att(self.self_att_layer_norm(x), axis=spatial_dim)
-        x = self._drop(attended[0] if isinstance(attended, tuple) else attended) + x  # A causal one adds its state.
-        x = self._drop(self.conv_block(self.conv_layer_norm(x), spatial_dim=spatial_dim)) + x
-        x = 0.5 * self._drop(self.ffn2(self.ffn2_layer_norm(x))) + x
-        normalized: Tensor = self.final_layer_norm(x)
-        return normalized
+    def _mix_frames(self, x: Tensor, spatial_dim: Dim) -> Tensor:
+        x = self._attended(x, spatial_dim) + x
+        return self._drop(self.conv_block(self.conv_layer_norm(x), spatial_dim=spatial_dim)) + x
 
 
-class ConformerEncoder(Block, ISeqDownsamplingEncoder):
+class ConformerEncoder(InputStage):
     """``input_layer``, a projection to ``out_dim`` unless that is its dim already, and the layers."""
 
     def __init__(
@@ -204,20 +169,13 @@ class ConformerEncoder(Block, ISeqDownsamplingEncoder):
         sequential: Callable[..., Any] = Sequential,
     ) -> None:
         out_dim = as_dim(out_dim, "model")
-        super().__init__(out_dim, dropout)
-        self.in_dim, self.input_dropout = in_dim, input_dropout
-        built = input_layer is None or isinstance(input_layer, Module)
-        self.input_layer = input_layer if built else build_part(input_layer, in_dim)
-        features = in_dim if input_layer is None else self.input_layer.out_dim
-        self.input_projection = None if features == out_dim else Linear(features, out_dim, with_bias=False)
         if input_embedding_scale is None:
             input_embedding_scale = 1.0 if pos_enc is None else out_dim.width**0.5
-        self.input_embedding_scale, self.pos_enc = input_embedding_scale, make_pos_enc(pos_enc, out_dim)
-        options = specified(
-            ff_dim=ff_dim, ff_activation=ff_activation, conv_kernel_size=conv_kernel_size, conv_norm=conv_norm
-        )
-        options |= {"out_dim": out_dim, "dropout": dropout, "num_heads": num_heads, "att_dropout": att_dropout}
-        options |= encoder_layer_opts or {}
+        super().__init__(in_dim, out_dim, input_layer, input_embedding_scale, input_dropout, dropout)
+        self.pos_enc = make_pos_enc(pos_enc, out_dim)
+        options = {"out_dim": out_dim, "ff_dim": ff_dim, "ff_activation": ff_activation, "dropout": dropout}
+        options |= {"conv_kernel_size": conv_kernel_size, "conv_norm": conv_norm}
+        options |= {"num_heads": num_heads, "att_dropout": att_dropout, **(encoder_layer_opts or {})}
         self.layers = make_layers(encoder_layer or ConformerEncoderLayer, num_layers, sequential, options)
 
     def __call__(
@@ -227,11 +185,7 @@ class ConformerEncoder(Block, ISeqDownsamplingEncoder):
 
         An input without ``in_dim`` is taken as the output of ``input_layer``.
         """
-        x, time = source, in_spatial_dim
-        if self.input_layer is not None and getattr(self.input_layer, "in_dim", self.in_dim) in (*x.dims, x.sparse_dim):
-            x, time = self.input_layer(x, in_spatial_dim=time)
-        x = x if self.input_projection is None else self.input_projection(x)
-        x = x if self.input_embedding_scale == 1 else x * self.input_embedding_scale
+        x, time = self._embed(source, in_spatial_dim)
         if self.pos_enc is not None:
             with set_default_device_ctx(x.device):
                 x = x + cast(self.pos_enc(spatial_dim=time), x.dtype)

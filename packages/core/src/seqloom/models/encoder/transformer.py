@@ -5,7 +5,7 @@ from typing import Any
 
 from seqloom.models.embedded import EmbeddedInput, layer_arguments
 from seqloom.models.feed_forward import FeedForward, build_ff
-from seqloom.models.parts import DEFAULT_MODEL_DIM, Block, make_layers, make_norm, self_att_options, specified
+from seqloom.models.parts import DEFAULT_MODEL_DIM, Block, make_layers, make_norm, self_att_options
 from seqloom.nn.attention import SelfAttention
 from seqloom.nn.building import as_dim, build_part
 from seqloom.nn.containers import Sequential
@@ -72,9 +72,8 @@ class TransformerEncoder(EmbeddedInput):
         super().__init__(vocab_dim, model_dim, embed_dim, input_embedding, pos_enc, scale, input_dropout)
         self.out_dim = model_dim
         layer, layer_opts = layer_arguments(layer, layer_opts, compat_kwargs, "encoder")
-        options = specified(
-            out_dim=model_dim, ff=ff, dropout=dropout, num_heads=num_heads, att_dropout=att_dropout, norm=norm
-        )
+        options = {"out_dim": model_dim, "ff": ff, "dropout": dropout, "num_heads": num_heads}
+        options |= {"att_dropout": att_dropout, "norm": norm}
         self.layers = make_layers(layer or TransformerEncoderLayer, num_layers, sequential, options | layer_opts)
         self.final_layer_norm = make_norm(norm, model_dim)
 

@@ -1,0 +1,88 @@
+"""The input side of a Conformer encoder."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from seqloom.errors import ArgumentError
+from seqloom.models.encoder.base import ISeqDownsamplingEncoder
+from seqloom.models.parts import Block
+from seqloom.nn.building import as_dim, build_function, build_part
+from seqloom.nn.containers import ModuleList
+from seqloom.nn.conv import Conv2d
+from seqloom.nn.linear import Linear
+from seqloom.nn.module import Module
+from seqloom.ops.convolution import make_conv_out_spatial_dims, pool2d
+from seqloom.ops.functions import relu
+from seqloom.ops.reshaping import expand_dim, merge_dims
+from seqloom.ops.support import one_per_axis
+from seqloom.tensor import Dim, Tensor
+
+Pair = int | tuple[int, int]
+
+
+class ConformerConvSubsample(ISeqDownsamplingEncoder):
+    """Treats (time, feature) as an image. Each stage is a convolution, the activation and maybe max pooling."""
+
+    def __init__(
+        self,
+        in_dim: Dim,
+        *,
+        out_dims: Sequence[Dim | int],
+        filter_sizes: Sequence[Pair],
+        strides: Sequence[Pair] | None = None,
+        pool_sizes: Sequence[Pair] | None = None,
+        activation: Any = relu,
+        padding: str = "same",
+    ) -> None:
+        strides = strides or [1] * len(out_dims)
+        if not len(out_dims) == len(filter_sizes) == len(strides):
+            raise ArgumentError("ConformerConvSubsample needs a filter size and strides for each of its out_dims.")
+        self.in_dim, self.pool_sizes, self.activation = in_dim, pool_sizes, build_function(activation)
+        self.conv_layers = ModuleList()
+        self._dummy_in_dim = channels = Dim(1, name="channel")
+        features, time_strides = in_dim, []
+        for i, (out_dim, size, stride) in enumerate(zip(out_dims, filter_sizes, strides, strict=True)):
+            layer = Conv2d(channels, as_dim(out_dim, f"channels{i}"), size, strides=stride, padding=padding)
+            self.conv_layers.append(layer)
+            channels = layer.out_dim
+            windows = [(size, stride, padding), *((pool, pool, "same") for pool in (pool_sizes or [])[i : i + 1])]
+            for window, step, kind in windows:
+                (_, width), (time_step, feature_step) = (one_per_axis("a size", n, 2) for n in (window, step))
+                (features,) = make_conv_out_spatial_dims(
+                    [features], filter_size=width, strides=feature_step, padding=kind
+                )
+                time_strides.append(time_step)
+        self.out_dim, self.downsample_factor = features * channels, math.prod(time_strides)
+
+    def __call__(self, source: Tensor, *, in_spatial_dim: Dim) -> tuple[Tensor, Dim]:
+        """Map ``{..., in_spatial_dim, in_dim}`` to ``[..., out_dim, time]``, and return that shorter time dim."""
+        x, channels = expand_dim(source, self._dummy_in_dim), self._dummy_in_dim
+        dims = [in_spatial_dim, self.in_dim]
+        for i, layer in enumerate(self.conv_layers):
+            x, dims = layer(x, in_spatial_dims=dims)
+            x, channels = self.activation(x), layer.out_dim
+            if i < len(self.pool_sizes or ()):
+                assert self.pool_sizes is not None
+                x, dims = pool2d(x, mode="max", pool_size=self.pool_sizes[i], padding="same", in_spatial_dims=dims)
+        return merge_dims(x, dims=[dims[1], channels], out_dim=self.out_dim)[0], dims[0]
+
+
+class InputStage(Block, ISeqDownsamplingEncoder):
+    """``input_layer``, a projection to ``out_dim`` unless that is its dim already, and a scale."""
+
+    def __init__(
+        self, in_dim: Dim, out_dim: Dim, input_layer: Any, scale: float, input_dropout: float, dropout: float = 0.0
+    ) -> None:
+        super().__init__(out_dim, dropout)
+        self.in_dim, self.input_embedding_scale, self.input_dropout = in_dim, scale, input_dropout
+        built = input_layer is None or isinstance(input_layer, Module)
+        self.input_layer = input_layer if built else build_part(input_layer, in_dim)
+        features = in_dim if input_layer is None else self.input_layer.out_dim
+        self.input_projection = None if features == out_dim else Linear(features, out_dim, with_bias=False)
+
+    def _embed(self, x: Tensor, time: Dim) -> tuple[Tensor, Dim]:
+        if self.input_layer is not None and getattr(self.input_layer, "in_dim", self.in_dim) in (*x.dims, x.sparse_dim):
+            x, time = self.input_layer(x, in_spatial_dim=time)
+        x = x if self.input_projection is None else self.input_projection(x)
+        return x if self.input_embedding_scale == 1 else x * self.input_embedding_scale, time

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from seqloom.backend.dtypes import HALF_PRECISION
 from seqloom.errors import DTypeError
 from seqloom.ops.indexing import gather
 from seqloom.ops.support import explain_labels, require_integers
@@ -85,14 +86,13 @@ def linear(source: Tensor, weight: Tensor, bias: Tensor | None, *, in_dim: Dim, 
     layout, backend, matrix = source.layout.with_last((in_dim,)), source.backend, weight.storage
     if weight.layout.axes[0] != in_dim:
         matrix = weight.backend.transpose(matrix, (1, 0))
+    raw = arrange(source, layout.axes)
+    if raw.dtype != matrix.dtype and source.dtype not in HALF_PRECISION and weight.dtype not in HALF_PRECISION:
+        _explain_mismatch(source, weight)
     try:
-        raw = backend.linear(arrange(source, layout.axes), matrix, None if bias is None else bias.storage)
+        raw = backend.linear(raw, matrix, None if bias is None else bias.storage)
     except Exception:
-        explain_failure(source, weight)
-        if source.dtype != weight.dtype:
-            raise DTypeError(
-                f"{calling_op()} has {weight.dtype} weights, but got {source}. Convert it with sl.cast."
-            ) from None
+        _explain_mismatch(source, weight)
         raise
     if bias is not None and raw.dtype != matrix.dtype and not get_switches().module_output_keeps_dtype:
         raw = backend.cast(raw, bias.dtype)
@@ -101,6 +101,13 @@ def linear(source: Tensor, weight: Tensor, bias: Tensor | None, *, in_dim: Dim, 
         place = axis_of(layout.dims, in_dim)
         dims = (*layout.dims[:place], *layout.dims[place + 1 :], out_dim)
     return wrap(raw, Layout(dims, axes, out_dim))
+
+
+def _explain_mismatch(source: Tensor, weight: Tensor) -> None:
+    explain_failure(source, weight)
+    if source.dtype != weight.dtype:
+        message = f"{calling_op()} has {weight.dtype} weights, but got {source}. Convert it with sl.cast."
+        raise DTypeError(message) from None
 
 
 def embedding(labels: Tensor, weight: Tensor, *, in_dim: Dim, out_dim: Dim) -> Tensor:

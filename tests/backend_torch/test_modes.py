@@ -1,0 +1,106 @@
+"""Core under torch's autograd modes, tracers and devices."""
+
+import numpy as np
+import pytest
+import torch
+
+import seqloom as sl
+from seqloom import Dim, Tensor
+from seqloom.errors import BackendError
+from seqloom.models import ConformerConvSubsample, ConformerEncoder, TransformerDecoder
+from seqloom.tensor import packed
+from seqloom_torch.selection import select_or_fill
+
+
+@pytest.fixture(autouse=True)
+def _torch(device):
+    sl.select_backend("torch")
+    sl.set_default_device(device)
+    sl.set_random_seed(0)
+
+
+def wrapped(raw, lengths, *features, sparse_dim=None):
+    batch = Dim(None, name="batch")
+    time = Dim(Tensor("sizes", [batch], raw_tensor=lengths), name="time")
+    return Tensor("x", [batch, time, *features], sparse_dim=sparse_dim, raw_tensor=raw), time
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_reading_without_gradients_does_not_cut_the_graph(device, mode):
+    raw = torch.ones(2, 3, device=device, requires_grad=True)
+    x, _ = wrapped(raw, torch.tensor([3, 1]))
+    y = packed(x) * 2
+    with mode():
+        assert y.raw_tensor[0].tolist() == [2, 2, 2]
+    sl.reduce_sum(y, axis=y.dims).raw_tensor.backward()
+    assert raw.grad.tolist() == [[2, 2, 2], [2, 0, 0]]
+
+
+def test_a_mask_from_inference_mode_is_not_reused_for_training(device):
+    raw = torch.ones(2, 3, device=device, requires_grad=True)
+    x, time = wrapped(raw, torch.tensor([2, 1]))
+    with torch.inference_mode():
+        sl.reduce_mean(x, axis=time)
+    sl.reduce_mean(x, axis=time).raw_tensor.sum().backward()
+    assert raw.grad.tolist() == [[0.5, 0.5, 0], [1, 0, 0]]
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
+def test_tracing_a_full_batch_does_not_bake_in_the_skipped_mask(device):
+    feature = Dim(4)
+    attention = sl.SelfAttention(feature, feature, key_dim_total=feature, value_dim_total=feature, num_heads=2)
+    for parameter in attention.parameters():
+        parameter.trainable = False
+
+    def pooled(raw, lengths):
+        x, time = wrapped(raw, lengths, feature)
+        return sl.reduce_mean(attention(x, axis=time), axis=time).raw_tensor
+
+    traced = torch.jit.trace(pooled, (torch.randn(2, 3, 4, device=device), torch.tensor([3, 3])), check_trace=False)
+    other = torch.randn(3, 5, 4, device=device), torch.tensor([5, 1, 2])
+    torch.testing.assert_close(traced(*other), pooled(*other))
+
+
+@pytest.mark.parametrize("packing", [True, False])
+def test_a_training_step_mixes_no_devices_and_reads_nothing_back(packing):
+    # Arrays on the meta device have no values, so any read raises, as does meeting a CPU array.
+    feature, model, vocab = Dim(8), Dim(16), Dim(11)
+    with sl.set_default_device_ctx("meta"), sl.switches_ctx(packing=packing):
+        front = ConformerConvSubsample(feature, out_dims=[2], filter_sizes=[3], strides=[2], pool_sizes=[(1, 2)])
+        encoder = ConformerEncoder(feature, model, num_layers=1, input_layer=front, conv_kernel_size=3)
+        decoder = TransformerDecoder(model, vocab, model, num_layers=1, num_heads=2)
+        sl.init_train_step_run_ctx()
+        x, time = wrapped(torch.empty(2, 9, 8, device="meta"), torch.tensor([9, 4]), feature)
+        words = Dim(Tensor("sizes", x.dims[:1], raw_tensor=torch.tensor([2, 3])))
+        labels = sl.zeros([x.dims[0], words], sparse_dim=vocab)
+        encoded, time = encoder(x, in_spatial_dim=time)
+        state, memory = (
+            decoder.default_initial_state(batch_dims=x.dims[:1]),
+            decoder.transform_encoder(encoded, axis=time),
+        )
+        logits, _ = decoder(
+            sl.shift_right(labels, axis=words, pad_value=0), spatial_dim=words, state=state, encoder=memory
+        )
+        loss = sl.cross_entropy(estimated=logits, target=labels, axis=vocab, estimated_type="logits")
+        loss.mark_as_loss("ce", use_normalized_loss=True)
+        sl.get_run_ctx().total_loss().raw_tensor.backward()
+    assert sl.is_packed(logits) == packing
+    assert all(p.raw_tensor.grad.is_meta for p in (*encoder.parameters(), *decoder.parameters()) if p.is_trained)
+
+
+def test_mixing_backends_or_devices_is_named():
+    dim = Dim(2)
+    with pytest.raises(BackendError, match="backends 'numpy' and 'torch'"):
+        sl.ones([dim]) + Tensor("x", [dim], raw_tensor=np.ones(2, "float32"))
+    with pytest.raises(BackendError, match="devices cpu and meta"):
+        sl.ones([dim], device="meta") + sl.ones([dim], device="cpu")
+
+
+@pytest.mark.parametrize("value", [0.0, -np.inf, 2.5])
+def test_masking_large_arrays_by_their_bits_equals_where(value):
+    condition, upstream = torch.rand(300, 1) < 0.5, torch.randn(300, 200)
+    x = torch.randn(200, 300).T.masked_fill(~condition, np.nan).requires_grad_()
+    y = select_or_fill(condition, x, value)
+    assert torch.equal(y, torch.where(condition, x, value))
+    y.mul_(1).backward(upstream.masked_fill(~condition, np.nan))
+    assert torch.equal(x.grad, upstream * condition)

@@ -1,0 +1,200 @@
+"""Tensors and tensor dicts: construction, copies, roles, and the messages for mistakes."""
+
+import pickle
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import seqloom as sl
+from seqloom import Dim, Tensor, TensorDict
+from seqloom.errors import DataError, DimError, DTypeError
+from seqloom.tensor.axis_methods import ImplicitDynSizeDim, ImplicitSparseDim, VerifyOutShapeException
+from tests.core.test_dim import ragged, values
+
+DATA = np.arange(24, dtype="float32").reshape(2, 3, 4)
+
+
+def example():
+    batch, feature = Dim(2, name="batch"), Dim(4, name="feature")
+    time = ragged([3, 1], batch)
+    return sl.convert_to_tensor(DATA, dims=[batch, time, feature], feature_dim=feature), batch, time, feature
+
+
+def test_copies_rearrange_and_keep_roles(backend):
+    x, batch, time, feature = example()
+    moved = x.copy_transpose([feature, batch, time])
+    assert moved.dims == (feature, batch, time) and moved.feature_dim_axis == 0
+    assert np.array_equal(values(moved), DATA.transpose(2, 0, 1))
+    assert np.array_equal(values(x.copy_move_axis(0, -1)), np.moveaxis(DATA, 0, -1))
+    assert np.array_equal(values(x.copy_swap_axes(0, 2)), DATA.swapaxes(0, 2))
+    assert x.copy().raw_tensor is x.raw_tensor
+    template = x.copy_template(dtype="int32")
+    assert (template.raw_tensor, template.dims, template.dtype, template.device) == (None, x.dims, "int32", None)
+    assert x.copy_template_excluding_axis(2).feature_dim is None
+    assert x.copy_template_replace_dim_tag(2, other := Dim(7)).feature_dim == other
+    assert x.copy_template_new_dim_tags([time, batch]).dims == (time, batch)
+
+
+def test_compatible_copies(backend):
+    x, batch, time, feature = example()
+    bias = sl.convert_to_tensor(DATA[0, 0], dims=[feature])
+    assert values(bias.copy_compatible_to(x)).shape == (1, 1, 4)
+    assert np.array_equal(values(bias.copy_compatible_to(x, unbroadcast=True)), np.broadcast_to(DATA[0, 0], (2, 3, 4)))
+    assert values(bias.copy_compatible_to(x, unbroadcast=True, except_axis=time)).shape == (2, 1, 4)
+    spread = bias.copy_compatible_to_dims([feature, batch])
+    assert spread.dims[1] != batch and spread.batch_shape == (4, 1)
+    assert tuple(x.copy_compatible_to_dims_raw([time, Dim(9), feature, batch]).shape) == (3, 1, 4, 2)
+    with pytest.raises(DimError, match="needs the dim 'time'"):
+        x.copy_compatible_to_dims([batch, feature])
+
+
+def test_masks_and_counts(backend):
+    x, batch, time, feature = example()
+    real = np.array([[True, True, True], [True, False, False]])
+    assert np.array_equal(values(x.copy_masked(-1.0)), np.where(real[..., None], DATA, -1))
+    assert np.array_equal(x.backend.to_numpy(x.get_sequence_mask_broadcast()), real[..., None])
+    assert np.array_equal(values(x.copy_transpose([time, feature, batch]).get_sequence_mask_tensor(0)), real.T)
+    assert x.backend.to_numpy(x.get_sequence_lengths()).tolist() == [3, 1]
+    assert int(values(x.num_elements())) == 16 and sl.zeros([batch, feature]).num_elements() == 8
+
+
+def test_questions_about_axes():
+    time, feature = Dim(Tensor("sizes", [sl.batch_dim], "int32")), Dim(4)
+    x = Tensor("x", [time, sl.batch_dim, feature], "float32")
+    assert (x.batch_shape, x.batch_ndim, x.shape, x.ndim) == ((None, None, 4), 3, (None, 4), 2)
+    assert (x.batch_dim_axis, x.get_batch_dim_tag(), x.get_time_dim_tag()) == (1, sl.batch_dim, time)
+    assert (x.feature_dim, x.dim, x.sparse, x.get_dyn_size_tags()) == (None, None, False, [time])
+    assert x.get_axes_from_description(["B", feature, -3]) == [1, 2, 0]
+    assert x.remaining_dims(time) == [sl.batch_dim, feature] and x.dims_set == {*x.dim_tags}
+    x.feature_dim_axis = 2
+    assert (x.feature_dim, x.dim, x.get_dim(2)) == (feature, 4, 4)
+
+
+def test_verify_out_shape_counts_implicit_dims():
+    batch, classes = Dim(2), Dim(5)
+    time = ragged([3, 1], batch)
+    labels = Tensor("labels", [time], "int32", sparse_dim=classes)
+    labels.verify_out_shape({time, ImplicitSparseDim(classes), ImplicitDynSizeDim(batch)})
+    labels.verify_out_shape({time, classes, batch})
+    labels.verify_out_shape({time}, allow_missing_implicit_dims=True)
+    for wrong in ({time}, {classes, batch}, {time, classes, batch, Dim(1)}):
+        with pytest.raises(VerifyOutShapeException):
+            labels.verify_out_shape(wrong)
+
+
+@pytest.mark.parametrize(
+    "keywords, shape, dtype, dim, feature_axis",
+    [
+        ({"dim": 40}, (None, None, 40), "float32", 40, 2),
+        ({"shape": (None, 3, 5)}, (None, None, 3, 5), "float32", 5, 3),
+        ({"dim": 7, "sparse": True}, (None, None), "int32", 7, None),
+        ({"shape": (), "dim": 7, "sparse": True}, (None,), "int32", 7, None),
+        ({"shape": (6,), "batch_dim_axis": None}, (6,), "float32", 6, 0),
+        ({"dim_tags": [sl.batch_dim, Dim(None), Dim(8)], "dtype": "float16"}, (None, None, 8), "float16", 8, 2),
+    ],
+)
+def test_the_older_form_guesses_dims_and_roles(keywords, shape, dtype, dim, feature_axis):
+    x = Tensor("x", **keywords)
+    assert (x.batch_shape, x.dtype, x.dim, x.feature_dim_axis) == (shape, dtype, dim, feature_axis)
+
+
+def test_the_older_form_has_a_time_dim_that_is_ready_for_sizes():
+    x = Tensor("x", dim=2)
+    x.get_time_dim_tag().dyn_size_ext.raw_tensor = np.array([1, 2], "int32")
+    x.raw_tensor = np.ones((2, 2, 2), "float32")
+    assert values(sl.reduce_sum(x, axis=x.dims[1:])).tolist() == [2, 4]
+    assert Tensor("y", dim=3, same_dim_tags_as={"t": x.dims[1]}).dims[1] == x.dims[1]
+
+
+def test_a_vocabulary_belongs_to_the_sparse_dim():
+    vocab = SimpleNamespace(num_labels=5)
+    labels = Tensor("labels", sparse=True, vocab=vocab)
+    assert labels.dim == 5 and labels.sparse_dim.vocab is labels.vocab is vocab
+    with pytest.raises(DimError, match="one entry per label"):
+        Tensor("labels", dim=4, sparse=True, vocab=vocab)
+
+
+def test_pickling_keeps_values_sizes_and_roles(backend):
+    x, *_ = example()
+    y = pickle.loads(pickle.dumps(x))
+    assert y.dims[1] != x.dims[1] and y.feature_dim == y.dims[2]
+    assert np.array_equal(values(sl.reduce_sum(y, axis=y.dims[1])), [DATA[0].sum(0), DATA[1, 0]])
+
+
+@pytest.mark.parametrize(
+    "left, right, result",
+    [
+        ("int32", "int64", "int64"),
+        ("int64", "float32", "float32"),
+        ("bool", "int32", "int32"),
+        ("uint8", "int8", "int16"),
+    ],
+)
+def test_dtypes_mix_as_in_torch(backend, left, right, result):
+    dim = Dim(2)
+    assert (sl.ones([dim], dtype=left) * sl.ones([dim], dtype=right)).dtype == result
+
+
+def test_numbers_and_scalar_tensors_do_not_widen_a_tensor(backend):
+    x = sl.convert_to_tensor(np.array([7, -7], "int32"), dims=[Dim(2)])
+    assert [y.dtype for y in (x + 1, np.int64(2) * x, x + sl.ones([], dtype="int64"))] == ["int32"] * 3
+    assert [y.dtype for y in (x * 0.5, x / 2, x / x)] == ["float32"] * 3
+    assert (values(x // 2).tolist(), values(x % 3).tolist(), values(10 - x).tolist()) == ([3, -4], [1, 2], [3, 17])
+
+
+@pytest.mark.parametrize(
+    "mistake, error, message",
+    [
+        (lambda x, *_: bool(x), DTypeError, "no truth value"),
+        (lambda x, *_: x[0], DTypeError, "sl.gather or sl.slice"),
+        (lambda x, *_: x + DATA, DTypeError, "convert_to_tensor"),
+        (lambda x, *_: x + x.copy_template(), DimError, "is a template"),
+        (lambda x, *_: sl.relu(x.copy_template()), DimError, "relu needs values"),
+        (lambda x, *_: sl.reduce_sum(x, axis=1), DimError, "reduce_sum needs a Dim"),
+        (
+            lambda x, *_: sl.softmax(x, axis=Dim(4, name="feature")),
+            DimError,
+            "softmax needs the dim.*match by identity",
+        ),
+        (
+            lambda x, *_: sl.Linear(Dim(4, name="in"), Dim(2))(x),
+            DimError,
+            r"Linear needs the dim 'in'\(4\).*replace_dim",
+        ),
+        (lambda x, b, t, f: sl.Linear(f, Dim(2))(sl.cast(x, "int32")), DTypeError, "float32 weights"),
+        (lambda x, b, t, f: sl.matmul(x, sl.ones([b]), reduce=f), DimError, "the right operand has dims"),
+        (lambda x, b, t, f: sl.convert_to_tensor(DATA, dims=[b, f, t]), DimError, "cannot hold an array of shape"),
+        (lambda x, b, t, f: x + sl.convert_to_tensor(np.ones((2, 5), "float32"), dims=[b, t]), DimError, "same width"),
+        (lambda x, *_: Tensor("x", x.dims, "int32", raw_tensor=x.raw_tensor), DTypeError, "dtype float32"),
+        (lambda x, *_: Tensor("x", x.dims, "float"), DTypeError, "is not a dtype"),
+        (lambda x, *_: setattr(x, "feature_dim", Dim(9)), DimError, "needs the dim"),
+        (lambda x, *_: Tensor("x", shape=(None, 3), dim=4), DimError, "contradicts"),
+    ],
+)
+def test_mistakes_are_named(backend, mistake, error, message):
+    with pytest.raises(error, match=message):
+        mistake(*example())
+
+
+def test_a_tensor_dict_round_trips_through_raw_arrays(backend):
+    time, feature = Dim(None, name="time"), Dim(4)
+    tensors = TensorDict()
+    templates = {"x": {"dims": [sl.batch_dim, time, feature]}, "y": {"dims": [sl.batch_dim, time], "dtype": "int32"}}
+    tensors.update(templates, auto_convert=True)
+    lengths = np.array([3, 1], "int32")
+    arrays = {"x": DATA, "x:size0": np.array(2, "int32"), "x:size1": lengths, "y": np.ones((2, 3), "int32")}
+    tensors.assign_from_raw_tensor_dict_({key: sl.get_backend().from_numpy(array) for key, array in arrays.items()})
+    assert values(sl.reduce_sum(tensors["y"], axis=time)).tolist() == [3, 1]
+    assert list(tensors.as_raw_tensor_dict(exclude_duplicate_dims=True)) == list(arrays)
+    assert list(tensors.as_raw_tensor_dict(include_scalar_dyn_sizes=False)) == ["x", "x:size1", "y", "y:size1"]
+    assert int(tensors.as_raw_tensor_dict(include_const_sizes=True)["x:size2"]) == 4
+    assert tensors.copy_template()["x"].raw_tensor is None and tensors["x"].raw_tensor is not None
+    tensors.reset_content()
+    assert (tensors["x"].raw_tensor, time.dyn_size, sl.batch_dim.dyn_size) == (None, None, None)
+
+
+def test_a_missing_key_suggests_the_closest():
+    with pytest.raises(DataError, match="Did you mean 'classes'") as error:
+        TensorDict({"classes": Tensor("classes", [])})["clases"]
+    assert isinstance(error.value, KeyError)

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import seqloom_datasets
+from returnn.config import Config, global_config_ctx
 from returnn.datasets import init_dataset
 from returnn.torch.data.pipeline import BatchingIterDataPipe, create_data_loader_from_batches
 from returnn.torch.data.returnn_dataset_wrapper import (
@@ -17,7 +18,7 @@ from returnn.torch.data.returnn_dataset_wrapper import (
 
 NAMES = {
     "datasets.audio": "OggZipDataset",
-    "datasets.basic": "Dataset DatasetSeq init_dataset",
+    "datasets.basic": "Dataset DatasetSeq",
     "datasets.cached2": "CachedDataset2",
     "datasets.distrib_files": "DistributeFilesDataset",
     "datasets.generating": "DummyDataset DummyGenericDataset StaticDataset Task12AXDataset",
@@ -38,6 +39,13 @@ NAMES = {
 def test_the_classes_are_the_native_ones(module):
     for name in NAMES[module].split():
         assert getattr(importlib.import_module(f"returnn.{module}"), name) is getattr(seqloom_datasets, name)
+
+
+def test_a_spec_may_refer_to_the_global_config():
+    config = Config({"specs": [{"class": "Task12AXDataset", "num_seqs": 4}], "dataset_random_seed_offset": 9})
+    with global_config_ctx(config):
+        dataset = init_dataset("config:specs[0]")
+    assert (dataset.num_seqs, dataset.random_seed_offset) == (4, 9)
 
 
 @pytest.fixture

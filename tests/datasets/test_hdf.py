@@ -77,12 +77,17 @@ def test_more_files_than_may_be_open(tmp_path, monkeypatch):
         read(dataset)
 
 
-def test_a_subclass_is_never_bypassed():
+@pytest.mark.parametrize("is_native", [False, True])
+def test_a_subclass_is_never_bypassed(is_native):
     class Doubled(HDFDataset):
         def get_data(self, seq_idx, key):
             return super().get_data(seq_idx, key).repeat(2)
 
-    dataset = init_dataset({"class": Doubled, "files": [FIXTURES / "hdf/sparse.hdf"]})
+    class DoubledNatively(HDFDataset):
+        def read_corpus_seq(self, index):
+            return {"data": super().read_corpus_seq(index)["data"].repeat(2)}
+
+    dataset = init_dataset({"class": DoubledNatively if is_native else Doubled, "files": [FIXTURES / "hdf/sparse.hdf"]})
     assert [batch.lengths["data"].tolist() for batch in EpochBatches(dataset, Batching(batch_size=12))] == [
         [6, 2],
         [10],

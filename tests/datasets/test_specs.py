@@ -11,7 +11,7 @@ import pytest
 from seqloom import Dim, batch_dim
 from seqloom.errors import ArgumentError, ConfigError, DataError
 from seqloom.plugins import get_plugins, hookimpl
-from seqloom_datasets import Dataset, MapDatasetBase, StaticDataset, init_dataset
+from seqloom_datasets import CorpusDataset, Dataset, KeyInfo, MapDatasetBase, PackedStrings, StaticDataset, init_dataset
 from seqloom_datasets.file_cache import FileCache
 from tests.datasets.helpers import Stream, column, numbered, read, write
 from tests.datasets.scenarios import FIXTURES
@@ -92,6 +92,23 @@ def test_a_dataset_that_only_goes_forward():
         dataset.get_data(0, "data")
     assert not dataset.is_less_than_num_seqs(3)
     assert dataset.num_seqs == 3
+
+
+def test_a_corpus_of_ones_own():
+    class Repeats(CorpusDataset):
+        def __init__(self, **kwargs):
+            super().__init__(**kwargs)
+            self.tags = PackedStrings(["two", "one"])
+            self.declare_keys({"data": KeyInfo("int32", dim=2, sparse=True)})
+
+        def read_corpus_seq(self, index):
+            return {"data": np.full(2 - index, index, "int32")}
+
+        def sort_lengths(self):
+            return np.array([2, 1])
+
+    expected = [{"tag": "one", "data": [1]}, {"tag": "two", "data": [0, 0]}]
+    assert read({"class": "Repeats", "seq_ordering": "sorted"}, num_workers=2) == expected
 
 
 def test_a_dataset_written_against_the_bare_protocol():

@@ -91,6 +91,10 @@ def test_an_exception_that_cannot_be_pickled_is_described():
         next(in_workers(produce, 1))
 
 
+def test_workers_do_not_share_numpys_global_random_stream():
+    assert len(set(in_workers(lambda index, count: [np.random.rand()], 3))) == 3
+
+
 def test_large_arrays_arrive_in_turn_and_writable():
     items = list(in_workers(lambda index, count: (np.full(10**5, i) for i in range(index, 7, count)), 3))
     assert [int(item.sum()) for item in items] == [i * 10**5 for i in range(7)]

@@ -29,6 +29,7 @@ from seqloom_datasets.sources.lm import LmDataset
 from seqloom_datasets.sources.map_style import FromListDataset, MapDatasetBase, MapDatasetWrapper
 from seqloom_datasets.sources.text_dict import TextDictDataset
 from seqloom_datasets.spec import init_dataset
+from seqloom_datasets.strings import PackedStrings
 from seqloom_datasets.vocab import (
     BytePairEncoding,
     CharacterTargets,
@@ -82,6 +83,7 @@ __all__ = [
     "MultiEpochDataset",
     "MultiProcDataset",
     "OggZipDataset",
+    "PackedStrings",
     "PostprocessingDataset",
     "SamplingBytePairEncoding",
     "SentencePieces",

@@ -68,15 +68,14 @@ class CachedDataset2(Dataset):
         return self._held_seqs[seq_idx]
 
     def _example_seq(self) -> DatasetSeq:
+        if self.epoch is None and not self._held_seqs:
+            self.init_seq_order(epoch=1)  # A subclass need not be able to load anything before its first epoch.
         return self._get_seq(next(iter(self._held_seqs), self._num_collected))
 
     def get_data(self, seq_idx: int, key: str) -> Array:
-        try:
-            return self._get_seq(seq_idx).features[key]
-        except KeyError as error:
-            if error.args != (key,):
-                raise
-        raise self._unknown_key(key)
+        if key not in (features := self._get_seq(seq_idx).features):
+            raise self._unknown_key(key)
+        return features[key]
 
     def get_tag(self, sorted_seq_idx: int) -> str:
         return self._get_seq(sorted_seq_idx).seq_tag

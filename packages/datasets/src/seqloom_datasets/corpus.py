@@ -39,10 +39,6 @@ class CorpusDataset(DeclaredDataset):
         """The arrays of the sequence with this corpus index. Draw anything random from :meth:`seed_for_seq`."""
         raise NotImplementedError(f"{type(self).__name__} must implement read_corpus_seq.")
 
-    def sort_lengths(self) -> Array | None:
-        """For each corpus index, the length that orderings sort by."""
-        return None
-
     def corpus_lengths(self) -> dict[str, Array] | None:
         """Per key with a time axis, the exact length for each corpus index."""
         return None

@@ -12,11 +12,11 @@ import numpy as np
 
 from seqloom.errors import ConfigError, DataError, did_you_mean
 from seqloom_datasets.batch import Array
-from seqloom_datasets.files import PathLike, read_tags, read_text
-from seqloom_datasets.literals import parse_dict
+from seqloom_datasets.files import PathLike
 from seqloom_datasets.ordering import Ordering, partition
 from seqloom_datasets.seq import DatasetSeq, Lengths
 from seqloom_datasets.strings import PackedStrings, Strings
+from seqloom_datasets.tag_files import read_lengths, read_tags
 from seqloom_datasets.workers import in_workers, note_sequence
 
 Tags = Sequence[str]
@@ -25,7 +25,16 @@ Indices = Sequence[int] | Array
 _SEQS_PER_MESSAGE = 32
 
 
-class Dataset:
+class _RemembersArguments:
+    _construction: tuple[tuple[Any, ...], dict[str, Any]]
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        instance = super().__new__(cls)
+        instance._construction = args, kwargs
+        return instance
+
+
+class Dataset(_RemembersArguments):
     """Sequences, each a dict of arrays with a tag, in an order that depends on the epoch.
 
     To read one, use :class:`EpochBatches`, or ``init_seq_order(epoch)`` and then :meth:`iter_seqs`. To write one,
@@ -35,13 +44,6 @@ class Dataset:
     described in ``docs/datasets.md``. Those from ``window`` to ``chunking`` and from ``shuffle_frames_of_nseqs`` to
     ``chunking_variance`` are only stored: cutting sequences is the job of :class:`Batching`.
     """
-
-    _construction: tuple[tuple[Any, ...], dict[str, Any]]
-
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        dataset = super().__new__(cls)
-        dataset._construction = args, kwargs
-        return dataset
 
     def __init__(
         self,
@@ -318,6 +320,10 @@ class Dataset:
         """The size of the whole corpus."""
         raise NotImplementedError(f"{self} does not know the size of its corpus.")
 
+    def sort_lengths(self) -> Array | None:
+        """For each corpus index, the length that orderings sort by, if that is known."""
+        return None
+
     def get_current_seq_order(self) -> Indices:
         """The corpus indices of the current epoch."""
         raise NotImplementedError(f"{self} cannot tell its order.")
@@ -385,22 +391,6 @@ class Dataset:
     def _unknown_key(self, key: str) -> DataError:
         keys = self.get_data_keys()
         return DataError(f"{self} has no key {key!r}, only {keys}.{did_you_mean(key, keys)}")
-
-
-def read_lengths(path: PathLike, tags: Strings, key: str = "data") -> Array:
-    """The length of each tag, from a file with a dict of tag -> length, or of tag -> {key: length}."""
-    listed, lengths = PackedStrings(), []
-    for line, tag, length in parse_dict(read_text(path), path):
-        length = length.get(key) if isinstance(length, dict) else length
-        if not isinstance(tag, str) or not isinstance(length, int | float):
-            raise DataError(f"{path}, line {line}: expected a tag and its length.")
-        listed.append(tag)
-        lengths.append(length)
-    rows = listed.find(tags)
-    if (rows < 0).any():
-        raise DataError(f"{path} has no length for the tag {tags[int(rows.argmin())]!r}.")
-    found: Array = np.array(lengths)[rows]
-    return found
 
 
 def _construct(cls: type[Dataset], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Dataset:

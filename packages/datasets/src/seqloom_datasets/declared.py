@@ -8,18 +8,25 @@ from seqloom_datasets.dataset import Dataset
 from seqloom_datasets.keys import KeyInfo
 from seqloom_datasets.seq import DatasetSeq
 
-_READING_METHODS = ("load_seqs", "_load_seqs", "_collect_single_seq", "get_data", "get_tag", "get_data_keys")
-
 
 class DeclaredDataset(CachedDataset2):
     """A dataset that declares its keys beforehand, and whose ``_collect_single_seq`` may allow random access."""
 
+    _bypassed: tuple[str, ...] = (
+        "load_seqs",
+        "_load_seqs",
+        "_collect_single_seq",
+        "get_data",
+        "get_tag",
+        "get_data_keys",
+    )
+    """The methods that planning and parallel reading take for granted, or do not call."""
     _customized = False
-    """Whether a user's subclass changes how sequences are read. No shortcut may then bypass its methods."""
+    """Whether a user's subclass overrides one of them. It is then read in order, through the protocol."""
 
     def __init_subclass__(cls, **kwargs: Any):
         super().__init_subclass__(**kwargs)
-        modules = [getattr(cls, name).__module__ for name in _READING_METHODS]
+        modules = [getattr(cls, name).__module__ for name in cls._bypassed]
         cls._customized = not all(module.startswith("seqloom_datasets.") for module in modules)
 
     def __init__(self, **kwargs: Any):

@@ -88,16 +88,6 @@ def numbered_lines(path: PathLike) -> Iterator[tuple[int, str]]:
                 yield number, line
 
 
-def read_tags(path: PathLike) -> Iterator[str]:
-    """The tags in a file with one per line, or in a pickled list."""
-    if suffix_of(path) != ".pkl":
-        return (line for _, line in numbered_lines(path))
-    tags = read_pickle(path)
-    if not isinstance(tags, list | tuple | set | frozenset) or not all(isinstance(tag, str) for tag in tags):
-        raise DataError(f"{path} must hold a list of tags.")
-    return iter(tags)
-
-
 class _PlainUnpickler(pickle.Unpickler):
     _ALLOWED = frozenset({("collections", "OrderedDict"), ("builtins", "set"), ("builtins", "frozenset")})
 

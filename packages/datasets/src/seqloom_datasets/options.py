@@ -1,7 +1,7 @@
 """Calling constructors with options that users wrote."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from seqloom.errors import ConfigError, did_you_mean
@@ -19,13 +19,6 @@ def construct(cls: type[T], options: Mapping[str, Any], name: str | None = None)
         if option not in options:
             raise ConfigError(f"{name or cls.__name__} needs the option {option!r}.")
     return cls(**options)
-
-
-def fitting_keywords(function: Callable[..., Any], /, **keywords: Any) -> dict[str, Any]:
-    """Those of ``keywords`` that a user's function takes."""
-    parameters = inspect.signature(function).parameters
-    takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
-    return {name: value for name, value in keywords.items() if takes_all or name in parameters}
 
 
 def subclasses_by_name(cls: type[T]) -> dict[str, type[T]]:

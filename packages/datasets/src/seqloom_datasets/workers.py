@@ -20,6 +20,8 @@ from collections.abc import Callable, Generator, Iterable
 from multiprocessing import connection
 from typing import Any, NoReturn, TypeVar
 
+import numpy as np
+
 from seqloom.errors import SeqloomError
 
 T = TypeVar("T")
@@ -86,7 +88,7 @@ class _Worker:
         self.pid = os.fork()
         if self.pid == 0:
             try:
-                self._become_worker()
+                self._become_worker(index)
                 _work(lambda: produce(index, count), prefetch, items, status)
             finally:
                 os._exit(0)
@@ -140,7 +142,7 @@ class _Worker:
         hint = " The system may have run out of memory." if code == -signal.SIGKILL else ""
         return WorkerError(f"The data worker with process id {self.pid} {cause}{place}.{hint}")
 
-    def _become_worker(self) -> None:
+    def _become_worker(self, index: int) -> None:
         global _note
         _note = self.note
         # A collection would write to every inherited object, and so copy the parent's memory page by page.
@@ -148,6 +150,7 @@ class _Worker:
         # These often go to the whole process group, and the parent may want to finish its batch first.
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
             signal.signal(number, signal.SIG_IGN)
+        np.random.seed([np.random.randint(2**31), index])  # Or users' code would draw the same in every worker.
         if torch := sys.modules.get("torch"):
             torch.set_num_threads(1)  # Its thread pool does not survive a fork, and using it would hang.
         threading.Thread(target=self._follow_parent, daemon=True).start()

@@ -17,10 +17,11 @@ from seqloom_datasets.batch import Array
 from seqloom_datasets.cleaners import Cleaners
 from seqloom_datasets.epoch_filter import EpochWiseFilter
 from seqloom_datasets.file_cache import FileCache
-from seqloom_datasets.files import PathLike, as_paths, decode, open_binary, read_tags, read_text, reading
+from seqloom_datasets.files import PathLike, as_paths, decode, open_binary, read_text, reading
 from seqloom_datasets.keys import KeyInfo
 from seqloom_datasets.literals import parse_list
 from seqloom_datasets.strings import PackedStrings
+from seqloom_datasets.tag_files import read_tags
 from seqloom_datasets.vocab import Vocabulary
 
 

@@ -25,6 +25,7 @@ class HDFDataset(CorpusDataset):
     """
 
     tags: PackedStrings
+    _bypassed = (*CorpusDataset._bypassed, "read_corpus_seq")
 
     def __init__(
         self,
@@ -57,17 +58,15 @@ class HDFDataset(CorpusDataset):
         self._first_indices.append(first_index)
 
     def get_data(self, seq_idx: int, key: str) -> Array:
-        if self._customized and type(self)._collect_single_seq is not CorpusDataset._collect_single_seq:
+        if self._customized:
             return super().get_data(seq_idx, key)
-        index = self.order.item(seq_idx)
-        number = bisect_right(self._first_indices, index) - 1
-        try:
-            return self._files[number].read(key, index - self._first_indices[number])
-        except KeyError:
-            raise self._unknown_key(key) from None
+        if key not in self.key_infos:
+            raise self._unknown_key(key)
+        file, index = self._find(self.order.item(seq_idx))
+        return file.read(key, index)
 
     def load_seqs(self, start: int, end: int) -> None:
-        pass
+        """There is nothing to load, and scripts call this for every sequence."""
 
     def get_seq_length(self, seq_idx: int) -> Lengths:
         if self._customized:

@@ -22,6 +22,8 @@ class StaticDataset(CorpusDataset):
     ``output_dim`` gives (dim, rank) per key. Without it, the dim is the size of the last axis, or 0 for rank 1.
     """
 
+    _bypassed = (*CorpusDataset._bypassed, "read_corpus_seq")
+
     def __init__(
         self,
         data: Sequence[Mapping[str, Any]],

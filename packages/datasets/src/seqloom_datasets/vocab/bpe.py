@@ -1,10 +1,9 @@
 """Byte-pair encoding, in the conventions of subword-nmt."""
 
-import functools
 import itertools
 import random
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from seqloom.errors import ConfigError, DataError
 from seqloom_datasets.files import PathLike, numbered_lines
@@ -12,6 +11,19 @@ from seqloom_datasets.vocab.base import Vocabulary
 
 _END = "</w>"
 _CACHED_WORDS = 2**16
+
+T = TypeVar("T")
+
+
+class _WordCache(dict[str, T]):
+    """Results for recent words. Unlike ``functools.lru_cache``, it lets the vocabulary be pickled."""
+
+    def of(self, word: str, compute: Callable[[str], T]) -> T:
+        if word not in self:
+            if len(self) >= _CACHED_WORDS:
+                self.clear()
+            self[word] = compute(word)
+        return self[word]
 
 
 class _SubwordVocabulary(Vocabulary):
@@ -47,16 +59,15 @@ class BytePairEncoding(_SubwordVocabulary):
                 raise DataError(f"{bpe_file}, line {number}: expected two symbols to merge, got {line!r}.")
             self._ranks.setdefault((left, right), number)
         self._parts = {left + right: (left, right) for left, right in self._ranks}
-        self._known_words: dict[str, list[str]] = {}
+        self._splits: _WordCache[list[str]] = _WordCache()
 
     def _split_word(self, word: str) -> Sequence[str]:
-        if word not in self._known_words:
-            if len(self._known_words) >= _CACHED_WORDS:
-                self._known_words.clear()
-            *pieces, last = self._merge(word)
-            labels = [label for piece in pieces for label in self._labels_of(piece, is_last=False)]
-            self._known_words[word] = [*labels, *self._labels_of(last, is_last=True)]
-        return self._known_words[word]
+        return self._splits.of(word, self._find_split)
+
+    def _find_split(self, word: str) -> list[str]:
+        *pieces, last = self._merge(word)
+        labels = [label for piece in pieces for label in self._labels_of(piece, is_last=False)]
+        return [*labels, *self._labels_of(last, is_last=True)]
 
     def _merge(self, word: str) -> list[str]:
         symbols = [*word[:-1], word[-1] + _END] if self._end_is_attached else [*word, _END]
@@ -106,6 +117,8 @@ class SamplingBytePairEncoding(_SubwordVocabulary):
         self.breadth_prob = breadth_prob
         self._prefix = word_prefix_symbol or ""
         self._postfix = "" if word_prefix_symbol else label_postfix_merge_symbol or ""
+        self._longest = max(map(len, self._ids))
+        self._choices: _WordCache[list[list[tuple[int, str]]]] = _WordCache()
         self._random = random.Random(0)
 
     def set_random_seed(self, seed: int) -> None:
@@ -113,7 +126,7 @@ class SamplingBytePairEncoding(_SubwordVocabulary):
 
     def _split_word(self, word: str) -> Sequence[str]:
         word = self._prefix + word
-        choices, labels, start = _choices(self, word), [], 0
+        choices, labels, start = self._choices.of(word, self._find_choices), [], 0
         if not choices[0]:
             return [word]
         while start < len(word):
@@ -122,14 +135,12 @@ class SamplingBytePairEncoding(_SubwordVocabulary):
             labels.append(label)
         return labels
 
-
-@functools.lru_cache(_CACHED_WORDS)
-def _choices(vocab: SamplingBytePairEncoding, word: str) -> list[list[tuple[int, str]]]:
-    """For each place in the word, the end and the label of each piece that leads to a full split, longest first."""
-    choices: list[list[tuple[int, str]]] = [[] for _ in word]
-    for start in reversed(range(len(word))):
-        for end in range(len(word), start, -1):
-            label = word[start:end] + vocab._postfix * (end < len(word))
-            if label in vocab._ids and (end == len(word) or choices[end]):
-                choices[start].append((end, label))
-    return choices
+    def _find_choices(self, word: str) -> list[list[tuple[int, str]]]:
+        """For each place in a word, the end and the label of each piece that leads to a full split, longest first."""
+        choices: list[list[tuple[int, str]]] = [[] for _ in word]
+        for start in reversed(range(len(word))):
+            for end in range(min(len(word), start + self._longest), start, -1):
+                label = word[start:end] + self._postfix * (end < len(word))
+                if label in self._ids and (end == len(word) or choices[end]):
+                    choices[start].append((end, label))
+        return choices

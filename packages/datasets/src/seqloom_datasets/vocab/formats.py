@@ -12,7 +12,7 @@ LabelIndex = tuple[dict[str, int], list[str]]
 """Label -> id, and id -> label."""
 
 # A list of labels may well start with the label "{", but not go on with a quoted string and a colon.
-_STARTS_A_DICT = re.compile(r"""\s*\{(?:[^\S\n]*\S|\s*(?:\#.*\s*)*[ub]?(['"]).*\1\s*:)""")
+_STARTS_A_DICT = re.compile(r"""\s*\{(?:[^\S\n]*\S|\s*+(?:\#.*\s*)*+[ub]?(['"]).*\1\s*:)""")
 
 
 def read_vocab_file(path: PathLike) -> LabelIndex:
@@ -25,7 +25,10 @@ def read_vocab_file(path: PathLike) -> LabelIndex:
     text = read_text(path)
     if _STARTS_A_DICT.match(text):
         return index_labels(parse_dict(text, path), path, "line")
-    lines = text.rstrip("\n").split("\n") if text.strip("\n") else []
+    # White space at the end of a line is an accident, unless it is the whole label, as in a list of characters.
+    lines = [line if len(line) == 1 else line.rstrip(" \t") for line in text.split("\n")]
+    while lines and not lines[-1]:
+        lines.pop()
     return index_labels(((index + 1, label, index) for index, label in enumerate(lines)), path, "line")
 
 

@@ -109,6 +109,9 @@ class WrapperDataset(DeclaredDataset):
     def get_total_num_seqs(self, *, fast: bool = False) -> int:
         return self.dataset.get_total_num_seqs(fast=fast)
 
+    def sort_lengths(self) -> Array | None:
+        return self.dataset.sort_lengths()
+
     def get_current_seq_order(self) -> Indices:
         return self.dataset.get_current_seq_order()
 

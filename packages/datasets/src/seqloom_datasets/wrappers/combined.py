@@ -10,7 +10,6 @@ import numpy as np
 
 from seqloom.errors import ConfigError, did_you_mean
 from seqloom_datasets.batch import Array
-from seqloom_datasets.corpus import CorpusDataset
 from seqloom_datasets.dataset import Indices, Tags
 from seqloom_datasets.declared import DeclaredDataset
 from seqloom_datasets.keys import KeyInfo, with_dims
@@ -120,9 +119,9 @@ class CombinedDataset(DeclaredDataset):
     def _sort_lengths(self, chosen: list[Array]) -> Array | None:
         found = []
         for part, positions in zip(self._parts, chosen, strict=True):
-            if not isinstance(part, CorpusDataset) or (lengths := part.sort_lengths()) is None:
+            if (lengths := part.sort_lengths()) is None:
                 return None
-            found.append(lengths[part.order[positions]])
+            found.append(lengths[np.asarray(part.get_current_seq_order())[positions]])
         return np.concatenate(found)
 
     def _merge_streams(self) -> Iterator[tuple[int, DatasetSeq]]:

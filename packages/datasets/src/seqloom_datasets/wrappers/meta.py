@@ -10,13 +10,14 @@ import numpy as np
 from seqloom.errors import ConfigError, DataError, did_you_mean
 from seqloom_datasets.batch import Array
 from seqloom_datasets.corpus import CorpusDataset
-from seqloom_datasets.dataset import Dataset, Indices, Tags, read_lengths
-from seqloom_datasets.files import PathLike, as_paths, read_pickle, read_tags, suffix_of
+from seqloom_datasets.dataset import Dataset, Indices, Tags
+from seqloom_datasets.files import PathLike, as_paths, read_pickle, suffix_of
 from seqloom_datasets.keys import KeyInfo, with_dims
 from seqloom_datasets.seq import DatasetSeq
 from seqloom_datasets.sources.generated import AnythingDataset
 from seqloom_datasets.spec import init_dataset
 from seqloom_datasets.strings import PackedStrings, Strings
+from seqloom_datasets.tag_files import read_lengths, read_tags
 
 
 class MetaDataset(CorpusDataset):
@@ -44,7 +45,7 @@ class MetaDataset(CorpusDataset):
         self._seq_lens_file = seq_lens_file
         if not data_map:
             raise ConfigError(f"The data_map of {self} is empty.")
-        self._main, self._main_key = data_map.get("data") or next(iter(data_map.values()))
+        self._main, _ = data_map.get("data") or next(iter(data_map.values()))
         names = [seq_order_control_dataset or self._main, *(name for name, _ in data_map.values())]
         self.datasets = {name: self._build(datasets, name) for name in dict.fromkeys(names)}
         infos = {key: KeyInfo.of_dataset(self.datasets[name], own) for key, (name, own) in data_map.items()}
@@ -100,7 +101,8 @@ class MetaDataset(CorpusDataset):
         if missing := int((translated < 0).sum()):
             raise DataError(
                 f"{part} has no sequence with the tag {tags[indices.item(translated.argmin())]!r}, which {self} needs "
-                f"({missing} of {len(indices)} are missing). To leave them out, use seq_list_filter_file."
+                f"({missing} of {len(indices)} are missing). To leave them out, give a seq_list_filter_file to the "
+                "dataset that decides the order."
             )
         return translated
 
@@ -139,10 +141,7 @@ class MetaDataset(CorpusDataset):
     def sort_lengths(self) -> Array | None:
         if self._seq_lens_file:
             return self._lengths_by_tag
-        part = self.datasets[self._main]
-        if not isinstance(part, CorpusDataset):
-            return None
-        lengths = part.sort_lengths()
+        lengths = self.datasets[self._main].sort_lengths()
         return None if lengths is None else lengths[self._translate(np.arange(len(self.tags)), self._main)]
 
     @functools.cached_property

@@ -1,6 +1,6 @@
 """Changing the sequences of a dataset with the user's functions."""
 
-import functools
+import inspect
 import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from typing import Any
@@ -10,8 +10,7 @@ import numpy as np
 from seqloom import Dim, Tensor, TensorDict
 from seqloom.errors import ConfigError, DataError
 from seqloom_datasets.batch import Array
-from seqloom_datasets.keys import KeyInfo, dtype_name, keys_of
-from seqloom_datasets.options import fitting_keywords
+from seqloom_datasets.keys import KeyInfo, dtype_name
 from seqloom_datasets.seq import DatasetSeq
 from seqloom_datasets.wrappers.base import WrapperDataset
 
@@ -42,16 +41,13 @@ class PostprocessingDataset(WrapperDataset):
         super().__init__(**kwargs)
         if (function := map_seq or map_seq_stream) is None or (map_seq and map_seq_stream):
             raise ConfigError(f"{self} needs exactly one of map_seq and map_seq_stream.")
-        self._map: Callable[..., Any] = function
-        self._keywords = fitting_keywords(function, epoch=None, seq_idx=None, rng=None).keys()
-        self._is_stream, self.num_workers = map_seq is None, num_workers
+        self._map, self._is_stream, self.num_workers = _Map(function), map_seq is None, num_workers
         if map_seq_stream_preserves_num_seqs is None:
-            map_seq_stream_preserves_num_seqs = getattr(function, "preserves_num_seqs", False)
+            map_seq_stream_preserves_num_seqs = self._map.preserves_num_seqs
         self._keeps_count = not self._is_stream or map_seq_stream_preserves_num_seqs
         self._wrap(dataset)
-        self._inputs = keys_of(self.dataset)
         self._sparse_dims = {
-            key: Dim(info.dim, name=f"{key}_sparse") for key, info in self._inputs.items() if info.sparse and info.dim
+            key: Dim(info.dim, name=f"{key}_sparse") for key, info in self.key_infos.items() if info.sparse and info.dim
         }
         self._checks_outputs = map_outputs is not None
         if map_outputs is not None:
@@ -76,7 +72,7 @@ class PostprocessingDataset(WrapperDataset):
         has_index = self.dataset.have_corpus_seq_idx()
         self._rng.seed(self._seed(self.dataset.get_corpus_seq_idx(seq.seq_idx) if has_index else seq.seq_idx))
         try:
-            item = self._call(self._to_item(seq), seq_idx=seq.seq_idx, rng=self._rng)
+            item = self._map(self._to_item(seq), epoch=self.epoch or 1, seq_idx=seq.seq_idx, rng=self._rng)
         except Exception as error:
             error.add_note(f"In map_seq of {self}, for sequence {seq.seq_tag!r}.")
             raise
@@ -94,7 +90,7 @@ class PostprocessingDataset(WrapperDataset):
                 yield self._to_item(latest)
 
         try:
-            for item in self._call(items(), rng=np.random.RandomState(self._seed(-1))):
+            for item in self._map(items(), epoch=self.epoch or 1, rng=np.random.RandomState(self._seed(-1))):
                 seq = self._to_seq(item, latest)
                 if seq.complete_frac is not None:
                     seq.complete_frac = done = max(done, seq.complete_frac)
@@ -106,10 +102,6 @@ class PostprocessingDataset(WrapperDataset):
     def _seed(self, index: int) -> int:
         # Offset by the depth, so that the draws are independent of those of the datasets inside.
         return (self.seed_for_seq(index) + _depth(self)) % 2**32
-
-    def _call(self, argument: Any, **keywords: Any) -> Any:
-        keywords["epoch"] = self.epoch or 1
-        return self._map(argument, **{name: value for name, value in keywords.items() if name in self._keywords})
 
     def _to_item(self, seq: DatasetSeq) -> TensorDict:
         scalars = {"seq_tag": np.array(seq.seq_tag), "seq_idx": np.array(seq.seq_idx, np.int32)}
@@ -175,11 +167,28 @@ class Sequential:
     """Several maps of one kind, applied from left to right."""
 
     def __init__(self, *postprocessing_funcs: Callable[..., Any]):
-        self.funcs = postprocessing_funcs
-        self.preserves_num_seqs = all(getattr(func, "preserves_num_seqs", False) for func in self.funcs)
+        self._maps = [_Map(function) for function in postprocessing_funcs]
+        self.preserves_num_seqs = all(each.preserves_num_seqs for each in self._maps)
 
     def __call__(self, arg: Any, **kwargs: Any) -> Any:
-        return functools.reduce(lambda value, func: func(value, **fitting_keywords(func, **kwargs)), self.funcs, arg)
+        for each in self._maps:
+            arg = each(arg, **kwargs)
+        return arg
+
+
+class _Map:
+    """A user's function, which is given only the keywords that it takes."""
+
+    def __init__(self, function: Callable[..., Any]):
+        self.function, self.preserves_num_seqs = function, getattr(function, "preserves_num_seqs", False)
+        parameters = inspect.signature(function).parameters
+        takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+        self._names = None if takes_all else set(parameters)
+
+    def __call__(self, argument: Any, **keywords: Any) -> Any:
+        if self._names is not None:
+            keywords = {name: value for name, value in keywords.items() if name in self._names}
+        return self.function(argument, **keywords)
 
 
 def _depth(dataset: object) -> int:

@@ -1,5 +1,6 @@
 """Runs ``seqloom`` command lines in real processes, which are forked from one that has imported the framework."""
 
+import gc
 import json
 import os
 import resource
@@ -109,8 +110,9 @@ def _serve(backend):
 
     trainer_class = sl.get_backend(backend).trainer_class()
     if backend == "torch":
-        import torch._dynamo  # torch.optim imports it on first use, which takes seconds.
+        import torch._dynamo  # DDP and FSDP import it on first use, which takes seconds.
         import torch.distributed.fsdp  # noqa: F401
+    gc.freeze()  # Otherwise each child's first collection copies the whole heap.
     for line in sys.stdin:
         jobs, children = json.loads(line), []
         Path(jobs[0]["folder"], "output").write_text("")

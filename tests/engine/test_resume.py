@@ -14,7 +14,7 @@ from seqloom_engine.rates.file import read_rate_file
 from seqloom_engine.storage.formats import read_weights
 from seqloom_engine.storage.lock import AlreadyTrainingError
 from tests.engine.launcher import computed_batches
-from tests.engine.toy import assert_close, static
+from tests.engine.toy import assert_close, static, stop_at
 
 STOPPED, KILLED = 75, -signal.SIGKILL
 
@@ -37,7 +37,7 @@ def test_after_a_signal_no_batch_is_computed_twice(launcher, tmp_path):
     launcher.run(folder, {"num_workers": 2})
     assert outcome(folder) == outcome(tmp_path / "whole")
     assert computed_batches(folder) == computed_batches(tmp_path / "whole")
-    assert sorted(os.listdir(folder)) == sorted(os.listdir(tmp_path / "whole"))
+    assert {path.name for path in folder.iterdir()} == {path.name for path in (tmp_path / "whole").iterdir()}
 
 
 @pytest.mark.parametrize("save_interval", [1, 3])
@@ -147,15 +147,6 @@ def test_one_wrong_bit_is_noticed(toy, capsys):
     assert "Epoch 2 is trained again" in capsys.readouterr().out
 
 
-def stop_at(step):
-    def dynamic_learning_rate(global_train_step, learning_rate):
-        if global_train_step == step:
-            signal.raise_signal(signal.SIGUSR1)
-        return learning_rate
-
-    return {"dynamic_learning_rate": dynamic_learning_rate}
-
-
 def test_from_python_a_stop_is_an_exception_and_the_handlers_come_back(toy):
     before = signal.getsignal(signal.SIGTERM)
     with pytest.raises(RunStopped) as stop:
@@ -171,6 +162,15 @@ def test_a_snapshot_is_not_used_with_other_batches(toy, capsys):
     toy.train(max_seqs=4)
     assert "max_seqs was 2 then" in capsys.readouterr().out
     assert_close(toy.saved(2), toy.by_hand(batches=[toy.seqs[:4], toy.seqs[4:]])[0])
+    assert (toy.folder / "net.resume.old1" / "state.json").exists()
+
+
+def test_a_snapshot_survives_a_run_with_fewer_epochs(toy, capsys):
+    with pytest.raises(RunStopped):
+        toy.train(**stop_at(6))
+    toy.train(num_epochs=1)
+    toy.train()
+    assert "Epoch 2 goes on after its first 2 batches" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("pattern", ["state.json", "*.opt.*", "*.rank0.*"])
@@ -196,7 +196,6 @@ def test_a_missing_evaluation_is_made_up_and_a_finished_run_does_nothing(toy):
     toy.train()
     passes = []
     options = {"dev": static(toy.seqs), "epoch_start": lambda epoch, dataset_name: passes.append((epoch, dataset_name))}
-    toy.path(2, ".opt").unlink()
     for _ in range(2):
         assert "dev_loss_sq" in toy.train(**options).history.get_epoch_error_dict(2)
     assert passes == [(2, "dev")]

@@ -162,14 +162,17 @@ def test_invalid_gradients_are_skipped_up_to_a_limit(toy):
 @pytest.mark.parametrize("normalized", [False, True])
 def test_a_batch_that_does_not_fit_is_split_and_gives_the_same_gradient(toy, monkeypatch, capsys, normalized):
     trainer_class = sl.get_backend(toy.backend).trainer_class()
-    for name, most in (("train_step", 7), ("eval_step", 10), ("forward_step", 10)):
 
-        def limited(self, step, feed, *args, _run=getattr(trainer_class, name), _most=most, **kwargs):
-            if feed.data["x"][..., 0].size > _most:
+    def limited(method, most_frames):
+        def run(self, step, feed, *args, **kwargs):
+            if feed.data["x"][..., 0].size > most_frames:
                 raise MemoryError
-            return _run(self, step, feed, *args, **kwargs)
+            return method(self, step, feed, *args, **kwargs)
 
-        monkeypatch.setattr(trainer_class, name, limited)
+        return run
+
+    for name, most_frames in (("train_step", 7), ("eval_step", 10), ("forward_step", 10)):
+        monkeypatch.setattr(trainer_class, name, limited(getattr(trainer_class, name), most_frames))
     monkeypatch.setattr(trainer_class, "is_out_of_memory", lambda self, error: isinstance(error, MemoryError))
 
     engine = toy.train(max_seqs=4, normalized=normalized, dev=static(toy.seqs))

@@ -1,5 +1,7 @@
 """A linear model per frame, small enough that NumPy can say what training it must give."""
 
+import signal
+
 import numpy as np
 
 import seqloom as sl
@@ -117,6 +119,17 @@ class Toy:
                     theta, gradient = theta - (rate(step) if rate else self.rate) * velocity, 0
                 step += 1
         return theta, total / frames
+
+
+def stop_at(step):
+    """Options by which the run gets a signal when it reaches that global step."""
+
+    def dynamic_learning_rate(global_train_step, learning_rate):
+        if global_train_step == step:
+            signal.raise_signal(signal.SIGUSR1)
+        return learning_rate
+
+    return {"dynamic_learning_rate": dynamic_learning_rate}
 
 
 def design(seqs):

@@ -2,19 +2,26 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from types import ModuleType
 from typing import Any
 
 import seqloom_engine.config.config as native
 from returnn._behavior import BehaviorVersion
-from returnn._switches import current_switches
+from returnn._switches import OPTIONS, current_switches
 from returnn.config import Config, global_config_ctx
+from returnn.util import NumbersDict
 from seqloom.errors import ConfigError
 from seqloom.switches import set_switch_source
 from seqloom_engine.config.source import Source
 
+_NATIVE_ONLY = frozenset({"check_data", "distributed", "mixed_precision", "num_workers", "trace"})
+"""Options that RETURNN lacks. A config that was written for it may use these names for variables of its own."""
+
 
 class EngineConfig(native.Config):
     """Wraps a :class:`returnn.config.Config`, or makes one around ``values``."""
+
+    other_options = frozenset({*OPTIONS, "config", "tf_log_memory_usage"})
 
     def __init__(self, values: Config | dict[str, Any] | None = None):
         self._config = values if isinstance(values, Config) else Config()
@@ -36,6 +43,11 @@ class EngineConfig(native.Config):
 
     def entries(self) -> dict[str, Any]:
         given = {key: self._config.parsed_value(key) for key in self._config.dict} | self.values
+        for key, value in list(given.items()):
+            if key in _NATIVE_ONLY and (key in self.helper_names or isinstance(value, ModuleType)):
+                del given[key]
+            elif isinstance(value, NumbersDict):
+                given[key] = value.dict or value.value
         if "network" in given and "get_model" not in given:
             raise ConfigError("The config defines its model as a network dict, which needs a plugin. Define get_model.")
         if given.get("behavior_version") is not None:

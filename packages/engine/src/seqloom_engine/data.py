@@ -38,7 +38,8 @@ class Sources:
     def training(self, step: Step, given: Any = None) -> Source:
         options = self._options
         spec = options.required("train", "the dataset to train on") if given is None else given
-        is_shared = options.shards_training_data
+        # A dataset that exists already cannot be given a seed of its own, so the ranks share it out.
+        is_shared = options.shards_training_data or isinstance(spec, Dataset)
         dataset = self._dataset(TRAIN, spec, options.batching, rank=0 if is_shared else self._group.rank)
         return self._source(TRAIN, dataset, step, is_shared=is_shared)
 

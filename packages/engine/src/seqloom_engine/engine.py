@@ -10,28 +10,26 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import seqloom as sl
 from seqloom.backend import Backend, installed_backends
 from seqloom.errors import CheckpointError, ConfigError
-from seqloom.training import Checkpoint, InferenceTrainer, ProcessGroup, Progress, Step, Trainer, read_safetensors
+from seqloom.training import Checkpoint, InferenceTrainer, ProcessGroup, Progress, Step, Trainer
 from seqloom_engine.callback import ForwardCallback
 from seqloom_engine.config.advice import advise
 from seqloom_engine.config.config import Config, as_config
-from seqloom_engine.config.functions import by_keywords, call
+from seqloom_engine.config.functions import call
 from seqloom_engine.config.options import Options
 from seqloom_engine.data import Sources
-from seqloom_engine.inputs import input_templates, make_templates
-from seqloom_engine.log import DETAIL, configure_log, log
+from seqloom_engine.log import configure_log, log
 from seqloom_engine.passes import Passes
-from seqloom_engine.position import TRAIN, Pass, Position
+from seqloom_engine.position import Pass, Position
 from seqloom_engine.rates.history import History
 from seqloom_engine.reporting.reporter import Reporter
-from seqloom_engine.reporting.structure import count_parameters, describe_model
-from seqloom_engine.saving import batch_settings
-from seqloom_engine.seeds import model_seed, seed_host
-from seqloom_engine.storage.formats import read_weights, write_weights
+from seqloom_engine.restoring import restore_model, restore_training
+from seqloom_engine.saving import snapshot_settings
+from seqloom_engine.steps import make_step
+from seqloom_engine.storage.formats import write_weights
 from seqloom_engine.storage.lock import training_lock
 from seqloom_engine.storage.model_files import ModelFiles
 from seqloom_engine.storage.start import Start, start_of_training, weights_for_inference
 from seqloom_engine.training import Training, TrainingData
-from seqloom_engine.weights import load_weights
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -45,6 +43,11 @@ def _under_config(method: Callable[Concatenate[E, P], T]) -> Callable[Concatenat
             return method(self, *args, **kwargs)
 
     return wrapper
+
+
+def _default_backend() -> str:
+    """torch, or else any installed backend but NumPy, or else that."""
+    return min(installed_backends(), key=lambda name: (name != "torch", name == "numpy"))
 
 
 class Engine:
@@ -94,26 +97,24 @@ class Engine:
         self._read_options()
         trainer = self._new_trainer(ProcessGroup())
         path = weights_for_inference(self.options, type(trainer))
-        self._build(trainer, path, training=False)
-        self._training = None
+        self.position, self._has_weights = restore_model(self.options, trainer, path)
+        self._trainer, self._training = trainer, None
 
     @_under_config
     def init_training(self, train: Any = None, dev: Any = None, eval: Any = None) -> TrainingData:
         """Build everything, and go to where the files under ``model`` say that the training stands."""
         self._read_options()
-        options, step = self.options, self.train_step()
+        options, step = self.options, self.make_step()
         rule, group = options.update_rule(), self._join_group()
         with self._lock():
             trainer, history = self._new_trainer(group), History(options)
             sources = self.sources(group)
             data = TrainingData(step, sources.training(step, train), sources.evaluation(step, dev, eval))
-            settings = batch_settings(options, group.size)
+            settings = snapshot_settings(options, trainer)
             start = group.gather(start_of_training(options, type(trainer), settings) if group.rank == 0 else Start())[0]
             history.review(start.finished_epoch)
-            self._build(trainer, start.weights, training=True, start=start)
-            trainer.start_training(rule)
-            self._restore(trainer, start, history)
-            self.history = history
+            self.position, self._has_weights = restore_training(options, trainer, rule, start)
+            self._trainer, self.history = trainer, history
             self._training = Training(options, trainer, self.position, history, data, start)
         return data
 
@@ -134,7 +135,7 @@ class Engine:
         if self._training:
             step, sources = self._training.data.step, self._training.data.evaluation
         else:
-            step = self.train_step()
+            step = self.make_step()
             sources = self.sources(trainer.group).evaluation(step)
         if not sources:
             raise ConfigError("There is nothing to evaluate: the config has none of dev, eval and eval_datasets.")
@@ -149,7 +150,7 @@ class Engine:
         self, dataset: Any = None, callback: Any = None, *, may_skip: bool = False, may_sort: bool = True
     ) -> None:
         """Run ``forward_step`` on ``forward_data``, and hand each sequence's outputs to ``forward_callback``."""
-        step = self.forward_step()
+        step = self.make_step(is_forward=True)
         if callback is None:
             callback = self.options.required("forward_callback", "the ForwardCallback that takes the outputs")
         if isinstance(callback, type) or not hasattr(callback, "process_seq"):
@@ -175,32 +176,14 @@ class Engine:
     def sources(self, group: ProcessGroup | None = None) -> Sources:
         return Sources(self.run_config, self.options, group or ProcessGroup())
 
-    def train_step(self) -> Step:
-        return Step(self._bound("train_step", "the function that marks the losses"), self._inputs())
-
-    def forward_step(self) -> Step:
-        outputs = self.options.model_outputs
-        return Step(
-            self._bound("forward_step", "the function that marks the outputs"),
-            self._inputs(for_inference=True),
-            is_forward=True,
-            expected_outputs=None if outputs is None else make_templates("model_outputs", outputs),
-        )
-
-    def _bound(self, name: str, meaning: str) -> Callable[[sl.TensorDict], object]:
-        function = by_keywords(name, self.options.required(name, meaning), "model", "extern_data")
-        return lambda extern_data: function(model=self.model, extern_data=extern_data)
-
-    def _inputs(self, *, for_inference: bool = False) -> sl.TensorDict:
-        entries = self.options.required("extern_data", "the dims and dtype of each input, by key")
-        return input_templates(entries, for_inference=for_inference)
+    def make_step(self, *, is_forward: bool = False) -> Step:
+        return make_step(self.options, lambda: self.model, is_forward=is_forward)
 
     def _read_options(self) -> None:
         """Read the config as it is now, since a program may change it between calls."""
-        entries = self.run_config.entries()
-        self.options = Options.parse(entries)
+        self.options = Options.parse(self.run_config.entries())
         self._configure_log()
-        for warning in advise(entries, self.run_config.helper_names):
+        for warning in advise(self.run_config):
             if warning not in self._advice_given:
                 self._advice_given.add(warning)
                 log.warning(warning)
@@ -214,8 +197,7 @@ class Engine:
     def _trainer_class(self) -> tuple[Backend, type[Trainer]]:
         if self.options.PYTORCH_CUDA_ALLOC_CONF and self.options.distributed is None:
             os.environ["PYTORCH_CUDA_ALLOC_CONF"] = self.options.PYTORCH_CUDA_ALLOC_CONF
-        name = self.options.backend or min(installed_backends(), key=lambda name: (name != "torch", name == "numpy"))
-        sl.select_backend(name)
+        sl.select_backend(self.options.backend or _default_backend())
         backend = sl.get_backend()
         return backend, backend.trainer_class() or InferenceTrainer
 
@@ -231,51 +213,9 @@ class Engine:
 
     def _lock(self) -> AbstractContextManager[None]:
         options = self.options
-        return (
-            training_lock(Path(options.model))
-            if options.model and not options.dry_run and self._group.rank == 0
-            else nullcontext()
-        )
-
-    def _build(self, trainer: Trainer, path: Path | None, *, training: bool, start: Start | None = None) -> None:
-        """Make the model, load it, and set the position to that of its checkpoint."""
-        options = self.options
-        get_model = options.required("get_model", "the function that builds the model")
-        checkpoint = Checkpoint({}) if path is None else read_weights(path, type(trainer))
-        epoch = checkpoint.progress.epoch or 1
-        step = 0 if path is None else 1 if checkpoint.progress.step is None else checkpoint.progress.step
-        self.position = Position(epoch, step)
-
-        built_at = max(step - 1, 0)
-        seed_host(seed := model_seed(epoch, built_at, options.random_seed))
-        trainer.build(lambda: call("get_model", get_model, epoch=epoch, step=built_at, device=trainer.device), seed)
-        total, trainable = count_parameters(trainer)
-        log.info(
-            f"The model has {total:,} parameters, {trainable:,} trainable, on {trainer.backend.name} ({trainer.device})"
-        )
-        if log.isEnabledFor(DETAIL):
-            log.log(DETAIL, describe_model(trainer))
-
-        if start and start.snapshot:
-            checkpoint = read_weights(path := start.snapshot.weights, type(trainer))
-        is_new = start is not None and not start.finished_epoch and not start.snapshot
-        self._has_weights = load_weights(options, trainer, checkpoint.arrays, path, training=training, is_new=is_new)
-        self._trainer = trainer
-
-    def _restore(self, trainer: Trainer, start: Start, history: History) -> None:
-        """Load the state of the training, and go to the batch that comes next."""
-        snapshot, rank = start.snapshot, trainer.group.rank
-        if optimizer := snapshot.optimizer if snapshot else start.optimizer:
-            trainer.load_optimizer(optimizer)
-        if snapshot:
-            if snapshot.name:
-                trainer.set_local_state(read_safetensors(snapshot.local_state(rank)).arrays)
-            self.position = snapshot.positions[rank]
-        elif start.finished_epoch and (history.path or start.finished_epoch >= self.options.last_epoch):
-            # The run may have ended before its last evaluation, which the rate file tells.
-            self.position = Position(start.finished_epoch, self.position.step, Pass("", complete_frac=1.0))
-        else:
-            self.position = Position(start.finished_epoch + 1, self.position.step, Pass(TRAIN))
+        if not options.model or options.dry_run or self._group.rank != 0:
+            return nullcontext()
+        return training_lock(Path(options.model))
 
     def _loaded_trainer(self, verb: str) -> Trainer:
         trainer, options = self.trainer, self.options

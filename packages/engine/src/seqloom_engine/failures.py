@@ -37,6 +37,8 @@ def describe_failure(error: Exception) -> str:
     if os.environ.get(FULL_TRACEBACK_VARIABLE) or not (frames or isinstance(error, SeqloomError | OSError)):
         return "".join(traceback.format_exception(error)).rstrip()
     lines = traceback.StackSummary.extract(iter(frames)).format()
+    if error.__cause__ is not None and not isinstance(error, SeqloomError):
+        lines.insert(0, "".join(traceback.format_exception(error.__cause__)) + "\nThat caused:\n")
     lines.append("\n".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())]))
     if not isinstance(error, SeqloomError | OSError):
         lines.append(f"\nSet {FULL_TRACEBACK_VARIABLE}=1 to see the frames inside libraries too.")

@@ -11,7 +11,7 @@ from seqloom.training import Feed
 from seqloom.training.step import TAG_KEY
 from seqloom_datasets.batch import Array, Batch
 
-_WIDENED = {"uint16": "int32", "uint32": "int64", "uint64": "int64"}
+_WIDENED = {np.uint16: np.int32, np.uint32: np.int64, np.uint64: np.int64}
 
 
 def make_templates(option: str, entries: Mapping[str, Any]) -> sl.TensorDict:
@@ -63,7 +63,7 @@ class Feeder:
             self._check_shape(batch, key, template, array)
             if self._check_values and array.size:
                 self._check_content(batch, key, template, array)
-            data[key] = array.astype(_WIDENED.get(array.dtype.name, array.dtype), copy=False)
+            data[key] = array.astype(_WIDENED.get(array.dtype.type, array.dtype), copy=False)
         data[TAG_KEY] = np.array(batch.tags)
         return Feed(data, {key: batch.lengths[key] for key in self._time_keys})
 

@@ -129,7 +129,7 @@ class Passes:
         return not (any if self._is_one_batch else all)(standing.has_batch for standing in standings)
 
     def _joint_progress(self, standings: list[_Standing]) -> float | None:
-        shares = [standing.complete_frac for standing in standings if standing.has_batch]
+        shares = [standing.complete_frac for standing in standings]
         known = [share for share in shares if share is not None]
         return statistics.fmean(known) if len(known) == len(shares) else None
 

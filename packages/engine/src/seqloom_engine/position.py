@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from seqloom.training import Feed, Scores
@@ -91,7 +91,7 @@ class Position:
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Position":
         current = content["current"] | {"totals": Totals(**content["current"]["totals"])}
-        return cls(**content | {"current": Pass(**current)})
+        return replace(cls(**content), current=Pass(**current))
 
     @property
     def epoch_continuous(self) -> float | None:

@@ -22,10 +22,16 @@ class Wish(NamedTuple):
     snapshot_is_due: bool
 
 
-def batch_settings(options: Options, num_ranks: int) -> dict[str, str]:
-    """What decides the batches of an epoch, as far as it can be compared between two processes."""
-    settings = vars(options.batching_rules(training=True)) | {"the number of processes": num_ranks}
-    return {name: "a function" if callable(value) else repr(value) for name, value in settings.items()}
+def snapshot_settings(options: Options, trainer: Trainer) -> dict[str, str]:
+    """What must stay the same for a snapshot to be of use, as far as it can be compared between two processes."""
+    distribution = trainer.group.distribution
+    settings = {
+        "backend": trainer.backend.name,
+        "the number of processes": trainer.group.size,
+        "reduce_type": distribution and distribution.reduce_type,
+        **vars(options.batching_rules(training=True)),
+    }
+    return {name: "a function" if callable(value) else str(value) for name, value in settings.items()}
 
 
 class Saver:
@@ -39,6 +45,8 @@ class Saver:
         self._base_epoch = start.finished_epoch
         self._base_step = position.step if start.optimizer and not start.snapshot else None
         """The global step of the base epoch's files, if the state can still be theirs."""
+        self._snapshot_is_ours = start.snapshot is not None
+        """Otherwise it may be of an epoch beyond ``num_epochs``, and of use later."""
         self._last_saved = time.monotonic()
         self.interruption = Interruption(mind_time_limit=options.stop_for_resubmission_when_low_time_left)
         for path in start.unusable if self._group.rank == 0 else ():
@@ -76,6 +84,7 @@ class Saver:
         write_shared(self._group, files.weights(epoch), lambda path: trainer.save_weights(path, self._progress()))
         log.info(f"Saved {files.weights(epoch)}")
         self._base_epoch, self._base_step, self._last_saved = epoch, self._position.step, time.monotonic()
+        self._snapshot_is_ours = True
 
     def clean_up(self) -> None:
         """Remove what the epoch that has just been evaluated makes needless."""
@@ -83,7 +92,8 @@ class Saver:
         with together(self._group):
             if self._group.rank != 0 or self._base_epoch != epoch:
                 return
-            remove_snapshot(files)
+            if self._snapshot_is_ours:
+                remove_snapshot(files)
             needless = self._cleanup.expendable(files, self._history, epoch) if self._cleanup else []
             if not self._options.apply_cleanup_old_models_to_optim_states:
                 # The one before the latest stays, in case the latest turns out to be damaged.
@@ -94,10 +104,10 @@ class Saver:
                     log.log(DETAIL, f"Removed {path}")
 
     def _snapshot(self) -> None:
-        self._last_saved = time.monotonic()
+        self._last_saved, self._snapshot_is_ours = time.monotonic(), True
         names, positions = zip(*self._group.gather((new_name(), self._position)), strict=True)
         name = None if self._position.step == self._base_step else names[0]
-        settings = batch_settings(self._options, self._group.size)
+        settings = snapshot_settings(self._options, self._trainer)
         Snapshot(self._files, self._base_epoch, settings, list(positions), name).write(self._trainer, self._progress())
         self._last_saved = time.monotonic()
 

@@ -1,7 +1,7 @@
 """What the option ``task`` can ask for."""
 
-import sys
 from collections.abc import Callable
+from contextlib import suppress
 
 from seqloom.errors import ConfigError
 from seqloom_engine.config.config import Config
@@ -49,10 +49,10 @@ def _clean_up(engine: Engine) -> None:
         log.info("There is nothing to remove.")
         return
     print("These files are no longer needed:", *paths, sep="\n  ")
-    if not options.dry_run:
-        print("Remove them? [y/N] ", end="", flush=True)
-        for path in paths if sys.stdin.readline().strip().lower() in ("y", "yes") else ():
-            path.unlink()
+    with suppress(EOFError):  # No answer is a no.
+        if not options.dry_run and input("Remove them? [y/N] ").strip().lower() in ("y", "yes"):
+            for path in paths:
+                path.unlink()
 
 
 TASKS: dict[str, Callable[[Engine], object]] = {

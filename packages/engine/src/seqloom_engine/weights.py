@@ -71,7 +71,7 @@ def load_weights(
     training: bool,
     is_new: bool,
 ) -> bool:
-    """Load the main checkpoint if there is one, then the preloads, and run the hooks. Returns whether any was loaded."""
+    """Load the main checkpoint if there is one, then the preloads, and run the hooks. True if a file was loaded."""
     loader = _Loader(trainer)
     if origin is not None:
         log.info(f"Loading {origin}")

@@ -5,7 +5,7 @@ import logging
 import pkgutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ from seqloom.training import OptimizerSpec, Weight
 from seqloom_torch.bridge import ModuleAsTorch
 from seqloom_torch.training.lion import Lion
 from seqloom_torch.training.shards import is_sharded, sharded_like, whole
+from seqloom_torch.training.startup import construct
 
 _KERNEL_CHOICES = ("fused", "foreach", "capturable")
 """Settings of a group that belong to the process and not to the training, so a file does not decide them."""
@@ -42,12 +43,12 @@ def make_optimizer(spec: OptimizerSpec, module: torch.nn.Module, weights: Mappin
     else:
         groups = list(parameters.values())
     try:
-        return cls(groups, **_kernel_keywords(cls, keywords, list(parameters.values())), **keywords)
+        return construct(cls, groups, **_kernel_keywords(cls, keywords, list(parameters.values())), **keywords)
     except (TypeError, ValueError) as error:
         raise ConfigError(f"The optimizer {cls.__name__} refuses its settings: {error}") from error
 
 
-def _find_class(kind: Any) -> Any:
+def _find_class(kind: Any) -> type[Optimizer]:
     if isinstance(kind, str) and "." in kind:
         try:
             kind = pkgutil.resolve_name(kind)
@@ -63,7 +64,7 @@ def _find_class(kind: Any) -> Any:
         kind = kind()
     if not _is_optimizer_class(kind):
         raise ConfigError(f"optimizer must name a subclass of torch.optim.Optimizer, not {kind!r}.")
-    return kind
+    return cast(type[Optimizer], kind)
 
 
 def _is_optimizer_class(value: Any) -> bool:

@@ -279,7 +279,7 @@ def _start_reading(scalars: Sequence[Any]) -> Callable[[], list[float]]:
     if not any(torch.is_tensor(x) and x.is_cuda for x in scalars):
         return lambda: [float(x) for x in scalars]
     copies = [x.to("cpu", non_blocking=True) if torch.is_tensor(x) else x for x in scalars]
-    copied = torch.cuda.current_stream().record_event()  # type: ignore[no-untyped-call]
+    copied = torch.cuda.current_stream().record_event()
 
     def read() -> list[float]:
         copied.synchronize()

@@ -22,7 +22,7 @@ class NumbersDict:
         elif auto_convert is not None:
             broadcast_value = auto_convert
         self.dict: dict[str, Any] = dict(numbers_dict or {})
-        self.value = broadcast_value
+        self.value: Any = broadcast_value
 
     def copy(self) -> "NumbersDict":
         return NumbersDict(self)

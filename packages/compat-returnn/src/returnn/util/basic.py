@@ -60,7 +60,7 @@ class DictRefKeys(MutableMapping[K, V]):
 
     def __init__(self, items: Mapping[K, V] | Iterable[tuple[K, V]] | None = None, /, **kwargs: V):
         self._entries: dict[int, tuple[K, V]] = {}
-        self.update(items or (), **kwargs)  # type: ignore[arg-type]
+        self.update(items or (), **kwargs)
 
     def __getitem__(self, key: K) -> V:
         return self._entries[id(key)][1]

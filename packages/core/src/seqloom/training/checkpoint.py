@@ -59,7 +59,8 @@ def read_safetensors(path: Path) -> Checkpoint:
             names = file.keys()
             narrow = {name for name in names if file.get_slice(name).get_dtype() == "BF16"}
             arrays = {name: file.get_tensor(name) for name in names if name not in narrow}
-        for name, entry in safetensors.deserialize(path.read_bytes()) if narrow else ():
+        raw_entries = safetensors.deserialize(path.read_bytes()) if narrow else ()  # type: ignore[no-untyped-call]
+        for name, entry in raw_entries:
             if name in narrow:
                 bits = np.frombuffer(entry["data"], "<u2").astype("uint32") << 16
                 arrays[name] = bits.view("float32").reshape(entry["shape"])

@@ -18,7 +18,8 @@ _SEQS, _BATCHES_TO_CHOOSE_FROM = 4, 25
 _CHECKING = {
     "dry_run": True,
     "log_verbosity": 2,
-    "distributed": False,
+    "distributed": None,
+    "torch_distributed": None,
     "num_workers": 0,
     "trace": False,  # The modules have to run,
     "packing": False,  # and to see the padding.
@@ -27,7 +28,7 @@ _INFO = StepInfo(epoch=1, step=0, seed=0)
 
 
 def check_config(config: Config) -> bool:
-    """Print what is found. Returns whether no leak was. Any other fault raises, as it would in a run."""
+    """Print what is found. False means that a leak reaches the results. Other faults raise, as in a run."""
     Options.parse(config.entries()).distribution()
     config.values.update(_CHECKING)
     engine = Engine(config)
@@ -42,20 +43,20 @@ def check_config(config: Config) -> bool:
             leak = find_leak(trainer, step, feed, _INFO)
             print(f"One step on {len(feed)} sequences of {source.name} gives {_run_once(trainer, step, feed)}.")
     if leak:
-        print(leak)
+        print(leak.description + ("" if leak.matters else " The step's results do not, so that part is unused."))
     elif len(feed) == 1:
         print("The dataset has one sequence, so padding and batch mates were not tried.")
     elif not most_padded_row(feed)[1]:
         print("No module's output depends on batch mates. Padding was not tried, since the lengths are all equal.")
     else:
         print("No module's output depends on the padding or on batch mates.")
-    return leak is None
+    return not (leak and leak.matters)
 
 
 def _prepare(engine: Engine) -> tuple[Step, Source]:
     if engine.options.task == "forward" or (engine.options.forward_step and not engine.options.train_step):
         engine.init_model()
-        step = engine.forward_step()
+        step = engine.make_step(is_forward=True)
         return step, engine.sources().forwarding(step, may_sort=False)
     data = engine.init_training()
     for source in data.evaluation:

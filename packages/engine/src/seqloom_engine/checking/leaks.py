@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,18 @@ from seqloom_datasets.batch import Array
 _SAME_SHAPES_TOLERANCE = 1e-5
 _OTHER_SHAPES_TOLERANCE = {False: 2e-3, True: 5e-2}
 """Relative to the largest value, by whether half precision is in use. Other shapes take other kernels."""
+
+
+class Leak(NamedTuple):
+    description: str
+    matters: bool
+    """Whether it reaches a loss or an output. The final state of a recurrent layer, say, often does not."""
+
+
+class _Key(NamedTuple):
+    what: str
+    number: int
+    is_result: bool
 
 
 @dataclass(frozen=True)
@@ -34,8 +46,8 @@ def most_padded_row(feed: Feed) -> tuple[int, int]:
     return int(padded.argmax()), int(padded.max())
 
 
-def find_leak(trainer: Trainer, step: Step, feed: Feed, info: StepInfo) -> str | None:
-    """Run one sequence in its batch, with other padding, with other mates and alone. Describes the first difference."""
+def find_leak(trainer: Trainer, step: Step, feed: Feed, info: StepInfo) -> Leak | None:
+    """Run one sequence in its batch, with other padding, with other mates and alone. Gives the first difference."""
     row, _ = most_padded_row(feed)
     record = partial(_record, trainer, step, info)
     batched, alone = record(feed), record(feed.select([row]))
@@ -50,40 +62,44 @@ def find_leak(trainer: Trainer, step: Step, feed: Feed, info: StepInfo) -> str |
         ),
         ("the amount of padding, or the batch size", alone, 0, _OTHER_SHAPES_TOLERANCE[is_half]),
     ]
+    findings: dict[_Key, str | None] = {}
     for key, reference in batched.items():
         if key not in alone or (axis := _batch_axis(reference, alone[key], len(feed))) is None:
             continue
         # Alone, the sequence has no padding, so the shape there tells which part of each array is real.
         real = tuple(map(slice, alone[key].values.take(0, axis).shape))
-        expected = reference.values.take(row, axis)[real]
+        expected, findings[key] = reference.values.take(row, axis)[real], None
         for cause, records, place, tolerance in variants:
-            if (
-                key in records
-                and (change := _change(expected, records[key].values.take(place, axis)[real])) > tolerance
-            ):
-                return f"{key[0]} depends on {cause}: for sequence {str(feed.tags[row])!r}, it changes by {change:.1%}."
-    return None
+            change = _change(expected, records[key].values.take(place, axis)[real]) if key in records else 0
+            if change > tolerance:
+                tag = str(feed.tags[row])
+                findings[key] = f"{key.what} depends on {cause}: for sequence {tag!r}, it changes by {change:.1%}."
+                break
+    if not (first := next(filter(None, findings.values()), None)):
+        return None
+    # Raw losses cannot be told apart by sequence. The output of the last module then has to stand in for them.
+    results = [key for key in findings if key.is_result] or [k for k in findings if k.what == [*findings][-1].what]
+    return Leak(first, matters=any(findings[key] for key in results))
 
 
-def _record(trainer: Trainer, step: Step, info: StepInfo, feed: Feed) -> dict[tuple[str, int], _Record]:
+def _record(trainer: Trainer, step: Step, info: StepInfo, feed: Feed) -> dict[_Key, _Record]:
     """The float outputs of all modules in the order in which they return, and then the step's own results."""
-    records: dict[tuple[str, int], _Record] = {}
+    records: dict[_Key, _Record] = {}
     seen: Counter[str] = Counter()
-
     names = {
         id(module): f"The output of {f'the module {path}' if path else 'the model'} ({type(module).__name__})"
         for path, module in trainer.named_modules().items()
     }
 
-    def note(what: str, value: Any) -> None:
+    def note(what: str, value: Any, *, is_result: bool = True) -> None:
         for record in _records_of(trainer, value):
-            records[what, seen[what]] = record
+            records[_Key(what, seen[what], is_result)] = record
             seen[what] += 1
 
     def watch(frame: FrameType, event: str, value: Any) -> None:
         is_result = event == "return" and frame.f_code.co_name in ("__call__", "forward")
         if is_result and (what := names.get(id(frame.f_locals.get("self")))):
-            note(what, value)
+            note(what, value, is_result=False)
 
     # Python's profiling hook sees the modules of any framework, and changes none of them.
     previous = sys.getprofile()

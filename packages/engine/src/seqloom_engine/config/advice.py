@@ -2,15 +2,15 @@
 
 import difflib
 import types
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any
 
 from seqloom.errors import ConfigError
 from seqloom_engine.config.aliases import ALIASES
+from seqloom_engine.config.config import Config
 from seqloom_engine.config.options import Options
 
-_READ_ELSEWHERE = frozenset({"behavior_version", "packing", "config"})
 _NEEDLESS = frozenset(
     {"cache_size", "forward_auto_split_batch_on_oom", "packed_fallback_allowed", "torch_dataloader_shard_workers"}
 )
@@ -40,26 +40,29 @@ _REFUSED = {
     "gradient_clip_avg_norm": "gradient_clip_global_norm",
     "gradient_nan_inf_filter": "num_allowed_consec_invalid_gradient_steps",
 }
-_OPTIONS = frozenset({option.name for option in fields(Options)} | ALIASES | _READ_ELSEWHERE)
+_OPTIONS = frozenset({option.name for option in fields(Options)} | ALIASES | _NEEDLESS)
 _SIMILARITY = 0.85
 
 
-def advise(entries: Mapping[str, Any], helper_names: Collection[str]) -> Iterator[str]:
+def advise(config: Config) -> Iterator[str]:
     """Warnings about likely typos and about options without effect. Raises where going on would train differently."""
-    for name, value in entries.items():
+    known = _OPTIONS | config.other_options
+    for name, value in config.entries().items():
         if name in _REFUSED:
             if value:
                 raise ConfigError(f"{name} is not supported. Use {_REFUSED[name]}.")
         elif name in _NOT_HONOURED:
-            if value not in (None, False):
+            if value is not None and value is not False:
                 yield f"{name} is set, but seqloom does not honour it."
+        elif name.startswith("rf_") and "behavior_version" not in known:
+            yield f"{name} has no effect in a native config. Set behavior_version to make this one of RETURNN's."
         elif name == "torch_dataloader_opts":
             if ignored := sorted(set(value or ()) - {"num_workers"}):
                 yield f"Of torch_dataloader_opts only num_workers is honoured, not {', '.join(ignored)}."
-        elif name not in _OPTIONS | _NEEDLESS and name not in helper_names and _could_be_an_option(name, value):
-            for option in difflib.get_close_matches(name, _OPTIONS, n=1, cutoff=_SIMILARITY):
+        elif name not in known and name not in config.helper_names and _could_be_an_option(name, value):
+            for option in difflib.get_close_matches(name, known, n=1, cutoff=_SIMILARITY):
                 yield f"The config sets {name}, which is no option. Did you mean {option}?"
 
 
 def _could_be_an_option(name: str, value: Any) -> bool:
-    return not name.startswith(("_", "rf_")) and not isinstance(value, types.ModuleType | type)
+    return not name.startswith("_") and not isinstance(value, types.ModuleType | type)

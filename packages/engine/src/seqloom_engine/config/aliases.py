@@ -37,7 +37,8 @@ def translate_aliases(given: Mapping[str, Any]) -> dict[str, Any]:
         del entries["start_epoch"]
     if isinstance(entries.get("distributed"), bool):
         entries["distributed"] = {} if entries["distributed"] else None
-    entries["device"] = os.environ.get("PT_DEVICE") or entries.get("device")
+    if device := os.environ.get("PT_DEVICE") or entries.get("device"):
+        entries["device"] = str(device).replace("gpu", "cuda")
     return entries
 
 

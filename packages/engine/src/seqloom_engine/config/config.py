@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from seqloom.errors import ConfigError
 from seqloom.plugins import call_hook, hookspec
@@ -19,10 +19,13 @@ RETURNN_KEYS = frozenset({"behavior_version", "network"})
 class Config:
     """A native config. ``values`` is one live dict, and the globals of the config's files."""
 
+    other_options: ClassVar[frozenset[str]] = frozenset({"packing"})
+    """The options that this class reads itself, or that mean nothing any more."""
+
     def __init__(self, values: dict[str, Any] | None = None):
         self.values = {} if values is None else values
         self.helper_names: set[str] = set()
-        """The names that the config's own code reads. They are not meant as options, however they are spelt."""
+        """The names that the config's own code reads. They are no typos, however they are spelt."""
 
     def load(self, sources: Sequence[Source], overrides: Mapping[str, str]) -> None:
         """Run the files in order. The overrides apply before, so that the files can read them, and again after."""

@@ -8,7 +8,7 @@ from seqloom.errors import ConfigError
 
 
 def by_keywords(name: str, function: Callable[..., Any], *offered: str) -> Callable[..., Any]:
-    """Wrap the config's function ``name``, which may take any of the ``offered`` keyword arguments and leave the rest."""
+    """Wrap the config's function ``name``, so that it gets those of the ``offered`` keyword arguments that it takes."""
     parameters = inspect.signature(function).parameters.values()
     named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     if unknown := [p.name for p in named if p.default is p.empty and p.name not in offered]:

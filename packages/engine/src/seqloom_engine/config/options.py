@@ -1,6 +1,5 @@
 """The options that the engine honours, with their types and defaults. ``docs/training.md`` says what they do."""
 
-import functools
 import numbers
 import os
 import types
@@ -80,7 +79,7 @@ class Options:
     # Updates
     num_epochs: int = _at_least(0, 5)
     optimizer: Any = None
-    accum_grad_multiple_step: int | Function = _at_least(1, 1)
+    accum_grad_multiple_step: int | Function = field(default=1, metadata={"minimum": 1})
     gradient_noise: float = _at_least(0, 0)
     gradient_clip: float = _at_least(0, 0)
     gradient_clip_global_norm: float = _at_least(0, 0)
@@ -156,9 +155,8 @@ class Options:
     def trainer_options(self) -> TrainerOptions:
         if self.mixed_precision not in (None, "bfloat16", "float16"):
             raise ConfigError(f'Mixed precision must be "bfloat16" or "float16", not {self.mixed_precision!r}.')
-        device = self.device and self.device.replace("gpu", "cuda")
         return TrainerOptions(
-            device=device,
+            device=self.device,
             trace=self.trace,
             default_float_dtype=self.default_float_dtype,
             mixed_precision=self.mixed_precision,
@@ -225,7 +223,6 @@ _TYPE_NAMES: dict[Any, str] = {
 }
 
 
-@functools.cache
 def _accepted_types(annotation: Any) -> tuple[Any, ...]:
     members = typing.get_args(annotation) if isinstance(annotation, types.UnionType) else (annotation,)
     return tuple(typing.get_origin(member) or member for member in members if member is not types.NoneType)

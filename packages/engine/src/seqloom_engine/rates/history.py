@@ -62,6 +62,8 @@ class History:
             if not is_constant:
                 raise CheckpointError(f"{problem} {options.learning_rate_control} needs them, so restore that file.")
             log.warning(problem)
+        elif finished_epoch and not self.path and not is_constant:
+            log.warning(f"Without a learning_rate_file, {options.learning_rate_control} forgets the past on resuming.")
         wanted = dict(self._planned)
         if is_constant and not wanted and options.learning_rate is not None:
             wanted[finished_epoch + 1] = options.learning_rate

@@ -4,7 +4,7 @@ from typing import Self
 
 
 class Bar:
-    """One line that disappears at the end. It is redrawn on request, since a thread would not mix with forked workers."""
+    """One line that disappears at the end. It is redrawn on request, since threads and forked workers do not mix."""
 
     def __init__(self, title: str):
         from rich.progress import BarColumn, Progress, TextColumn

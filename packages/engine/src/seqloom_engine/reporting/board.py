@@ -12,7 +12,7 @@ from seqloom_engine.extras import require
 
 
 class Board:
-    """Writes one event file. TensorBoard's own writer would import TensorFlow if that is installed, and add a thread."""
+    """Writes one event file. TensorBoard's own writer would import TensorFlow, if that is installed."""
 
     def __init__(self, folder: Path, first_step: int):
         require("tensorboard", "tensorboard", "use_tensorboard")

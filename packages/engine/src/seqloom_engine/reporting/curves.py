@@ -48,6 +48,8 @@ def plot_curves(runs: Mapping[str, Mapping[int, EpochData]], patterns: Sequence[
         axis.set_xlabel("epoch")
         axis.xaxis.set_major_locator(MaxNLocator(integer=True))
         axis.grid(alpha=0.3)
-        for text in axis.legend(axis.lines, [line.get_label() for line in axis.lines], fontsize="small").get_texts():
+        for text in axis.legend(
+            axis.lines, [str(line.get_label()) for line in axis.lines], fontsize="small"
+        ).get_texts():
             text.set_parse_math(False)
     return figure

@@ -18,10 +18,10 @@ def describe_model(trainer: Trainer) -> str:
     own: dict[str, list[str]] = defaultdict(list)
     counts: Counter[str] = Counter()
     for weight in trainer.weights().values():
-        *path, attribute = weight.name.split(".")
-        own[".".join(path)].append(f"{attribute}{_describe_weight(weight)}")
-        for depth in range(len(path) + 1) if weight.name == weight.first_name else ():
-            counts[".".join(path[:depth])] += math.prod(weight.shape)
+        *owner, attribute = weight.name.split(".")
+        own[".".join(owner)].append(f"{attribute}{_describe_weight(weight)}")
+        for depth in range(len(owner) + 1) if weight.name == weight.first_name else ():
+            counts[".".join(owner[:depth])] += math.prod(weight.shape)
 
     modules = trainer.named_modules()
     order = {path: index for index, path in enumerate(modules)}
@@ -42,5 +42,6 @@ def _describe_weight(weight: Weight) -> str:
     if weight.name != weight.first_name:
         return f" = {weight.first_name}"
     if isinstance(weight.value, sl.Parameter):
-        return f"[{', '.join(f'{dim.name}={dim.dimension}' if dim.name else str(dim.dimension) for dim in weight.value.dims)}]"
+        sizes = (f"{dim.name}={dim.dimension}" if dim.name else str(dim.dimension) for dim in weight.value.dims)
+        return f"[{', '.join(sizes)}]"
     return str(list(weight.shape))

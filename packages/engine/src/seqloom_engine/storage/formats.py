@@ -1,10 +1,11 @@
 """Reading and writing weights by the ending of their file, whichever backend is in use."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import seqloom as sl
 from seqloom.errors import BackendNotFoundError, CheckpointError
-from seqloom.training import Checkpoint, InferenceTrainer, Trainer
+from seqloom.training import Checkpoint, DamagedFileError, InferenceTrainer, Trainer
 from seqloom_engine.storage.atomic import replacing
 
 
@@ -12,6 +13,14 @@ def read_weights(path: Path, trainer: type[Trainer] = InferenceTrainer, key: str
     if not path.is_file():
         raise CheckpointError(f"The checkpoint {path} does not exist.")
     return _format_of(path, trainer).read_checkpoint(path, key)
+
+
+def verify_files(paths: Iterable[Path], trainer: type[Trainer]) -> None:
+    """Raise ``DamagedFileError`` for the first file that is not there and whole."""
+    for path in paths:
+        if not path.exists():
+            raise DamagedFileError(path, "it is missing")
+        _format_of(path, trainer).verify(path)
 
 
 def write_weights(path: Path, checkpoint: Checkpoint) -> None:

@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from seqloom.errors import CheckpointError
-from seqloom.training import Checkpoint, DamagedFileError, Progress, Trainer, read_safetensors, write_safetensors
+from seqloom.training import Checkpoint, DamagedFileError, Progress, Trainer, write_safetensors
 from seqloom_engine.position import Position
 from seqloom_engine.storage.atomic import replacing, together, write_shared
+from seqloom_engine.storage.formats import verify_files
 from seqloom_engine.storage.model_files import ModelFiles
 
 FORMAT_VERSION = 1
@@ -28,11 +29,15 @@ class Snapshot:
     base_epoch: int
     """The latest epoch that had a checkpoint, or 0. The snapshot is good only as a continuation of that."""
     settings: dict[str, str]
-    """What decides the batches. With other settings, the positions would mean something else."""
+    """The backend, and what decides the batches. With other settings, the positions would mean something else."""
     positions: list[Position]
     """One for each rank."""
     name: str | None
     """None if the weights and the optimizer are still those of the base epoch."""
+
+    @property
+    def epoch(self) -> int:
+        return self.positions[0].epoch
 
     @property
     def weights(self) -> Path:
@@ -46,7 +51,7 @@ class Snapshot:
         return self._file(f".rank{rank}.safetensors")
 
     def _file(self, ending: str) -> Path:
-        return _folder(self.files) / f"{self.name}{ending}"
+        return snapshot_folder(self.files) / f"{self.name}{ending}"
 
     def write(self, trainer: Trainer, progress: Progress) -> None:
         """Save the trainer's state, and then replace the earlier snapshot. All ranks call this."""
@@ -66,18 +71,18 @@ class Snapshot:
 
     def _write_manifest(self, path: Path, rank: int) -> None:
         if rank == 0:
-            content = asdict(self) | {"version": FORMAT_VERSION, "suffix": self.files.suffix}
+            content = asdict(self) | {"version": FORMAT_VERSION}
             del content["files"]
             path.write_text(json.dumps(content, indent=1), encoding="utf-8")
 
     def _remove_files(self, *, own: bool, rank: int) -> None:
-        for path in _folder(self.files).glob("*") if rank == 0 else ():
+        for path in snapshot_folder(self.files).glob("*") if rank == 0 else ():
             if path != _manifest(self.files) and (path.name.partition(".")[0] == self.name) == own:
                 path.unlink(missing_ok=True)
 
     @classmethod
     def read(cls, files: ModelFiles) -> "Snapshot | None":
-        """The snapshot that this kind of trainer left, if any."""
+        """The snapshot under that prefix, if there is one."""
         path = _manifest(files)
         if not path.exists():
             return None
@@ -85,8 +90,6 @@ class Snapshot:
             content: dict[str, Any] = json.loads(path.read_bytes())
             if (version := content.pop("version")) > FORMAT_VERSION:
                 raise CheckpointError(f"{path} has format version {version}, which needs a newer seqloom.")
-            if content.pop("suffix") != files.suffix:
-                return None
             positions = [Position.from_json(position) for position in content.pop("positions")]
             return cls(files, positions=positions, **content)
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
@@ -94,12 +97,8 @@ class Snapshot:
 
     def verify(self, trainer: type[Trainer]) -> None:
         """Raise ``DamagedFileError`` unless all of its files are whole."""
-        checks = {self.weights: trainer.verify, self.optimizer: trainer.verify}
-        local_files = [self.local_state(rank) for rank in range(len(self.positions))]
-        for path in (*checks, *local_files) if self.name else ():
-            if not path.exists():
-                raise DamagedFileError(path, "it is missing")
-            checks.get(path, read_safetensors)(path)
+        if self.name:
+            verify_files([self.weights, self.optimizer, *map(self.local_state, range(len(self.positions)))], trainer)
 
 
 def new_name() -> str:
@@ -108,12 +107,12 @@ def new_name() -> str:
 
 def remove_snapshot(files: ModelFiles) -> None:
     _manifest(files).unlink(missing_ok=True)
-    shutil.rmtree(_folder(files), ignore_errors=True)
+    shutil.rmtree(snapshot_folder(files), ignore_errors=True)
 
 
-def _folder(files: ModelFiles) -> Path:
+def snapshot_folder(files: ModelFiles) -> Path:
     return Path(f"{files.prefix}.resume")
 
 
 def _manifest(files: ModelFiles) -> Path:
-    return _folder(files) / "state.json"
+    return snapshot_folder(files) / "state.json"

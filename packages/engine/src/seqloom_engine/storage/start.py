@@ -7,8 +7,9 @@ from seqloom.errors import CheckpointError, ConfigError
 from seqloom.training import DamagedFileError, Trainer
 from seqloom_engine.config.options import Options
 from seqloom_engine.log import log
+from seqloom_engine.storage.formats import verify_files
 from seqloom_engine.storage.model_files import ModelFiles, epoch_in_name, with_suffix
-from seqloom_engine.storage.snapshot import Snapshot
+from seqloom_engine.storage.snapshot import Snapshot, snapshot_folder
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Start:
     snapshot: Snapshot | None = None
     """Progress beyond ``finished_epoch``."""
     unusable: list[Path] = field(default_factory=list)
-    """The files of later epochs, which have to be trained again."""
+    """The files of later progress, which has to be made again. They are renamed."""
 
 
 def weights_for_inference(options: Options, trainer: type[Trainer]) -> Path | None:
@@ -45,8 +46,7 @@ def start_of_training(options: Options, trainer: type[Trainer], settings: dict[s
     )
     if start.weights is None:
         start = replace(_first_start(options, trainer, files), unusable=start.unusable)
-    snapshot = files and _usable_snapshot(files, trainer, start.finished_epoch, options.last_epoch, settings)
-    return replace(start, snapshot=snapshot)
+    return _with_snapshot(start, files, trainer, options.last_epoch, settings) if files else start
 
 
 def _named_weights(options: Options, trainer: type[Trainer]) -> Path | None:
@@ -101,38 +101,37 @@ def _after_epoch(epoch: int, weights: Path | None, files: ModelFiles | None, cau
 def _latest_whole_epoch(options: Options, trainer: type[Trainer], files: ModelFiles) -> Start:
     unusable: list[Path] = []
     for epoch in reversed([epoch for epoch in files.epochs() if 0 < epoch <= options.last_epoch]):
-        # After the last epoch nothing is left to optimise, and users remove that file to save space.
-        is_final = epoch == options.last_epoch and not files.optimizer(epoch).exists()
-        optimizer = None if is_final else files.optimizer(epoch)
         try:
-            for path in filter(None, (optimizer, files.weights(epoch))):
-                if not path.exists():
-                    raise DamagedFileError(path, "it is missing")
-                trainer.verify(path)
+            verify_files([files.weights(epoch), files.optimizer(epoch)], trainer)
         except DamagedFileError as error:
             log.warning(f"{error}. Epoch {epoch} is trained again.")
             unusable += files.existing(epoch)
         else:
-            return Start(epoch, files.weights(epoch), optimizer, unusable=unusable)
+            return Start(epoch, files.weights(epoch), files.optimizer(epoch), unusable=unusable)
     return Start(unusable=unusable)
 
 
-def _usable_snapshot(
-    files: ModelFiles, trainer: type[Trainer], finished_epoch: int, last_epoch: int, settings: dict[str, str]
-) -> Snapshot | None:
-    fallback = f"Training goes on from the start of epoch {finished_epoch + 1}."
+def _with_snapshot(
+    start: Start, files: ModelFiles, trainer: type[Trainer], last_epoch: int, settings: dict[str, str]
+) -> Start:
     try:
         snapshot = Snapshot.read(files)
-        if snapshot is None or snapshot.base_epoch != finished_epoch or snapshot.positions[0].epoch > last_epoch:
-            return None
-        if changed := [name for name, value in settings.items() if snapshot.settings.get(name, value) != value]:
-            log.warning(
-                f"The run was stopped within epoch {snapshot.positions[0].epoch}, but {changed[0]} was "
-                f"{snapshot.settings[changed[0]]} then, so the batches would not line up. {fallback}"
-            )
-            return None
-        snapshot.verify(trainer)
+        if snapshot is None or snapshot.base_epoch < start.finished_epoch or snapshot.epoch > last_epoch:
+            return start
+        if (obstacle := _obstacle(snapshot, start, settings)) is None:
+            snapshot.verify(trainer)
+            return replace(start, snapshot=snapshot)
+        problem = f"The run was stopped within epoch {snapshot.epoch}, but {obstacle}"
     except DamagedFileError as error:
-        log.warning(f"{error}. {fallback}")
-        return None
-    return snapshot
+        problem = str(error)
+    log.warning(f"{problem}. Training goes on from the start of epoch {start.finished_epoch + 1}.")
+    return replace(start, unusable=[*start.unusable, snapshot_folder(files)])
+
+
+def _obstacle(snapshot: Snapshot, start: Start, settings: dict[str, str]) -> str | None:
+    if snapshot.base_epoch != start.finished_epoch:
+        return f"that went on from epoch {snapshot.base_epoch}"
+    for name, value in settings.items():
+        if snapshot.settings.get(name, value) != value:
+            return f"{name} was {snapshot.settings[name]} then, and is {value} now"
+    return None

@@ -26,7 +26,8 @@ def raw_dict_to_extern_data(
 ) -> TensorDict:
     """Wrap a batch of ``collate_batch``, which has the lengths of KEY as ``KEY:seq_len``."""
     dtype = getattr(torch, float_dtype) if isinstance(float_dtype, str) else float_dtype
-    data, lengths = {}, {}
+    data: dict[str, Any] = {}
+    lengths = {}
     for key, template in extern_data_template.data.items():
         if not (template.available_for_inference or with_eval_targets):
             continue

@@ -1,0 +1,151 @@
+"""``returnn.config``, and what ``behavior_version`` and the ``rf_*`` options switch."""
+
+import io
+import subprocess
+import sys
+from dataclasses import asdict
+
+import pytest
+
+from returnn.config import Config, get_global_config, global_config_ctx
+from returnn.util.basic import BehaviorVersion
+from seqloom.errors import ConfigError
+from seqloom.switches import MASKING_OPS, Switches, get_switches
+from seqloom_engine import load_config
+from seqloom_engine.config.options import Options
+
+
+@pytest.fixture(autouse=True)
+def unset_version(monkeypatch):
+    monkeypatch.setattr(BehaviorVersion, "fixed", None)
+    monkeypatch.setattr(BehaviorVersion, "minimum", 16)
+
+
+def loaded(text):
+    config = Config()
+    config.load_file(io.StringIO(text))
+    return config
+
+
+def test_typed_entries():
+    config = Config({"list": [1, 2], "none": None, "flag": True, "rate": 1.5})
+    assert [config.value(key, "default") for key in ("list", "none", "flag", "absent")] == [
+        "1,2",
+        "default",
+        "True",
+        "default",
+    ]
+    assert (config.int("list", 7, index=1), config.int("none", 7), config.int("absent", 7)) == (2, None, 7)
+    assert (config.list("rate"), config.list("none"), config.typed_value("list", index=0)) == ([1.5], [], 1)
+    assert config.is_true("list") and config.has("none") and not config.is_true("absent")
+    with pytest.raises(ConfigError, match="rate must be of type int"):
+        config.int("rate", 0)
+
+
+def test_key_value_lines_are_untyped():
+    config = loaded("# comment\r\nsizes 1, 2  # more\r\n\r\nflag false\r\n")
+    assert config.dict == {"sizes": ["1", "2"], "flag": ["false"]}
+    assert (config.int_list("sizes"), config.float("sizes", 0), config.bool("flag", True)) == ([1, 2], 1.0, False)
+    assert (config.typed_value("sizes"), config.opt_typed_value("sizes"), config.is_typed("sizes")) == (
+        None,
+        "1,2",
+        False,
+    )
+    with pytest.raises(ConfigError, match="line 1, is not `key value`"):
+        loaded("size = (\n")
+
+
+def test_the_globals_of_a_python_file_are_the_config():
+    config = loaded("#!rnn.py\nfrom returnn.config import *\nsize = 1\nown = get_global_config()\ndef f(): return size")
+    config.set("size", 2)
+    assert config.typed_value("f")() == 2 and config.typed_value("own") is config.typed_value("config") is config
+    assert config.typed_value("f").__module__ == "__returnn_config__"
+    assert loaded('{"size": 3}').int("size", 0) == 3
+
+
+def test_the_global_config():
+    with pytest.raises(ConfigError, match="no global config"):
+        get_global_config()
+    with global_config_ctx(config := Config()):
+        assert get_global_config() is config
+    assert get_global_config(raise_exception=False) is None
+    assert get_global_config(return_empty_if_none=True).typed_dict == {}
+
+
+def switches(**entries):
+    with global_config_ctx(Config(entries)):
+        return get_switches()
+
+
+def test_each_version_changes_its_switch():
+    changes = {}
+    for version in range(17, 39):
+        old, new = (asdict(switches(behavior_version=v)) for v in (version - 1, version))
+        changes |= {name: version for name in new if new[name] != old[name]}
+    assert changes == {
+        "att_dropout_broadcast": 19,
+        "decoder_ties_embedding": 20,
+        "pad_each_sequence": 21,
+        "strict_tensor_bool": 22,
+        "masked_ops": 23,
+        "consistent_same_padding": 24,
+        "scatter_masking": 25,
+        "module_output_keeps_dtype": 27,
+        "specaugment_masks_per_sequence": 28,
+        "conformer_norm_masking": 29,
+        "moments_in_float32": 32,
+        "moments_unmasked_mean": 34,
+    }
+    assert switches(behavior_version=38) == Switches() and switches() == switches(behavior_version=16)
+
+
+def test_options_override_in_both_directions():
+    assert switches(rf_use_mask=True, rf_use_mask_pool=False).masked_ops == MASKING_OPS - {"pool"}
+    assert not switches(behavior_version=38, rf_moments_float32=False).moments_in_float32
+    assert switches(behavior_version=38, rf_dropout_broadcast=True).att_dropout_broadcast
+    assert not switches(rf_dropout_broadcast=True, rf_att_dropout_broadcast=False).att_dropout_broadcast
+
+
+def test_switches_follow_the_live_config_and_the_version_that_is_set():
+    with global_config_ctx(config := loaded("rf_use_mask_conv true")):
+        assert get_switches().masked_ops == {"conv"}
+        config.typed_dict["rf_use_mask_conv"] = False
+        assert not get_switches().masked_ops
+        BehaviorVersion.set_min_behavior_version(21)
+        assert get_switches().pad_each_sequence and not get_switches().strict_tensor_bool
+        BehaviorVersion.set(22)
+        assert get_switches().strict_tensor_bool and BehaviorVersion.get() == 22
+    with pytest.raises(ConfigError, match="has set it to 22"):
+        BehaviorVersion.set(23)
+    with pytest.raises(ConfigError, match="at least 24"):
+        BehaviorVersion.set_min_behavior_version(24)
+
+
+@pytest.mark.parametrize(
+    "text", ["behavior_version = 24", "import returnn.frontend", "globals()['behavior_version'] = 24"]
+)
+def test_a_returnn_config_gets_returnns_defaults_from_any_command(tmp_path, monkeypatch, text):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "run.config").write_text(f"{text}\nmodel = 'net'\ntorch_amp = 'bfloat16'\ntorch_distributed = {{}}")
+    config = load_config(tmp_path / "run.config", {"num_epochs": "7"})
+    options = Options.parse(config.entries())
+    assert (options.backend, options.learning_rate, options.num_workers, options.num_epochs) == ("torch", 1, 1, 7)
+    assert options.grad_scaler == {} and options.learning_rate_file is None
+    assert not options.distribution().joint_batch and not options.shards_training_data
+    with config.activated():
+        assert get_global_config().value("model", None) == "net" and not get_switches().scatter_masking
+
+
+def test_a_returnn_config_may_use_the_names_of_native_options_for_itself(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    text = "import trace\nfrom returnn.util import NumbersDict\ndistributed = True\n"
+    text += "batch_size = NumbersDict({'a': 1 + distributed})"
+    (tmp_path / "run.config").write_text(text)
+    options = Options.parse(load_config(tmp_path / "run.config").entries())
+    assert (options.trace, options.distributed, options.batch_size) == (True, None, {"a": 2})
+
+
+def test_the_frontend_does_not_import_the_engine():
+    script = "import sys, returnn.frontend, returnn.config, returnn.util.basic; print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert "seqloom" in modules and "seqloom_engine" not in modules

@@ -1,5 +1,6 @@
 """The backend contract's primitives on TensorFlow. Each works eagerly, and in a graph whose shapes hold None."""
 
+import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
@@ -49,6 +50,22 @@ def _operands(a: Array | Scalar, b: Array | Scalar) -> tuple[Array, Array]:
 def _ordered(x: Array) -> Array:
     """Bools as integers, because TensorFlow can neither order nor add them."""
     return tf.cast(x, tf.int32) if x.dtype == tf.bool else x
+
+
+class _Recording:
+    """A tape that watches one array for as long as this object lives."""
+
+    def __init__(self, x: Array) -> None:
+        self._tape = tf.GradientTape(persistent=True, watch_accessed_variables=False)
+        self._tape.__enter__().watch(x)
+        weakref.finalize(self, self._tape.__exit__, None, None, None)
+
+    def gradient(self, y: Array, x: Array) -> Array | None:
+        self._tape.__exit__(None, None, None)  # Or it would record its own backward pass.
+        try:
+            return self._tape.gradient(y, x)
+        finally:
+            self._tape.__enter__()
 
 
 class TensorFlowPrimitives(Backend):
@@ -223,6 +240,25 @@ class TensorFlowPrimitives(Backend):
         from seqloom_tf.training import TensorFlowTrainer
 
         return TensorFlowTrainer
+
+    def map_gradient(self, x: Array, function: Callable[[Array], Array]) -> Array:
+        mapped = tf.custom_gradient(lambda y: (tf.identity(y), lambda g: function(tf.convert_to_tensor(g))))
+        return mapped(tf.convert_to_tensor(x))
+
+    def start_recording(self, x: Array) -> object:
+        return _Recording(x) if tf.executing_eagerly() else None  # A graph is its own record.
+
+    def recorded_gradient(self, y: Array, x: Array, recording: object) -> Array | None:
+        if not tf.executing_eagerly():
+            (gradient,) = tf.gradients(y, [x])
+        else:
+            gradient = recording.gradient(y, x) if isinstance(recording, _Recording) else None
+        return None if gradient is None else tf.convert_to_tensor(gradient)
+
+    def sum_over_processes(self, x: Array) -> Array:
+        from seqloom_tf.training.group import sum_over_ranks
+
+        return sum_over_ranks(x)
 
     def device(self, x: Array) -> str:
         return devices.seqloom_name(x.device) if devices.gpu_count() else "cpu"

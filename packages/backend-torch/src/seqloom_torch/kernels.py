@@ -152,6 +152,14 @@ class TorchBackend(TorchPrimitives):
             .squeeze(1)
         )
 
+    def transposed_conv(self, x: Array, weight: Array, *, strides: Sequence[int]) -> Array:
+        spread = (F.conv_transpose1d, F.conv_transpose2d, F.conv_transpose3d)[len(strides) - 1]
+        return spread(x.movedim(-1, 1), weight, None, tuple(strides)).movedim(1, -1)
+
+    def rfft(self, x: Array, length: int) -> Array:
+        empty = not self.is_tracing() and not x.numel()  # The FFT libraries refuse that.
+        return super().rfft(x, length) if empty else torch.fft.rfft(x, length)
+
     def max_pool(self, x: Array, *, sizes: Sequence[int], strides: Sequence[int], dilations: Sequence[int]) -> Array:
         if not x.is_floating_point():
             return super().max_pool(x, sizes=sizes, strides=strides, dilations=dilations)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from seqloom.backend import Array, Backend, Scalar, Shape, Size
 from seqloom.backend.dtypes import KINDS, TEXT, highest, lowest
 from seqloom.backend.primitives import UNARY_OPS
+from seqloom_torch.collective import sum_over_ranks
 from seqloom_torch.selection import select_or_fill
 
 DTYPES: dict[str, torch.dtype] = {name: getattr(torch, name) for name, kind in KINDS.items() if kind != TEXT}
@@ -28,6 +29,7 @@ def _extremum(of_tensors: Callable[..., Array], of_scalar: Callable[..., Array])
 
 
 _is_compiling, _is_jit_tracing = torch.compiler.is_compiling, torch._C._is_tracing
+
 
 def _mod(a: Any, b: Any) -> Array:
     return (a if isinstance(a, torch.Tensor) else b.new_full((), a)) % b  # A scalar on the left has no derivative.
@@ -199,6 +201,23 @@ class TorchPrimitives(Backend):
             if not (leaves and result.requires_grad):
                 return [torch.zeros_like(x) for x in leaves]
             return list(torch.autograd.grad(result, leaves, materialize_grads=True))
+
+    def map_gradient(self, x: Array, function: Callable[[Array], Array]) -> Array:
+        x = x.view_as(x)
+        if x.requires_grad:
+            x.register_hook(lambda gradient: None if gradient is None else function(gradient))
+        return x
+
+    def start_recording(self, x: Array) -> None:
+        x.requires_grad_()
+
+    def recorded_gradient(self, y: Array, x: Array, recording: object) -> Array | None:
+        if not (y.requires_grad and x.requires_grad):
+            return None
+        return torch.autograd.grad(y, x, retain_graph=True, allow_unused=True)[0]
+
+    def sum_over_processes(self, x: Array) -> Array:
+        return sum_over_ranks(x)
 
     @contextmanager
     def recording_gradients(self) -> Iterator[None]:

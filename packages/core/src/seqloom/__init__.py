@@ -36,7 +36,7 @@ from seqloom.nn.relative_attention import (
 )
 from seqloom.nn.rotary_attention import RotaryPosCausalSelfAttention, RotaryPosSelfAttention
 from seqloom.nn.state import State
-from seqloom.ops import nested
+from seqloom.ops import audio, nested
 from seqloom.ops.arithmetic import (
     add,
     ceil_divide,
@@ -49,8 +49,10 @@ from seqloom.ops.arithmetic import (
     floor_divide,
     greater,
     greater_equal,
+    lerp,
     less,
     less_equal,
+    log_add_exp,
     logical_and,
     logical_or,
     maximum,
@@ -58,6 +60,8 @@ from seqloom.ops.arithmetic import (
     mod,
     mul,
     not_equal,
+    opt_logical_and,
+    opt_logical_or,
     pow,
     squared_difference,
     sub,
@@ -67,17 +71,21 @@ from seqloom.ops.arithmetic import (
 from seqloom.ops.attention import dot_attention
 from seqloom.ops.checkpointing import gradient_checkpoint_scope
 from seqloom.ops.control_flow import cond, control_flow_ctx, scan, while_loop
-from seqloom.ops.convolution import conv, make_conv_out_spatial_dims, max_pool, max_pool1d, pool, pool1d, pool2d, pool3d
+from seqloom.ops.convolution import conv, make_conv_out_spatial_dims, pool
 from seqloom.ops.creation import (
     constant,
+    copy,
     copy_to_device,
     fill,
     full,
+    last_frame_position_of_dim,
     num_elements_of_shape,
     one_hot,
     ones,
     ones_like,
     range_over_dim,
+    range_over_dim_strided,
+    range_over_merged_dims,
     sequence_mask,
     set_sparse_dim,
     sparse_to_dense,
@@ -85,6 +93,12 @@ from seqloom.ops.creation import (
     zeros_like,
 )
 from seqloom.ops.ctc import ctc_greedy_decode, ctc_loss
+from seqloom.ops.ctc_alignment import (
+    ctc_best_path,
+    ctc_durations_from_path,
+    ctc_no_label_loop_blank_durations_from_path,
+)
+from seqloom.ops.edit_distance import edit_distance
 from seqloom.ops.functions import (
     abs,
     ceil,
@@ -109,20 +123,32 @@ from seqloom.ops.functions import (
     relu_square,
     round,
     rsqrt,
+    safe_log,
     selu,
     sigmoid,
     silu,
     sin,
     sqrt,
     square,
-    stop_gradient,
     swish,
     tanh,
 )
-from seqloom.ops.indexing import gather, masked_select, top_k
+from seqloom.ops.gradients import gradient, scaled_gradient, scaled_gradient_ext, set_requires_gradient, stop_gradient
+from seqloom.ops.indexing import gather, masked_scatter, masked_select
 from seqloom.ops.joining import concat, concat_features, cum_concat_step, pad, reverse_sequence, shift_left, shift_right
 from seqloom.ops.losses import cross_entropy
 from seqloom.ops.matmul import dot, matmul
+from seqloom.ops.packing import (
+    is_packed,
+    pack,
+    pack_import,
+    pack_padded,
+    packed_flat_content,
+    packed_regap,
+    pad_packed,
+    unpack,
+)
+from seqloom.ops.pooling import max_pool, max_pool1d, pool1d, pool2d, pool3d
 from seqloom.ops.positions import relative_positional_encoding, sinusoidal_encoding, sinusoidal_positional_encoding
 from seqloom.ops.random import (
     dropout,
@@ -136,8 +162,10 @@ from seqloom.ops.random import (
     set_random_state,
 )
 from seqloom.ops.reduce import (
+    cumsum,
     log_softmax,
     moments,
+    normalize,
     reduce,
     reduce_all,
     reduce_any,
@@ -148,20 +176,37 @@ from seqloom.ops.reduce import (
     reduce_max,
     reduce_mean,
     reduce_min,
+    reduce_out,
     reduce_sum,
     softmax,
 )
-from seqloom.ops.reshaping import expand_dim, expand_dims, merge_dims, replace_dim, split_dims, squeeze, stack, unstack
+from seqloom.ops.resampling import repeat, window
+from seqloom.ops.reshaping import (
+    expand_dim,
+    expand_dims,
+    merge_dims,
+    replace_dim,
+    reshape,
+    split_dims,
+    squeeze,
+    stack,
+    unstack,
+)
 from seqloom.ops.runtime import (
     get_selected_backend,
     is_executing_eagerly,
-    is_packed,
     select_backend_numpy,
     select_backend_tf,
     select_backend_torch,
 )
-from seqloom.ops.slicing import slice, split
+from seqloom.ops.sampling import random_choice_with_replacement, random_choice_without_replacement
+from seqloom.ops.scatter import scatter, scatter_argmax, scatter_logmeanexp, scatter_logsumexp, scatter_mean
+from seqloom.ops.slicing import replace_dim_v2, slice, split
+from seqloom.ops.smoothing import label_smoothed_log_prob_gradient, label_smoothing, smooth_one_hot
+from seqloom.ops.sorting import search_sorted, sort, top_k, top_k_mask, top_p_mask
+from seqloom.ops.spectrum import stft
 from seqloom.ops.tensor_array import TensorArray
+from seqloom.ops.transposed_convolution import transposed_conv
 from seqloom.protocols import GetModelFunc, RawTensorTypes, StepFunc
 from seqloom.run_ctx import Loss, RunCtx, get_run_ctx, init_forward_step_run_ctx, init_train_step_run_ctx
 from seqloom.switches import switches_ctx
@@ -228,6 +273,7 @@ __all__ = [
     "abs",
     "add",
     "amp",
+    "audio",
     "batch_dim",
     "build_dict",
     "build_from_dict",
@@ -247,18 +293,24 @@ __all__ = [
     "conv",
     "conversions",
     "convert_to_tensor",
+    "copy",
     "copy_to_device",
     "cos",
     "cross_entropy",
+    "ctc_best_path",
+    "ctc_durations_from_path",
     "ctc_greedy_decode",
     "ctc_loss",
+    "ctc_no_label_loop_blank_durations_from_path",
     "cum_concat_step",
+    "cumsum",
     "decoder",
     "dim_match_priority_when_needed",
     "dot",
     "dot_attention",
     "dropout",
     "dropout_broadcast_default",
+    "edit_distance",
     "elu",
     "encoder",
     "equal",
@@ -282,6 +334,7 @@ __all__ = [
     "get_random_state",
     "get_run_ctx",
     "get_selected_backend",
+    "gradient",
     "gradient_checkpoint_scope",
     "greater",
     "greater_equal",
@@ -296,16 +349,22 @@ __all__ = [
     "is_neg_infinite",
     "is_packed",
     "is_parametrized",
+    "label_smoothed_log_prob_gradient",
+    "label_smoothing",
+    "last_frame_position_of_dim",
+    "lerp",
     "less",
     "less_equal",
     "log",
     "log1p",
+    "log_add_exp",
     "log_sigmoid",
     "log_softmax",
     "logical_and",
     "logical_not",
     "logical_or",
     "make_conv_out_spatial_dims",
+    "masked_scatter",
     "masked_select",
     "matmul",
     "max_pool",
@@ -318,22 +377,35 @@ __all__ = [
     "mul",
     "neg",
     "nested",
+    "normalize",
     "not_equal",
     "num_elements_of_shape",
     "one_hot",
     "ones",
     "ones_like",
+    "opt_logical_and",
+    "opt_logical_or",
+    "pack",
+    "pack_import",
+    "pack_padded",
+    "packed_flat_content",
+    "packed_regap",
     "pad",
+    "pad_packed",
     "pool",
     "pool1d",
     "pool2d",
     "pool3d",
     "pow",
     "random",
+    "random_choice_with_replacement",
+    "random_choice_without_replacement",
     "random_normal",
     "random_truncated_normal",
     "random_uniform",
     "range_over_dim",
+    "range_over_dim_strided",
+    "range_over_merged_dims",
     "reciprocal",
     "reduce",
     "reduce_all",
@@ -345,17 +417,30 @@ __all__ = [
     "reduce_max",
     "reduce_mean",
     "reduce_min",
+    "reduce_out",
     "reduce_sum",
     "register_parametrization",
     "relative_positional_encoding",
     "relu",
     "relu_square",
     "remove_parametrization",
+    "repeat",
     "replace_dim",
+    "replace_dim_v2",
+    "reshape",
     "reverse_sequence",
     "round",
     "rsqrt",
+    "safe_log",
+    "scaled_gradient",
+    "scaled_gradient_ext",
     "scan",
+    "scatter",
+    "scatter_argmax",
+    "scatter_logmeanexp",
+    "scatter_logsumexp",
+    "scatter_mean",
+    "search_sorted",
     "select_backend",
     "select_backend_numpy",
     "select_backend_tf",
@@ -370,6 +455,7 @@ __all__ = [
     "set_parameter_copy_behavior_ctx",
     "set_random_seed",
     "set_random_state",
+    "set_requires_gradient",
     "set_sparse_dim",
     "shift_left",
     "shift_right",
@@ -380,7 +466,9 @@ __all__ = [
     "sinusoidal_encoding",
     "sinusoidal_positional_encoding",
     "slice",
+    "smooth_one_hot",
     "softmax",
+    "sort",
     "sparse_to_dense",
     "split",
     "split_dims",
@@ -389,18 +477,24 @@ __all__ = [
     "squared_difference",
     "squeeze",
     "stack",
+    "stft",
     "stop_gradient",
     "sub",
     "swish",
     "switches_ctx",
     "tanh",
     "top_k",
+    "top_k_mask",
+    "top_p_mask",
+    "transposed_conv",
     "true_divide",
+    "unpack",
     "unstack",
     "weight_dropout",
     "weight_noise",
     "where",
     "while_loop",
+    "window",
     "zeros",
     "zeros_like",
 ]

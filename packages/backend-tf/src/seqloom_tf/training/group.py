@@ -94,3 +94,11 @@ class TensorFlowGroup(ProcessGroup):
         except (errors.UnavailableError, errors.DeadlineExceededError, errors.AbortedError) as error:
             reason = error.message.partition("\n")[0]
             raise BackendError(f"Rank {self.rank} has lost another rank, whose output says why. ({reason})") from error
+
+
+def sum_over_ranks(x: Array) -> Array:
+    """The sum of ``x`` over all ranks, whose gradient is summed too. Outside a cluster it is ``x``."""
+    if cluster_strategy() is None:
+        return x
+    group = TensorFlowGroup(Distribution())
+    return tf.custom_gradient(lambda y: (group.sum(y), group.sum))(tf.convert_to_tensor(x))

@@ -7,6 +7,8 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
+import numpy as np
+
 from seqloom.backend.compositions import activations, ctc, recurrence, windows
 from seqloom.backend.dtypes import HALF_PRECISION, lowest
 from seqloom.backend.primitives import Array, Primitives, Scalar, Size
@@ -160,6 +162,22 @@ class Backend(Primitives):
         fits.
         """
         return windows.conv(self, x, weight, bias, strides, dilations, padding, groups)
+
+    def transposed_conv(self, x: Array, weight: Array, *, strides: Sequence[int]) -> Array:
+        """Add up ``weight [in, out, window...]`` times each position of ``x [n, spatial..., in]``, ``strides`` apart.
+
+        No spatial axis is empty. One of size L gets ``(L - 1) * stride + window`` positions, and channels stay last.
+        """
+        return windows.transposed_conv(self, x, weight, strides)
+
+    def rfft(self, x: Array, length: int) -> Array:
+        """The ``length // 2 + 1`` Fourier coefficients of the last axis, filled up with zeros to ``length``.
+
+        ``x`` is float32 or float64, and the size of that axis is an int. The result is complex64 or complex128.
+        """
+        dtype = "complex128" if self.dtype(x) == "float64" else "complex64"
+        waves = np.fft.rfft(np.eye(self.shape(x)[-1]), length).astype(dtype)
+        return self.linear(self.cast(x, dtype), self.from_numpy(waves, self.device(x)), None)
 
     def max_pool(self, x: Array, *, sizes: Sequence[int], strides: Sequence[int], dilations: Sequence[int]) -> Array:
         """The maximum of each whole window of ``x [n, spatial..., channels]``. At least one window fits."""

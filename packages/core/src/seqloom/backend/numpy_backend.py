@@ -114,6 +114,10 @@ class NumpyBackend(Backend):
     def matmul(self, a: Array, b: Array) -> Array:
         return np.matmul(a, b)
 
+    @np.errstate(all="ignore")
+    def rfft(self, x: Array, length: int) -> Array:
+        return np.fft.rfft(x, length).astype(np.result_type(x, "complex64"), copy=False)
+
     def reshape(self, x: Array, shape: Shape) -> Array:
         return x.reshape(shape)
 

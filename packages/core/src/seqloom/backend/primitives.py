@@ -204,6 +204,27 @@ class Primitives(ABC):
         """
         raise BackendError(f"the backend {self.name!r} cannot compute gradients. Choose one that can train.")
 
+    def map_gradient(self, x: Array, function: Callable[[Array], Array]) -> Array:
+        """The same values. A gradient that flows back through them is replaced by ``function`` of it."""
+        if self.trainer_class() is not None:
+            raise BackendError(f"the backend {self.name!r} cannot change gradients.")
+        return x
+
+    def start_recording(self, x: Array) -> object:
+        """Record what is computed from the float array ``x``, at least while the result of this call is kept."""
+        return None
+
+    def recorded_gradient(self, y: Array, x: Array, recording: object) -> Array | None:
+        """The gradient of the scalar ``y`` by ``x``, or None if no path was recorded. It can be asked for again.
+
+        ``recording`` is what ``start_recording(x)`` gave, or None if that was not called.
+        """
+        raise BackendError(f"the backend {self.name!r} cannot compute gradients. Choose one that can train.")
+
+    def sum_over_processes(self, x: Array) -> Array:
+        """The sum of ``x`` over the processes of a run, all of which make this call. Its gradient is summed too."""
+        return x
+
     def recording_gradients(self) -> AbstractContextManager[object]:
         """A context in which gradients are recorded even if the caller has turned that off."""
         return nullcontext()

@@ -1,6 +1,7 @@
 """Element-wise functions of two or more operands. Axes are matched by dim, and numbers fit any tensor."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 
 from seqloom import tensor as core
@@ -53,6 +54,34 @@ def maximum(a: Operand, b: Operand, *other_tensors: Operand) -> Tensor:
 def minimum(a: Operand, b: Operand, *other_tensors: Operand) -> Tensor:
     """The smallest of the operands."""
     return functools.reduce(functools.partial(binary, "minimum"), other_tensors, binary("minimum", a, b))
+
+
+def opt_logical_and(a: Tensor | bool, b: Tensor | bool) -> Tensor | bool:
+    """``a & b``, without computing if one of them is a Python bool."""
+    if isinstance(a, bool):
+        return b if a else False
+    return opt_logical_and(b, a) if isinstance(b, bool) else a & b
+
+
+def opt_logical_or(a: Tensor | bool, b: Tensor | bool) -> Tensor | bool:
+    """``a | b``, without computing if one of them is a Python bool."""
+    if isinstance(a, bool):
+        return True if a else b
+    return opt_logical_or(b, a) if isinstance(b, bool) else a | b
+
+
+def log_add_exp(a: Operand, b: Operand) -> Tensor:
+    """``log(exp(a) + exp(b))``, without overflow."""
+    first = binary("greater_equal", a, b)
+    large, small = core.where(first, a, b), core.where(first, b, a)
+    return large + unary("log1p", unary("exp", core.where(unary("is_finite", large), small - large, -math.inf)))
+
+
+def lerp(start: Operand, end: Operand, weight: Operand, *, allow_broadcast_all_sources: bool = False) -> Tensor:
+    """``start + weight * (end - start)``. One of the three must have all dims, unless allowed."""
+    if not allow_broadcast_all_sources:
+        require_one_with_all_dims(start, end, weight)
+    return binary("add", start, binary("sub", end, start) * weight)
 
 
 def _kinds(ops: Sequence[str], **other_names: str) -> dict[str, Callable[[Operand, Operand], Tensor]]:

@@ -10,7 +10,7 @@ from seqloom.backend import Array, Backend, Scalar, Size
 from seqloom.backend.compositions.windows import taps
 from seqloom.backend.dtypes import lowest
 from seqloom.errors import ArgumentError, DimError
-from seqloom.ops.support import fit_width, one_of, one_per_axis, result_dim
+from seqloom.ops.support import fit_width, is_masked, one_of, one_per_axis, result_dim
 from seqloom.switches import get_switches
 from seqloom.tensor import Dim, Layout, Tensor, arrange, as_dims, binary, fill_padding, unpacked, wrap
 from seqloom.tensor.alignment import explain_failure
@@ -56,13 +56,14 @@ class Window:
         return before, backend.larger_size(after, self.reach + 1 - before - width)
 
 
-def _windows(
+def sliding_windows(
     dims: Sequence[Dim],
     sizes: Dim | int | Sequence[Dim | int],
     strides: Ints | None,
     dilations: Ints | None,
     padding: Padding,
 ) -> list[Window]:
+    """A window for each of ``dims``, from a user's arguments."""
     count = len(dims)
     if isinstance(padding, str):
         padding = one_of("padding", padding.lower(), ("valid", "same"))
@@ -87,13 +88,17 @@ def make_conv_out_spatial_dims(
     description_prefix: str | None = None,
 ) -> list[Dim]:
     """The dims that a convolution gives. They are derived dims, named by their formula and not by the prefix."""
-    return [window.out_dim() for window in _windows(in_spatial_dims, filter_size, strides, dilation_rate, padding)]
+    return [
+        window.out_dim() for window in sliding_windows(in_spatial_dims, filter_size, strides, dilation_rate, padding)
+    ]
 
 
-class _Images:
+class Images:
     """A tensor as the array ``[n, spatial..., channels]`` that the kernels take, and the way back."""
 
-    def __init__(self, source: Tensor, windows: list[Window], channels: tuple[Dim, ...], given: Sequence[Dim] | None):
+    def __init__(
+        self, source: Tensor, windows: Sequence[Window], channels: tuple[Dim, ...], given: Sequence[Dim] | None
+    ):
         spatial = [window.dim for window in windows]
         self.source, self.backend = source, source.backend
         self.out_dims = [result_dim(given[i] if given else None, window.out_dim()) for i, window in enumerate(windows)]
@@ -115,7 +120,7 @@ class _Images:
 
 def _hide_padding(source: Tensor, op: str, windows: list[Window], use_mask: bool | None, value: Scalar) -> Tensor:
     """Fill the padding along the dims where a real output's window can reach it."""
-    if not (op in get_switches().masked_ops if use_mask is None else use_mask):
+    if not is_masked(op, use_mask):
         return source
     reached = [w.dim for w in windows if (w.reach if w.padding == "same" else w.padding not in ("valid", 0))]
     return fill_padding(source, reached, value)
@@ -141,9 +146,9 @@ def conv(
 
     The result has ``[other dims, out_dim, spatial dims]``, and comes with its spatial dims.
     """
-    windows = _windows(in_spatial_dims, filter_size, strides, dilation_rate, padding)
+    windows = sliding_windows(in_spatial_dims, filter_size, strides, dilation_rate, padding)
     source, backend = _hide_padding(source, "conv", windows, use_mask, 0), source.backend
-    images = _Images(source, windows, (in_dim,), out_spatial_dims)
+    images = Images(source, windows, (in_dim,), out_spatial_dims)
     try:
         raw = backend.conv(
             images.raw,
@@ -191,7 +196,7 @@ def pool(
     spatial = as_dims(in_spatial_dims)
     if nd not in (None, len(spatial)):
         raise ArgumentError(f"pool{nd}d got {len(spatial)} spatial dims.")
-    windows = _windows(spatial, pool_size, strides or pool_size, dilation_rate, padding)
+    windows = sliding_windows(spatial, pool_size, strides or pool_size, dilation_rate, padding)
     given = None if out_spatial_dims is None else as_dims(out_spatial_dims)
     if one_of("mode", mode, ("max", "avg")) == "max":
         result, dims = _pool(source, windows, given, use_mask, "max")
@@ -214,7 +219,7 @@ def _pool(
     others = source.remaining_dims([window.dim for window in windows])
     feature_dim = source.feature_dim if source.feature_dim in others else None
     channels = () if feature_dim is None else (feature_dim,)
-    images = _Images(source, windows, channels, given)
+    images = Images(source, windows, channels, given)
     raw = images.raw
     for axis, window in enumerate(windows, 1):
         before, after = window.margins(backend)
@@ -226,31 +231,3 @@ def _pool(
     else:
         raw = functools.reduce(functools.partial(backend.binary, "add"), taps(backend, raw, sizes, strides, dilations))
     return images.result(raw, channels, others, feature_dim), images.out_dims
-
-
-def pool1d(
-    source: Tensor, *, in_spatial_dim: Dim, out_spatial_dim: Dim | None = None, **options: Any
-) -> tuple[Tensor, Dim]:
-    """``pool`` along one dim."""
-    result, (dim,) = pool(source, nd=1, in_spatial_dims=in_spatial_dim, out_spatial_dims=out_spatial_dim, **options)
-    return result, dim
-
-
-def pool2d(source: Tensor, **options: Any) -> tuple[Tensor, list[Dim]]:
-    """``pool`` along two dims."""
-    return pool(source, nd=2, **options)
-
-
-def pool3d(source: Tensor, **options: Any) -> tuple[Tensor, list[Dim]]:
-    """``pool`` along three dims."""
-    return pool(source, nd=3, **options)
-
-
-def max_pool(source: Tensor, **options: Any) -> tuple[Tensor, list[Dim]]:
-    """``pool`` with the mode "max"."""
-    return pool(source, mode="max", **options)
-
-
-def max_pool1d(source: Tensor, **options: Any) -> tuple[Tensor, Dim]:
-    """``pool1d`` with the mode "max"."""
-    return pool1d(source, mode="max", **options)

@@ -1,16 +1,29 @@
 """New tensors, and tensors that describe dims."""
 
 import functools
+import math
 import operator
 from collections.abc import Sequence
-from typing import Any
 
 from seqloom.backend import Backend, Scalar, get_backend
 from seqloom.backend.dtypes import check_dtype, is_float_dtype
 from seqloom.errors import DimError
 from seqloom.ops.reshaping import expand_dims
-from seqloom.ops.support import positions_like
-from seqloom.tensor import Dim, Layout, Operand, Tensor, as_dims, cast, convert_to_tensor, count_elements, where, wrap
+from seqloom.ops.support import dim_of_sizes, positions_like, result_dim
+from seqloom.tensor import (
+    Dim,
+    Layout,
+    Operand,
+    Tensor,
+    align,
+    as_dims,
+    binary,
+    cast,
+    convert_to_tensor,
+    count_elements,
+    where,
+    wrap,
+)
 from seqloom.tensor.axes import missing_dim
 from seqloom.tensor.defaults import dtype_of_scalar, get_default_device, get_default_float_dtype
 
@@ -54,9 +67,26 @@ def full(
 fill = full
 
 
-def constant(fill_value: Scalar | Tensor, *, dims: Sequence[Dim], **options: Any) -> Tensor:
+def constant(
+    fill_value: Scalar | Tensor,
+    *,
+    dims: Sequence[Dim],
+    dtype: str | None = None,
+    device: str | None = None,
+    sparse_dim: Dim | None = None,
+    feature_dim: Dim | None = None,
+    like: Tensor | None = None,
+) -> Tensor:
     """``full`` with the value first."""
-    return full(dims=dims, fill_value=fill_value, **options)
+    return full(
+        dims=dims,
+        fill_value=fill_value,
+        dtype=dtype,
+        device=device,
+        sparse_dim=sparse_dim,
+        feature_dim=feature_dim,
+        like=like,
+    )
 
 
 def zeros(
@@ -112,6 +142,26 @@ def range_over_dim(dim: Dim, *, dtype: str | None = None, device: str | None = N
     return wrap(backend.arange(dim.width, dtype, device), layout)
 
 
+def range_over_dim_strided(
+    dim: Dim, *, stride: int | Tensor, out_dim: Dim | None = None, dtype: str | None = None, device: str | None = None
+) -> tuple[Tensor, Dim]:
+    """0, stride, 2 * stride, ... along ``out_dim``, by default as far as ``dim`` goes, and that dim."""
+    if out_dim is None or (out_dim.is_dynamic() and out_dim.lengths() is None):
+        divisor = dim_of_sizes(stride, "stride") if isinstance(stride, Tensor) else stride
+        out_dim = result_dim(out_dim, dim.ceildiv_right(divisor))
+    positions = range_over_dim(out_dim, dtype=dtype, device=device)
+    stride = cast(stride, positions.dtype).to_device(positions.device) if isinstance(stride, Tensor) else stride
+    return positions * stride, out_dim
+
+
+def range_over_merged_dims(dims: Sequence[Dim], *, dtype: str | None = None, device: str | None = None) -> Tensor:
+    """Over ``dims``, each entry's row-major position in the padded array. Integers are labels of the dims' product."""
+    backend, device = placement(device, None)
+    dims, dtype = as_dims(dims), check_dtype(dtype or "int32")
+    layout = Layout.padded(dims, None, None if is_float_dtype(dtype) or not dims else Dim.product(dims))
+    return wrap(backend.reshape(backend.arange(math.prod(layout.shape()), dtype, device), layout.shape()), layout)
+
+
 def sequence_mask(dims: Dim | Sequence[Dim], *, device: str | None = None, like: Tensor | None = None) -> Tensor:
     """True where all of ``dims`` are within their sizes. It has those that can have padding, and their sizes' dims."""
     dims = as_dims(dims)
@@ -124,11 +174,34 @@ def sequence_mask(dims: Dim | Sequence[Dim], *, device: str | None = None, like:
 
 
 def num_elements_of_shape(
-    dims: Dim | Sequence[Dim], *, use_mask: bool = True, device: str | None = None, source: Tensor | None = None
+    dims: Dim | Sequence[Dim],
+    *,
+    use_mask: bool = True,
+    device: str | None = None,
+    source: Tensor | None = None,
+    distributed: bool = False,
 ) -> int | Tensor:
-    """The number of real positions in ``dims``: an int if all are static. ``source`` chooses the backend."""
+    """The number of real positions in ``dims``: an int if all are static. ``source`` chooses the backend.
+
+    A ``distributed`` count is a tensor, and covers all processes of a run.
+    """
     backend = None if source is None else source.backend
-    return count_elements(as_dims(dims), backend=backend, device=device, use_mask=use_mask)
+    count = count_elements(as_dims(dims), backend=backend, device=device, use_mask=use_mask)
+    if not distributed:
+        return count
+    count = cast(convert_to_tensor(count, _backend=backend), "int64").to_device(placement(device, source)[1])
+    return wrap(count.backend.sum_over_processes(count.storage), count.layout)
+
+
+def last_frame_position_of_dim(
+    dim: Dim, *, device: str | None = None, allow_scalar_on_cpu: bool = True
+) -> int | Tensor:
+    """The last real position of each sequence, or 0 for an empty one: labels of ``dim``, or an int if it is static."""
+    if dim.dimension is not None:
+        return max(dim.dimension - 1, 0)
+    on_host = allow_scalar_on_cpu and not dim.size_dims
+    sizes = dim.get_size_tensor(device=device or (None if on_host else get_default_device()))
+    return set_sparse_dim(binary("maximum", sizes - 1, 0), dim)
 
 
 def sparse_to_dense(
@@ -153,6 +226,13 @@ def set_sparse_dim(source: Tensor, sparse_dim: Dim | None) -> Tensor:
     result = source.copy()
     result.sparse_dim = sparse_dim
     return result
+
+
+def copy(tensor: Tensor) -> Tensor:
+    """The same values in an array of their own. Gradients flow through it."""
+    _, (raw,) = align(tensor)
+    backend = tensor.backend
+    return wrap(backend.where(backend.full((), True, "bool", tensor.device), raw, raw), tensor.layout)
 
 
 def copy_to_device(x: Tensor, device: str | None = None) -> Tensor:

@@ -14,7 +14,8 @@ from seqloom.tensor import Dim, Layout, Tensor, arrange, cast, fill_padding, unp
 from seqloom.tensor.axes import calling_op
 
 
-def _blank(blank_index: int, classes: Dim) -> int:
+def blank_class(blank_index: int, classes: Dim) -> int:
+    """The blank's class. A negative index counts from the end."""
     if not -classes.width <= blank_index < classes.width:
         raise ArgumentError(f"{calling_op()} got blank_index={blank_index}, which is not among the classes {classes}.")
     return int(blank_index % classes.width)
@@ -54,7 +55,7 @@ def ctc_loss(
     and without ``label_loop`` a label lasts one frame. The backend picks the kernel, whatever ``use_native_op`` says.
     """
     classes, backend = feature_dim_of(logits), logits.backend
-    blank, plain = _blank(blank_index, classes), label_loop and not max_approx
+    blank, plain = blank_class(blank_index, classes), label_loop and not max_approx
     require_integers("targets", targets)
     if get_run_ctx().stage == "train_step":
         _tally_impossible(targets, targets_spatial_dim, input_spatial_dim, label_loop)
@@ -97,7 +98,7 @@ def ctc_greedy_decode(
     The classes are ``wb_target_dim`` or the feature dim. The labels keep their ids, with ``target_dim`` as sparse dim.
     """
     classes = wb_target_dim or feature_dim_of(logits)
-    blank = _blank(blank_index, classes)
+    blank = blank_class(blank_index, classes)
     best = unpacked(cast(reduce_argmax(logits, axis=classes), "int32"))
     emitted = (best != blank) & (best != shift_right(best, axis=in_spatial_dim, pad_value=blank))
     labels, dim = masked_select(best, mask=emitted, dims=[in_spatial_dim], out_dim=out_spatial_dim)

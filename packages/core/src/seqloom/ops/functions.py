@@ -5,7 +5,9 @@ from collections.abc import Callable
 
 from seqloom.ops.slicing import split
 from seqloom.ops.support import feature_dim_of, renamed, result_dim
-from seqloom.tensor import Dim, Tensor, binary, unary, wrap
+from seqloom.tensor import Dim, Tensor, binary, unary, where
+
+_SMALLEST = {"float16": 2.0**-24, "bfloat16": 2.0**-133, "float32": 2.0**-149, "float64": 2.0**-1074}
 
 
 def _unary(name: str, doc: str) -> Callable[[Tensor], Tensor]:
@@ -70,9 +72,12 @@ def is_neg_infinite(a: Tensor) -> Tensor:
     return binary("equal", a, -math.inf)
 
 
-def stop_gradient(source: Tensor) -> Tensor:
-    """The same values, through which no gradient flows."""
-    return wrap(source.backend.stop_gradient(source.storage), source.layout, zero_padded=source.zero_padded)
+def safe_log(a: Tensor, *, eps: float | None = None) -> Tensor:
+    """``log(max(a, eps))``. By default ``eps`` is the smallest positive value of the dtype."""
+    eps = _SMALLEST.get(a.dtype, _SMALLEST["float32"]) if eps is None else eps
+    # Selecting works where the framework flushes such tiny values to 0, and keeps 1 / 0 out of the gradient.
+    small = a <= eps
+    return where(small, math.log(eps) if eps else -math.inf, log(where(small, 1, a)))
 
 
 def gating(

@@ -1,10 +1,10 @@
-"""Picking entries by index, by mask or by value."""
+"""Picking entries by index or by mask."""
 
 import math
 from collections.abc import Sequence
 
-from seqloom.backend.dtypes import lowest
-from seqloom.errors import ArgumentError, DimError
+from seqloom.backend import Array
+from seqloom.errors import DimError
 from seqloom.ops.support import (
     broadcast,
     dim_of_sizes,
@@ -15,7 +15,20 @@ from seqloom.ops.support import (
     result_dim,
     sizes_like,
 )
-from seqloom.tensor import Dim, Layout, Tensor, align, arrange, as_dims, binary, cast, fill_padding, unpacked, wrap
+from seqloom.tensor import (
+    Dim,
+    Layout,
+    Tensor,
+    align,
+    arrange,
+    as_dims,
+    binary,
+    cast,
+    fill_padding,
+    unpacked,
+    where,
+    wrap,
+)
 from seqloom.tensor.alignment import explain_failure
 
 
@@ -75,33 +88,40 @@ def gather(source: Tensor, *, indices: Tensor | int, axis: Dim | None = None, cl
     return wrap(raw, result)
 
 
+def _flat_mask(mask: Tensor, dims: tuple[Dim, ...]) -> tuple[tuple[Dim, ...], Array]:
+    """A mask's other dims, and its array ``[those, all entries of dims]``, which is false in the padding."""
+    mask, backend = cast(mask, "bool"), mask.backend
+    for dim in dict.fromkeys((*dims, *mask.dims)):
+        if dim.need_masking():
+            mask = mask & dim.get_mask(like=mask)
+    outer = tuple(dim for dim in mask.dims if dim not in dims)
+    raw = broadcast(backend, arrange(mask, (*outer, *dims)), (*outer, *dims), mask.dims)
+    shape = backend.shape(raw)
+    return outer, backend.reshape(raw, (*shape[: len(outer)], math.prod(shape[len(outer) :])))
+
+
 def masked_select(
     tensor: Tensor, *, mask: Tensor, dims: Sequence[Dim], out_dim: Dim | None = None
 ) -> tuple[Tensor, Dim]:
     """The real entries of ``dims`` at which ``mask`` is true, in row-major order, and their new dim.
 
-    The result has ``[the mask's other dims, the new dim, the rest]``. The counts are read back to the host.
+    The result has ``[the mask's other dims, the new dim, the rest]``. The counts are read back to the host, unless the
+    mask is there already.
     """
     dims, backend = as_dims(dims), tensor.backend
-    mask = cast(mask.to_device(tensor.device), "bool")
-    for dim in (*dims, *mask.dims):
-        if dim.need_masking():
-            mask = mask & dim.get_mask(like=mask)
-    outer = tuple(dim for dim in mask.dims if dim not in dims)
+    outer, chosen = _flat_mask(mask, dims)
     rest = tuple(dim for dim in tensor.dims if dim not in outer and dim not in dims)
-    chosen = broadcast(backend, arrange(mask, (*outer, *dims)), (*outer, *dims), mask.dims)
     raw = broadcast(backend, arrange(tensor, (*outer, *dims, *rest)), (*outer, *dims, *rest), tensor.dims)
-    shape, place = backend.shape(raw), len(outer)
-    flat = (*shape[:place], math.prod(shape[place : place + len(dims)]))
-    chosen, raw = backend.reshape(chosen, flat), backend.reshape(raw, (*flat, *shape[place + len(dims) :]))
+    place = len(outer)
+    raw = backend.reshape(raw, (*backend.shape(chosen), *backend.shape(raw)[place + len(dims) :]))
     if outer:
         counts = wrap(backend.reduce("sum", backend.cast(chosen, "int32"), [place]), Layout.padded(outer))
         selected = dim_of_sizes(counts, "selected")
         chosen_first = backend.argsort(backend.cast(backend.unary("logical_not", chosen), "int32"))
-        picks = backend.slice(chosen_first, place, 0, selected.width)
+        picks = backend.to_device(backend.slice(chosen_first, place, 0, selected.width), tensor.device)
         raw = backend.take_along(raw, backend.expand_axes(picks, range(place + 1, place + 1 + len(rest))), place)
     else:
-        picks = backend.nonzero(chosen)
+        picks = backend.to_device(backend.nonzero(chosen), tensor.device)
         raw, selected = backend.take(raw, picks, 0), dim_of_width(backend.shape(picks)[0], backend, "selected")
     out_dim = result_dim(out_dim, selected)
     feature_dim = out_dim if tensor.feature_dim in dims else tensor.feature_dim
@@ -109,43 +129,18 @@ def masked_select(
     return wrap(raw if out_dim is selected else fit_width(backend, raw, place, out_dim.width), layout), out_dim
 
 
-def top_k(
-    source: Tensor,
-    *,
-    axis: Dim | Sequence[Dim],
-    k: int | Tensor | None = None,
-    k_dim: Dim | None = None,
-    sorted: bool = True,
-) -> tuple[Tensor, Tensor | list[Tensor], Dim]:
-    """The ``k`` largest entries of ``axis``, largest first: their values, their indices and ``k_dim``, which is last.
+def masked_scatter(
+    source: Tensor, backup: Tensor | None = None, *, mask: Tensor, dims: Sequence[Dim], in_dim: Dim
+) -> Tensor:
+    """The inverse of ``masked_select``: the entries of ``in_dim`` where ``mask`` is true, and else ``backup`` or 0.
 
-    Several axes are searched jointly, and give a list of indices. Padding comes after every real entry. The result is
-    in order whatever ``sorted`` says.
+    The result has ``[the mask's other dims, dims, the rest]``.
     """
-    dims, backend = as_dims(axis), source.backend
-    if k is None and k_dim is None:
-        raise ArgumentError("top_k needs k or k_dim.")
-    if k is not None:
-        k_dim = result_dim(k_dim, dim_of_sizes(k, "top-k") if isinstance(k, Tensor) else Dim(k, name="top-k"))
-    assert k_dim is not None
-    source = fill_padding(source, dims, lowest(source.dtype))
-    layout = align(source, along=source.dims if k_dim.need_masking() else dims)[0].with_last(dims)
-    raw = arrange(source, layout.axes)
-    shape = backend.shape(raw)
-    outer, widths = shape[: -len(dims)], shape[-len(dims) :]
-    raw, entries = backend.reshape(raw, (*outer, math.prod(widths))), math.prod(widths)
-    if all(dim.is_static() for dim in (*dims, k_dim)):
-        if k_dim.width > entries:
-            raise DimError(f"top_k cannot take {k_dim.width} of the {entries} entries of {', '.join(map(str, dims))}.")
-    else:
-        raw = backend.pad(raw, len(outer), 0, backend.larger_size(k_dim.width - entries, 0), lowest(source.dtype))
-    values, flat = backend.top_k(raw, k_dim.width)
-    kept = layout.without(dims)
-    result = Layout((*kept.dims, k_dim), (*kept.axes, k_dim), kept.feature_dim, kept.sparse_dim)
-    indices = []
-    for dim, width in zip(dims[:0:-1], widths[:0:-1], strict=True):
-        divisor = backend.full((), backend.larger_size(width, 1), "int64", source.device)
-        indices.append(wrap(backend.binary("mod", flat, divisor), result.with_roles(None, dim)))
-        flat = backend.binary("floordiv", flat, divisor)
-    indices.append(wrap(flat, result.with_roles(None, dims[0])))
-    return wrap(values, result), indices[0] if isinstance(axis, Dim) else indices[::-1], k_dim
+    dims, backend = as_dims(dims), source.backend
+    outer, flat = _flat_mask(mask.to_device(source.device), dims)
+    layout = Layout.padded((*outer, *dims))
+    running = backend.cumsum(backend.cast(flat, "int32"), len(outer))
+    chosen, counts = (wrap(backend.reshape(raw, layout.shape()), layout) for raw in (flat, running))
+    picked = gather(source, indices=binary("maximum", counts - 1, 0), axis=in_dim)
+    result = where(chosen, picked, False if backup is None else backup, broadcast=True)
+    return result.copy_transpose([*layout.dims, *result.remaining_dims(layout.dims)])

@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 
 from seqloom.backend import Array
-from seqloom.ops.functions import rsqrt, stop_gradient
+from seqloom.ops.functions import rsqrt
+from seqloom.ops.gradients import stop_gradient
 from seqloom.ops.reduce import moments
 from seqloom.switches import get_switches
 from seqloom.tensor import Dim, Layout, Tensor, align, arrange, cast, packed, unpacked, wrap

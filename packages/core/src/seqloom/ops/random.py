@@ -4,14 +4,16 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from seqloom.backend import get_backend
+import numpy as np
+
+from seqloom.backend import Array, Backend, Shape, get_backend
 from seqloom.backend.dtypes import check_dtype, is_float_dtype
 from seqloom.errors import ArgumentError
 from seqloom.ops.creation import new_layout, placement
-from seqloom.ops.support import one_of, sizes_like
+from seqloom.ops.support import one_of, sizes_like, with_roles
 from seqloom.run_ctx import get_run_ctx
 from seqloom.switches import get_switches
-from seqloom.tensor import Dim, Layout, Operand, Tensor, as_dims, binary, cast, convert_to_tensor, unary, wrap
+from seqloom.tensor import Dim, Layout, Operand, Tensor, as_dims, binary, cast, convert_to_tensor, unary, where, wrap
 from seqloom.tensor.axes import axis_of
 from seqloom.tensor.defaults import get_default_float_dtype
 
@@ -44,20 +46,38 @@ def random(
     bound: Operand | None = None,
     minval: Operand | None = None,
     maxval: Operand | None = None,
+    seed: int | Sequence[int] | None = None,
+    algorithm: str | None = None,
+    explicit_state: Tensor | None = None,
+    auto_update_state: bool | None = None,
+    static: bool | None = None,
+    out: Tensor | None = None,
     like: Tensor | None = None,
 ) -> Tensor:
     """Draw from "uniform", "normal" or "truncated_normal".
 
     Uniform values are from ``minval`` (0) up to but without ``maxval`` (1, or the size of ``sparse_dim``), or within
     ``bound`` of 0. A truncated normal is cut at ``minval`` and ``maxval``, by default two deviations from the mean.
+
+    The values come from the backend's stream, whatever ``algorithm`` says. A ``seed`` makes them ``static``: the same
+    in each call and on each backend. They are written to ``out`` if that is given.
     """
+    if explicit_state is not None or auto_update_state:
+        raise ArgumentError("random has no explicit state. Use a seed, or sl.get_random_state and sl.set_random_state.")
+    if seed is not None and static is False:
+        raise ArgumentError("a seed gives the same values in each call. To start the stream, use sl.set_random_seed.")
+    like = out if like is None and out is not None and out.storage is not None else like
+    dtype = out.dtype if dtype is None and out is not None else dtype
     layout = new_layout(dims, feature_dim, sparse_dim)
     backend, device = placement(device, like)
     dtype = check_dtype(dtype or (get_default_float_dtype() if sparse_dim is None else "int32"))
     one_of("distribution", distribution, ("uniform", "normal", "truncated_normal"))
     source = "normal" if distribution == "normal" else "uniform"
     precision = "float32" if is_float_dtype(dtype) and dtype != "float64" else "float64"
-    x = wrap(backend.random(source, layout.shape(), precision, device), layout.dense())
+    x = wrap(_draw(backend, source, layout.shape(), precision, device, seed), layout.dense())
+    mean, stddev, bound, minval, maxval = (
+        n.to_device(x.device) if isinstance(n, Tensor) else n for n in (mean, stddev, bound, minval, maxval)
+    )
     if bound is not None:
         minval, maxval = -bound, bound
     if distribution == "uniform":
@@ -75,8 +95,24 @@ def random(
             high = 2.0 if maxval is None else (maxval - mean) / stddev
             x = _truncated_normal(x, low, high)
         x = x * stddev + mean
-    x = cast(x, dtype)
-    return wrap(x.storage, x.layout.with_roles(feature_dim, sparse_dim))
+    x = with_roles(cast(x, dtype), feature_dim, sparse_dim)
+    if out is None:
+        return x
+    raw = x.copy_compatible_to_dims_raw(out.dims, add_dims=False)
+    out.raw_tensor = raw if out.storage is None else backend.assign(out.raw_tensor, raw)
+    return out
+
+
+def _draw(
+    backend: Backend, source: str, shape: Shape, dtype: str, device: str | None, seed: int | Sequence[int] | None
+) -> Array:
+    if seed is None:
+        return backend.random(source, shape, dtype, device)
+    if not all(isinstance(size, int) for size in shape):
+        raise ArgumentError("a seed needs dims whose widths are known while tracing. Remove it, or use static dims.")
+    generator = np.random.default_rng(seed)
+    draw: Any = generator.random if source == "uniform" else generator.standard_normal
+    return backend.from_numpy(np.asarray(draw(tuple(shape), dtype)), device)
 
 
 def _truncated_normal(uniform: Tensor, low: Operand, high: Operand) -> Tensor:
@@ -89,28 +125,135 @@ def _truncated_normal(uniform: Tensor, low: Operand, high: Operand) -> Tensor:
     return binary("minimum", binary("maximum", x, low), high)
 
 
-def random_uniform(dims: Sequence[Dim], **options: Any) -> Tensor:
+def random_uniform(
+    dims: Sequence[Dim],
+    *,
+    dtype: str | None = None,
+    device: str | None = None,
+    sparse_dim: Dim | None = None,
+    feature_dim: Dim | None = None,
+    minval: Operand | None = None,
+    maxval: Operand | None = None,
+    seed: int | Sequence[int] | None = None,
+    algorithm: str | None = None,
+    explicit_state: Tensor | None = None,
+    auto_update_state: bool | None = None,
+    static: bool | None = None,
+    out: Tensor | None = None,
+    like: Tensor | None = None,
+) -> Tensor:
     """``random`` with the uniform distribution."""
-    return random(dims, distribution="uniform", **options)
+    return random(
+        dims,
+        distribution="uniform",
+        dtype=dtype,
+        device=device,
+        sparse_dim=sparse_dim,
+        feature_dim=feature_dim,
+        minval=minval,
+        maxval=maxval,
+        seed=seed,
+        algorithm=algorithm,
+        explicit_state=explicit_state,
+        auto_update_state=auto_update_state,
+        static=static,
+        out=out,
+        like=like,
+    )
 
 
-def random_normal(dims: Sequence[Dim], **options: Any) -> Tensor:
+def random_normal(
+    dims: Sequence[Dim],
+    *,
+    dtype: str | None = None,
+    device: str | None = None,
+    sparse_dim: Dim | None = None,
+    feature_dim: Dim | None = None,
+    mean: Operand | None = 0.0,
+    stddev: Operand | None = 1.0,
+    seed: int | Sequence[int] | None = None,
+    algorithm: str | None = None,
+    explicit_state: Tensor | None = None,
+    auto_update_state: bool | None = None,
+    static: bool | None = None,
+    out: Tensor | None = None,
+    like: Tensor | None = None,
+) -> Tensor:
     """``random`` with the normal distribution."""
-    return random(dims, distribution="normal", **options)
+    return random(
+        dims,
+        distribution="normal",
+        dtype=dtype,
+        device=device,
+        sparse_dim=sparse_dim,
+        feature_dim=feature_dim,
+        mean=mean,
+        stddev=stddev,
+        seed=seed,
+        algorithm=algorithm,
+        explicit_state=explicit_state,
+        auto_update_state=auto_update_state,
+        static=static,
+        out=out,
+        like=like,
+    )
 
 
-def random_truncated_normal(dims: Sequence[Dim], **options: Any) -> Tensor:
+def random_truncated_normal(
+    dims: Sequence[Dim],
+    *,
+    dtype: str | None = None,
+    device: str | None = None,
+    sparse_dim: Dim | None = None,
+    feature_dim: Dim | None = None,
+    mean: Operand | None = 0.0,
+    stddev: Operand | None = 1.0,
+    minval: Operand | None = None,
+    maxval: Operand | None = None,
+    seed: int | Sequence[int] | None = None,
+    algorithm: str | None = None,
+    explicit_state: Tensor | None = None,
+    auto_update_state: bool | None = None,
+    static: bool | None = None,
+    out: Tensor | None = None,
+    like: Tensor | None = None,
+) -> Tensor:
     """``random`` with the truncated normal distribution."""
-    return random(dims, distribution="truncated_normal", **options)
+    return random(
+        dims,
+        distribution="truncated_normal",
+        dtype=dtype,
+        device=device,
+        sparse_dim=sparse_dim,
+        feature_dim=feature_dim,
+        mean=mean,
+        stddev=stddev,
+        minval=minval,
+        maxval=maxval,
+        seed=seed,
+        algorithm=algorithm,
+        explicit_state=explicit_state,
+        auto_update_state=auto_update_state,
+        static=static,
+        out=out,
+        like=like,
+    )
 
 
 def dropout(
-    source: Tensor, drop_prob: float, *, axis: Dim | Sequence[Dim] | bool | None = None, on_forward: bool = False
+    source: Tensor,
+    drop_prob: float | Tensor,
+    *,
+    axis: Dim | Sequence[Dim] | bool | None = None,
+    on_forward: bool = False,
 ) -> Tensor:
     """In training, set values to 0 with that probability and scale the others up. Otherwise return ``source``.
 
     The mask has only the dims in ``axis`` and is shared over the others. None or False gives a full mask.
     """
+    if isinstance(drop_prob, Tensor):
+        active = on_forward or get_run_ctx().is_train_flag_enabled(func=dropout)
+        return _dropout_by_tensor(source, drop_prob, axis) if active else source
     if not 0 <= drop_prob <= 1:
         raise ArgumentError(f"dropout needs a probability from 0 to 1, but got {drop_prob}.")
     if drop_prob == 0 or not (on_forward or get_run_ctx().is_train_flag_enabled(func=dropout)):
@@ -123,6 +266,15 @@ def dropout(
     layout = Layout.padded(tuple(source.dims[axis_of(source.dims, dim)] for dim in as_dims(axis)))
     scales = backend.dropout(backend.full(layout.shape(), 1, source.dtype, source.device), drop_prob)
     return source * wrap(scales, layout)
+
+
+def _dropout_by_tensor(source: Tensor, probability: Tensor, axis: Dim | Sequence[Dim] | bool | None) -> Tensor:
+    dims, probability = (
+        source.dims if axis is None or isinstance(axis, bool) else axis,
+        probability.to_device(source.device),
+    )
+    keep = random_uniform(as_dims(dims), dtype="float32", like=source) >= probability
+    return source * cast(where(keep, 1 / (1 - probability), 0.0, broadcast=True), source.dtype)
 
 
 def dropout_broadcast_default() -> bool:

@@ -6,10 +6,24 @@ from typing import Protocol
 
 from seqloom.backend import Array, Scalar
 from seqloom.backend.dtypes import FLOAT, HALF_PRECISION, KINDS, highest, lowest
-from seqloom.errors import DimError
-from seqloom.ops.support import one_of, renamed
+from seqloom.errors import ArgumentError, DimError
+from seqloom.ops.reshaping import split_dims
+from seqloom.ops.support import feature_dim_of, in_reverse_order, one_of, renamed, result_dim, with_roles
 from seqloom.switches import get_switches
-from seqloom.tensor import Dim, Layout, Tensor, align, as_dims, binary, cast, count_elements, fill_padding, unary, wrap
+from seqloom.tensor import (
+    Dim,
+    Layout,
+    Tensor,
+    align,
+    as_dims,
+    binary,
+    cast,
+    count_elements,
+    fill_padding,
+    unary,
+    unpacked,
+    wrap,
+)
 from seqloom.tensor.axes import permute
 from seqloom.tensor.defaults import get_default_float_dtype
 
@@ -18,9 +32,11 @@ Axes = Dim | Sequence[Dim]
 _MODES = ("sum", "max", "min", "mean", "logsumexp", "logmeanexp", "any", "all", "argmax", "argmin")
 
 
-def reduce(source: Tensor, *, mode: str, axis: Axes, use_mask: bool = True) -> Tensor:
-    """Remove ``axis`` by the reduction ``reduce_MODE``."""
+def reduce(source: Tensor, *, mode: str, axis: Axes, use_mask: bool = True, distributed: bool = False) -> Tensor:
+    """Remove ``axis`` by the reduction ``reduce_MODE``. A ``distributed`` sum or mean covers all processes of a run."""
     dims = as_dims(axis)
+    if distributed:
+        return _over_processes(source, mode, dims, use_mask)
     if one_of("mode", mode, _MODES) in ("argmax", "argmin"):
         return _best_index(source, mode, dims, use_mask)
     dtype = source.dtype
@@ -39,6 +55,27 @@ def reduce(source: Tensor, *, mode: str, axis: Axes, use_mask: bool = True) -> T
         total = _reduce(source, "logsumexp", dims, masked)
         return total - (math.log(count) if isinstance(count, int) else unary("log", cast(count, dtype)))
     return _reduce(source, mode, dims, masked)
+
+
+def _over_processes(source: Tensor, mode: str, dims: tuple[Dim, ...], use_mask: bool) -> Tensor:
+    if mode not in ("sum", "mean"):
+        raise ArgumentError(f'only the modes "sum" and "mean" can be distributed, not {mode!r}.')
+    wide = cast(source, "float32") if source.dtype in HALF_PRECISION else source
+    total = unpacked(reduce(wide, mode="sum", axis=dims, use_mask=use_mask))
+    total = wrap(source.backend.sum_over_processes(total.storage), total.layout)
+    if mode == "mean":
+        total = total / binary("maximum", _joint_count(source, dims, use_mask), 1)
+    return total if wide is source else cast(total, source.dtype)
+
+
+def _joint_count(source: Tensor, dims: tuple[Dim, ...], use_mask: bool) -> Tensor:
+    """How many elements go into each result, in all processes together."""
+    return _over_processes(_ones(source, dims, _masked_dims(source, dims)), "sum", dims, use_mask)
+
+
+def _ones(source: Tensor, dims: tuple[Dim, ...], masked: list[Dim]) -> Tensor:
+    layout = Layout.padded(tuple(dim for dim in source.dims if dim in dims or dim in masked))
+    return wrap(source.backend.full(layout.shape(), 1, "int32", source.device), layout)
 
 
 def _masked_dims(source: Tensor, dims: tuple[Dim, ...]) -> list[Dim]:
@@ -79,10 +116,7 @@ def _count(source: Tensor, dims: tuple[Dim, ...], masked: list[Dim]) -> int | Te
     if all(dim in dims for dim in masked):
         count = count_elements(dims, backend=source.backend, device=source.device, use_mask=bool(masked))
     else:
-        layout = Layout.padded(tuple(dim for dim in source.dims if dim in dims or dim in masked))
-        count = _reduce(
-            wrap(source.backend.full(layout.shape(), 1, "int32", source.device), layout), "sum", dims, masked
-        )
+        count = _reduce(_ones(source, dims, masked), "sum", dims, masked)
     return max(count, 1) if isinstance(count, int) else binary("maximum", count, 1)
 
 
@@ -108,7 +142,7 @@ def _best_index(source: Tensor, mode: str, dims: tuple[Dim, ...], use_mask: bool
     if len(dims) != 1:
         raise DimError(f"reduce_{mode} works along one dim, but got {len(dims)}. Use sl.top_k, or merge them first.")
     source = cast(source, "int32") if source.dtype in ("bool", "uint8") else source
-    source = -source if mode == "argmin" else source
+    source = in_reverse_order(source) if mode == "argmin" else source
     if use_mask:
         source = fill_padding(source, dims, lowest(source.dtype))
     layout, (raw,) = align(source, along=dims)
@@ -132,7 +166,11 @@ def _reduction(mode: str, doc: str) -> Reduction:
     return renamed(function, f"reduce_{mode}", doc)
 
 
-reduce_sum = _reduction("sum", "The sum over ``axis``. That of integers is int64.")
+def reduce_sum(source: Tensor, *, axis: Axes, use_mask: bool = True, distributed: bool = False) -> Tensor:
+    """The sum over ``axis``, and if ``distributed`` over all processes. That of integers is int64."""
+    return reduce(source, mode="sum", axis=axis, use_mask=use_mask, distributed=distributed)
+
+
 reduce_max = _reduction("max", "The maximum over ``axis``. An empty sequence gives the dtype's lowest value.")
 reduce_min = _reduction("min", "The minimum over ``axis``. An empty sequence gives the dtype's highest value.")
 reduce_mean = _reduction("mean", "The mean of the real elements of ``axis``. An empty sequence gives 0.")
@@ -142,6 +180,21 @@ reduce_any = _reduction("any", "Whether any element of ``axis`` is true.")
 reduce_all = _reduction("all", "Whether all elements of ``axis`` are true.")
 reduce_argmax = _reduction("argmax", "The first position of the maximum, as int64 labels of ``axis``.")
 reduce_argmin = _reduction("argmin", "The first position of the minimum, as int64 labels of ``axis``.")
+
+
+def reduce_out(source: Tensor, *, mode: str, num_pieces: int, out_dim: Dim | None = None) -> Tensor:
+    """Reduce each group of ``num_pieces`` neighbouring features, as maxout does. The groups are the new feature dim."""
+    pieces, features = Dim(num_pieces, name="pieces"), feature_dim_of(source)
+    out_dim = result_dim(out_dim, features // num_pieces)
+    result = reduce(split_dims(source, axis=features, dims=(out_dim, pieces)), mode=mode, axis=pieces)
+    return with_roles(result, out_dim, result.sparse_dim)
+
+
+def cumsum(source: Tensor, *, spatial_dim: Dim) -> Tensor:
+    """The sum up to and with each position of ``spatial_dim``. Bools are counted in int32."""
+    source = cast(source, "int32") if source.dtype == "bool" else source
+    layout, (raw,) = align(source, along=[spatial_dim])
+    return wrap(source.backend.cumsum(raw, layout.axis_of(spatial_dim)), layout)
 
 
 def softmax(a: Tensor, *, axis: Dim, use_mask: bool = True) -> Tensor:
@@ -170,20 +223,36 @@ def _normalise(scores: Tensor, axis: Dim, use_mask: bool, *, log: bool) -> Tenso
 
 
 def moments(
-    x: Tensor, axis: Axes, *, use_mask: bool = True, correction: float | Tensor = 0, compute_dtype: str | None = None
+    x: Tensor,
+    axis: Axes,
+    *,
+    use_mask: bool = True,
+    correction: float | Tensor = 0,
+    distributed: bool = False,
+    compute_dtype: str | None = None,
 ) -> tuple[Tensor, Tensor]:
     """The mean and the variance over ``axis``. The variance divides by the count minus ``correction``.
 
-    They are computed in ``compute_dtype``, and for half-precision input by default in float32.
+    They are computed in ``compute_dtype``, and for half-precision input by default in float32. ``distributed`` ones
+    cover all processes of a run.
     """
     dims, switches = as_dims(axis), get_switches()
     if compute_dtype is None and x.dtype in HALF_PRECISION and switches.moments_in_float32:
         compute_dtype = "float32"
     x = cast(x, compute_dtype or x.dtype)
-    mean = reduce_mean(x, axis=dims, use_mask=use_mask or not switches.moments_unmasked_mean)
+    mask_mean = use_mask or not switches.moments_unmasked_mean
+    mean = reduce(x, mode="mean", axis=dims, use_mask=mask_mean, distributed=distributed)
     centred = x - mean
-    variance = reduce_mean(centred * centred, axis=dims, use_mask=use_mask)
+    variance = reduce(centred * centred, mode="mean", axis=dims, use_mask=use_mask, distributed=distributed)
     if isinstance(correction, Tensor) or correction:
-        count = _count(x, dims, _masked_dims(x, dims) if use_mask else [])
-        variance = variance * (count / (count - correction))
+        masked = _masked_dims(x, dims) if use_mask else []
+        count = _joint_count(x, dims, use_mask) if distributed else _count(x, dims, masked)
+        variance = cast(variance * (count / (count - correction)), variance.dtype)
     return mean, variance
+
+
+def normalize(a: Tensor, *, axis: Axes, epsilon: float = 1e-6) -> Tensor:
+    """``(a - mean) / sqrt(variance + epsilon)``, with the ``moments`` over ``axis``."""
+    mean, variance = moments(a, axis)
+    result = (a - mean) * unary("rsqrt", variance + epsilon)
+    return cast(result, a.dtype) if a.dtype in HALF_PRECISION else result

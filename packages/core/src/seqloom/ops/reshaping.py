@@ -82,6 +82,25 @@ def split_dims(
     return wrap(raw, layout.replace(axis, *dims), zero_padded)
 
 
+def reshape(source: Tensor, in_dims: Sequence[Dim], out_dims: Sequence[Dim]) -> Tensor:
+    """Read the padded array's ``in_dims`` as ``out_dims``, both in row-major order, at the first of their places.
+
+    Where the result can show the source's padding, that is 0.
+    """
+    in_dims, out_dims = as_dims(in_dims), as_dims(out_dims)
+    source = fill_padding(source, in_dims, 0)
+    layout, backend = source.layout.unpacked().with_last(in_dims), source.backend
+    raw, kept = arrange(source, layout.axes), layout.without(in_dims)
+    shape, widths = backend.shape(raw), [dim.width for dim in out_dims]
+    have, need = math.prod(shape[len(kept.axes) :]), math.prod(widths)
+    if isinstance(have, int) and isinstance(need, int) and have != need:
+        raise DimError(f"reshape cannot read the {have} entries of {show_dims(in_dims)} as {show_dims(out_dims)}.")
+    first = min(map(source.dims.index, in_dims), default=len(source.dims))
+    dims = (*kept.dims[:first], *out_dims, *kept.dims[first:])
+    result = Layout(dims, (*kept.axes, *out_dims), kept.feature_dim, kept.sparse_dim)
+    return wrap(backend.reshape(raw, (*shape[: len(kept.axes)], *widths)), result)
+
+
 def expand_dim(source: Tensor, dim: Dim) -> Tensor:
     """Repeat ``source`` along a new dim, which comes before the feature dim if there is one, and else last."""
     if dim in source.dims:

@@ -1,7 +1,6 @@
 """Choosing a backend, and asking how things are being run."""
 
 from seqloom.backend import get_backend, select_backend
-from seqloom.tensor import Tensor
 
 
 def select_backend_numpy() -> None:
@@ -27,8 +26,3 @@ def get_selected_backend() -> str:
 def is_executing_eagerly() -> bool:
     """Whether ops compute values now, and are not being recorded into a graph."""
     return not get_backend().is_tracing()
-
-
-def is_packed(source: Tensor) -> bool:
-    """Whether only the real frames of ``source`` are stored. This changes no value."""
-    return source.layout.packing is not None

@@ -82,6 +82,19 @@ def _slice_alike(
     return wrap(fit_width(backend, raw, place, out_dim.width), layout.replace(axis, out_dim)), out_dim
 
 
+def replace_dim_v2(
+    source: Tensor, *, in_dim: Dim, out_dim: Dim, allow_expand: bool = True, allow_shrink: bool = True
+) -> Tensor:
+    """Give an axis another dim, and cut each sequence or fill it up with zeros to fit."""
+    out_dim = result_dim(out_dim, in_dim) if out_dim.is_dynamic() else out_dim
+    old, new = in_dim.width, out_dim.width
+    if isinstance(old, int) and isinstance(new, int) and old != new:
+        option, allowed = ("allow_expand", allow_expand) if new > old else ("allow_shrink", allow_shrink)
+        if not allowed:
+            raise DimError(f"replace_dim_v2 cannot make {in_dim} {new} wide from {old}, because {option} is false.")
+    return slice(source, axis=in_dim, size=out_dim)[0]
+
+
 def split(source: Tensor, *, axis: Dim, out_dims: Sequence[Dim]) -> tuple[Tensor, ...]:
     """Cut each sequence of ``axis`` into consecutive parts: the inverse of ``concat``."""
     out_dims = as_dims(out_dims)

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from seqloom.backend import Array, Backend, Size
-from seqloom.backend.dtypes import INT, KINDS
+from seqloom.backend.dtypes import BOOL, INT, KINDS, highest, lowest
 from seqloom.errors import ArgumentError, DimError, DTypeError, did_you_mean
+from seqloom.switches import get_switches
 from seqloom.tensor import Dim, Layout, Tensor, wrap
 from seqloom.tensor.axes import calling_op
 
@@ -37,6 +38,11 @@ def one_per_axis(argument: str, value: T | Sequence[T], count: int) -> list[T]:
     if len(value) != count:
         raise ArgumentError(f"{calling_op()} works on {count} axes, but got {argument}={value!r}.")
     return list(value)
+
+
+def is_masked(op: str, use_mask: bool | None) -> bool:
+    """Whether a sliding-window op keeps the padding out of its windows: as the caller says, or else the switches."""
+    return op in get_switches().masked_ops if use_mask is None else use_mask
 
 
 def require_integers(role: str, tensor: Tensor) -> None:
@@ -85,6 +91,19 @@ def sizes_like(dim: Dim, like: Tensor) -> Tensor:
 def positions_like(dim: Dim, like: Tensor) -> Tensor:
     """0, 1, ... over the padded width of ``dim``, on the backend and device of a tensor."""
     return wrap(like.backend.arange(dim.width, "int32", like.device), Layout.padded((dim,)))
+
+
+def with_roles(tensor: Tensor, feature_dim: Dim | None, sparse_dim: Dim | None) -> Tensor:
+    """The same values with another feature dim and sparse dim."""
+    return wrap(tensor.storage, tensor.layout.with_roles(feature_dim, sparse_dim))
+
+
+def in_reverse_order(tensor: Tensor) -> Tensor:
+    """Values that sort the other way round. Unlike negating, this cannot overflow."""
+    dtype = tensor.dtype
+    if KINDS[dtype] == BOOL:
+        return ~tensor
+    return lowest(dtype) + highest(dtype) - tensor if KINDS[dtype] == INT else -tensor
 
 
 def fit_width(backend: Backend, raw: Array, axis: int, width: Size) -> Array:

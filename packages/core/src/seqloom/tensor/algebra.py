@@ -84,6 +84,24 @@ def negate(expression: Sum) -> Sum:
     return tuple(Term(-coefficient, factors) for coefficient, factors in reversed(expression))
 
 
+def plus(left: Sum, right: Sum) -> Sum:
+    """``add`` for whole dims. A difference has stopped at 0 before more is added, so it keeps its parentheses.
+
+    Adding back just what was taken is the exception: ``(t - 1) + 1`` is ``t``.
+    """
+    total = add(left, right)
+    if len(total) != abs(len(left) - len(right)):
+        total = add(*(sealed(a) if any(t.coefficient > 0 for t in b) else a for a, b in ((left, right), (right, left))))
+    return inner.content if isinstance(inner := sole_factor(total), Group) else total
+
+
+def sealed(expression: Sum) -> Sum:
+    """A difference of dynamic dims in parentheses. Any other expression stays as it is."""
+    both_signs = len({term.coefficient < 0 for term in expression}) == 2
+    dynamic = both_signs and any(dim.dimension is None for dim, _ in atoms(expression))
+    return single(Group(expression)) if dynamic else expression
+
+
 def multiply(left: Sum, right: Sum) -> Sum:
     """``left * right``."""
     return functools.reduce(add, (_multiply_term(term, right) for term in left if right), ())

@@ -12,6 +12,10 @@ if TYPE_CHECKING:
     from seqloom.tensor.dim import Dim
 
 
+def _negated(expression: algebra.Sum) -> algebra.Sum:
+    return algebra.plus((), algebra.negate(algebra.sealed(expression)))
+
+
 class DimArithmetic:
     """Arithmetic acts on each sequence's size, and a difference stops at 0.
 
@@ -38,19 +42,19 @@ class DimArithmetic:
         return self._from_expression(algebra.divide(kind, self._as_expression(), self._operand(other)))
 
     def __add__(self, other: Dim | int) -> Dim:
-        return self._from_expression(algebra.add(self._as_expression(), self._operand(other)))
+        return self._from_expression(algebra.plus(self._as_expression(), self._operand(other)))
 
     def __radd__(self, other: int) -> Dim:
-        return self._from_expression(algebra.add(self._operand(other), self._as_expression()))
+        return self._from_expression(algebra.plus(self._operand(other), self._as_expression()))
 
     def __neg__(self) -> Dim:
-        return self._from_expression(algebra.negate(self._as_expression()))
+        return self._from_expression(_negated(self._as_expression()))
 
     def __sub__(self, other: Dim | int) -> Dim:
-        return self._from_expression(algebra.add(self._as_expression(), algebra.negate(self._operand(other))))
+        return self._from_expression(algebra.plus(self._as_expression(), _negated(self._operand(other))))
 
     def __rsub__(self, other: int) -> Dim:
-        return self._from_expression(algebra.add(self._operand(other), algebra.negate(self._as_expression())))
+        return self._from_expression(algebra.plus(self._operand(other), _negated(self._as_expression())))
 
     def __mul__(self, other: Dim | int) -> Dim:
         return self._from_expression(algebra.multiply(self._as_expression(), self._operand(other)))
@@ -65,7 +69,7 @@ class DimArithmetic:
 
     def sub_left(self, other: Dim | int) -> Dim:
         """Remove ``other`` from the start: ``(a + b).sub_left(a) == b``."""
-        return self._from_expression(algebra.add(algebra.negate(self._operand(other)), self._as_expression()))
+        return self._from_expression(algebra.plus(_negated(self._operand(other)), self._as_expression()))
 
     def div_left(self, other: Dim | int) -> Dim:
         """Remove an outer factor: ``(a * b).div_left(a) == b``."""

@@ -51,6 +51,20 @@ def conv(
     return y if bias is None else backend.binary("add", y, backend.cast(bias, backend.dtype(y)))
 
 
+def transposed_conv(backend: Backend, x: Array, weight: Array, strides: Sequence[int]) -> Array:
+    """See ``Backend.transposed_conv``. It is a convolution with the mirrored filter, over frames moved apart."""
+    sizes = backend.shape(weight)[2:]
+    for axis, (size, stride) in enumerate(zip(sizes, strides, strict=True), 1):
+        shape = backend.shape(x)
+        x = backend.pad(backend.expand_axes(x, [axis + 1]), axis + 1, 0, stride - 1)
+        x = backend.reshape(x, (*shape[:axis], shape[axis] * stride, *shape[axis + 1 :]))
+        x = backend.slice(x, axis, 0, (shape[axis] - 1) * stride + 1)
+        weight = backend.take(weight, size - 1 - backend.arange(size, "int32", backend.device(weight)), axis + 1)
+    weight, ones = backend.transpose(weight, [1, 0, *range(2, len(sizes) + 2)]), [1] * len(sizes)
+    padding = [(size - 1, size - 1) for size in sizes]
+    return backend.conv(x, weight, None, strides=ones, dilations=ones, padding=padding, groups=1)
+
+
 def max_pool(
     backend: Backend, x: Array, sizes: Sequence[int], strides: Sequence[int], dilations: Sequence[int]
 ) -> Array:

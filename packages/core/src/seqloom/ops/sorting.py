@@ -1,0 +1,109 @@
+"""Ordering the entries of a dim. Its padding comes after every real entry."""
+
+import math
+from collections.abc import Sequence
+
+from seqloom.backend.dtypes import highest, lowest
+from seqloom.errors import ArgumentError, DimError
+from seqloom.ops.indexing import gather
+from seqloom.ops.reduce import cumsum, reduce_sum
+from seqloom.ops.support import dim_of_sizes, in_reverse_order, one_of, result_dim, sizes_like, with_roles
+from seqloom.tensor import Dim, Layout, Tensor, align, arrange, as_dims, binary, cast, fill_padding, where, wrap
+
+
+def _argsort(source: Tensor, axis: Dim, descending: bool) -> Tensor:
+    """The positions of ``axis`` in the order of their values, along that dim, which is last."""
+    keys = in_reverse_order(source) if descending else source
+    keys = fill_padding(keys, [axis], highest(keys.dtype))
+    layout = align(keys, along=[axis])[0].with_last([axis])
+    order = keys.backend.argsort(arrange(keys, layout.axes))
+    return wrap(order, Layout((*keys.remaining_dims(axis), axis), layout.axes, None, axis))
+
+
+def sort(source: Tensor, *, axis: Dim, descending: bool = False, stable: bool = True) -> tuple[Tensor, Tensor, Dim]:
+    """The sorted values, their int64 positions in ``axis``, and their new dim, which is last.
+
+    Equal values keep their order whatever ``stable`` says.
+    """
+    order, out_dim = _argsort(source, axis, descending), axis.copy(same_as_self=False, description="sorted")
+    feature_dim = out_dim if source.feature_dim == axis else source.feature_dim
+    indices = wrap(order.storage, order.layout.replace(axis, out_dim).with_roles(feature_dim, axis))
+    values = gather(source, indices=indices, axis=axis).copy_transpose(indices.dims)
+    return values, indices, out_dim
+
+
+def search_sorted(
+    sorted_seq: Tensor, values: Tensor, *, axis: Dim, side: str = "left", out_dtype: str = "int32"
+) -> Tensor:
+    """Where each of ``values`` would go into a rising sequence: before its equals, or with "right" behind them."""
+    comparison = "less" if one_of("side", side, ("left", "right")) == "left" else "less_equal"
+    length, width = sizes_like(axis, values), axis.width
+    count = wrap(values.backend.full((), 0, "int32", values.device), Layout.padded(()))
+    # A binary search, which settles one bit of the result at a time.
+    for bit in reversed(range(max(width, 1).bit_length() if isinstance(width, int) else 31)):
+        candidate = count + 2**bit
+        entry = gather(sorted_seq, indices=candidate - 1, axis=axis, clip_to_valid=True)
+        count = where(binary(comparison, entry, values) & (candidate <= length), candidate, count, broadcast=True)
+    result = cast(count, out_dtype).copy_transpose([*count.remaining_dims(values.dims), *values.dims])
+    return with_roles(result, None, axis)
+
+
+def top_k_mask(values: Tensor, *, axis: Dim, k: int | Tensor) -> Tensor:
+    """True at the ``k`` largest entries of ``axis``, which comes last. Of equal ones, the first are taken."""
+    return _ranks(_argsort(values, axis, descending=True), axis) < k
+
+
+def top_p_mask(
+    probs: Tensor, *, axis: Dim, p: float | Tensor, one_more: bool = True, min_tokens_to_keep: int = 1
+) -> Tensor:
+    """True at the largest entries of ``axis`` that add up to at most ``p``, and with ``one_more`` at the next one."""
+    order = _argsort(probs, axis, descending=True)
+    mass = cumsum(gather(probs, indices=order, axis=axis), spatial_dim=axis)
+    return _ranks(order, axis) < binary("maximum", reduce_sum(mass <= p, axis=axis) + one_more, min_tokens_to_keep)
+
+
+def _ranks(order: Tensor, axis: Dim) -> Tensor:
+    """The place of each entry in a result of ``_argsort``."""
+    return _argsort(order, axis, descending=False)
+
+
+def top_k(
+    source: Tensor,
+    *,
+    axis: Dim | Sequence[Dim],
+    k: int | Tensor | None = None,
+    k_dim: Dim | None = None,
+    sorted: bool = True,
+) -> tuple[Tensor, Tensor | list[Tensor], Dim]:
+    """The ``k`` largest entries of ``axis``, largest first: their values, their indices and ``k_dim``, which is last.
+
+    Several axes are searched jointly, and give a list of indices. Padding comes after every real entry. The result is
+    in order whatever ``sorted`` says.
+    """
+    dims, backend = as_dims(axis), source.backend
+    if k is None and k_dim is None:
+        raise ArgumentError("top_k needs k or k_dim.")
+    if k is not None:
+        k_dim = result_dim(k_dim, dim_of_sizes(k, "top-k") if isinstance(k, Tensor) else Dim(k, name="top-k"))
+    assert k_dim is not None
+    source = fill_padding(source, dims, lowest(source.dtype))
+    layout = align(source, along=source.dims if k_dim.need_masking() else dims)[0].with_last(dims)
+    raw = arrange(source, layout.axes)
+    shape = backend.shape(raw)
+    outer, widths = shape[: -len(dims)], shape[-len(dims) :]
+    raw, entries = backend.reshape(raw, (*outer, math.prod(widths))), math.prod(widths)
+    if all(dim.is_static() for dim in (*dims, k_dim)):
+        if k_dim.width > entries:
+            raise DimError(f"top_k cannot take {k_dim.width} of the {entries} entries of {', '.join(map(str, dims))}.")
+    else:
+        raw = backend.pad(raw, len(outer), 0, backend.larger_size(k_dim.width - entries, 0), lowest(source.dtype))
+    values, flat = backend.top_k(raw, k_dim.width)
+    kept = layout.without(dims)
+    result = Layout((*kept.dims, k_dim), (*kept.axes, k_dim), kept.feature_dim, kept.sparse_dim)
+    indices = []
+    for dim, width in zip(dims[:0:-1], widths[:0:-1], strict=True):
+        divisor = backend.full((), backend.larger_size(width, 1), "int64", source.device)
+        indices.append(wrap(backend.binary("mod", flat, divisor), result.with_roles(None, dim)))
+        flat = backend.binary("floordiv", flat, divisor)
+    indices.append(wrap(flat, result.with_roles(None, dims[0])))
+    return wrap(values, result), indices[0] if isinstance(axis, Dim) else indices[::-1], k_dim

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 import tensorflow as tf
 
 from seqloom.backend import Array, Scalar, Size
-from seqloom_tf.primitives import TensorFlowPrimitives, as_array
+from seqloom_tf import ctc
+from seqloom_tf.primitives import TensorFlowPrimitives, as_array, under_xla
 
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": tf.nn.relu,
@@ -127,7 +128,7 @@ class TensorFlowBackend(TensorFlowPrimitives):
             x = self.pad(x, axis, before, after)
         x = tf.ensure_shape(x, [*x.shape[:-1], groups * group_inputs])
         if not depthwise:
-            return _biased(tf.nn.convolution(x, filters, list(strides), "VALID"), bias)
+            return _biased(tf.nn.convolution(x, filters, list(strides), "VALID", _channels_last(x)), bias)
         filters = tf.reshape(filters, [*[1, *window][-2:], groups, channels // groups])
         image = x if len(window) == 2 else tf.expand_dims(x, 1)
         y = tf.nn.depthwise_conv2d(image, filters, [1, strides[0], strides[0], 1], "VALID")
@@ -136,11 +137,25 @@ class TensorFlowBackend(TensorFlowPrimitives):
     def max_pool(self, x: Array, *, sizes: Sequence[int], strides: Sequence[int], dilations: Sequence[int]) -> Array:
         if x.dtype != tf.float32 or max(dilations) > 1:
             return super().max_pool(x, sizes=sizes, strides=strides, dilations=dilations)
-        return tf.nn.max_pool(x, [1, *sizes, 1], [1, *strides, 1], "VALID")
+        y = tf.nn.max_pool(x, [1, *sizes, 1], [1, *strides, 1], "VALID", _channels_last(x))
+        return tf.where(tf.equal(y, tf.float32.min), -math.inf, y)  # The kernel starts from that finite number.
 
     def cross_entropy(self, logits: Array, labels: Array) -> Array:
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, self._widen(logits))
         return losses if self._low_precision else tf.cast(losses, logits.dtype)
+
+    def ctc_loss(
+        self, scores: Array, labels: Array, lengths: Array, label_lengths: Array, *, blank: int, normalize: bool
+    ) -> Array:
+        # The kernel cannot be compiled, adds in float32, and needs a class besides the blank.
+        if under_xla() or scores.dtype == tf.float64 or scores.shape[2] == 1:
+            return super().ctc_loss(scores, labels, lengths, label_lengths, blank=blank, normalize=normalize)
+        return ctc.ctc_loss(self._widen(scores), labels, lengths, label_lengths, blank, normalize)
+
+
+def _channels_last(x: Array) -> str:
+    """This is the default format, but the eager gradients for three axes fail unless it is named."""
+    return ("NWC", "NHWC", "NDHWC")[len(x.shape) - 3]
 
 
 def _biased(y: Array, bias: Array | None) -> Array:

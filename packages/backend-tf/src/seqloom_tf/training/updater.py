@@ -101,7 +101,7 @@ class Updater:
         order = rule.log_grad_norm or (2 if rule.skip_nonfinite else 0)
         norm = _joint_norm(gradients, order) if order else None
         if rule.gradient_clip_global_norm:
-            length = norm if order == 2 else _joint_norm(gradients, 2)
+            length: Array = norm if order == 2 else _joint_norm(gradients, 2)
             factor = tf.minimum(rule.gradient_clip_global_norm / (length + 1e-6), 1)
             gradients = [x * tf.cast(factor, x.dtype) for x in gradients]
         return gradients, finite, norm

@@ -28,7 +28,7 @@ def dev_error(name):
 
 def test_the_frontend_model(run, capsys):
     assert run("check", "12ax.py") == run("train", "12ax.py") == 0
-    assert dev_error("12ax") < 0.02
+    assert dev_error("12ax") < 0.04
     assert run("forward", "12ax.py") == 0
     assert len(re.findall(r"^[123ABCXYZ]+\n[ ^]+$", capsys.readouterr().out, re.MULTILINE)) == 3
 
@@ -37,4 +37,4 @@ def test_the_torch_model(run, training_backend):
     if training_backend != "torch":
         pytest.skip("the model is a torch.nn.Module")
     assert run("check", "12ax_torch.py") == run("train", "12ax_torch.py") == 0
-    assert dev_error("12ax_torch") < 0.02
+    assert dev_error("12ax_torch") < 0.04

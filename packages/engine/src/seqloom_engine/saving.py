@@ -8,7 +8,7 @@ from seqloom.training import Progress, Trainer
 from seqloom_engine.config.options import Options
 from seqloom_engine.interruption import Interruption, RunStopped
 from seqloom_engine.log import DETAIL, log
-from seqloom_engine.position import Position
+from seqloom_engine.position import TRAIN, Position
 from seqloom_engine.rates.history import History
 from seqloom_engine.storage.atomic import WriteError, set_aside, together, write_shared
 from seqloom_engine.storage.cleanup import Cleanup
@@ -30,6 +30,7 @@ def snapshot_settings(options: Options, trainer: Trainer) -> dict[str, str]:
         "the number of processes": trainer.group.size,
         "reduce_type": distribution and distribution.reduce_type,
         **vars(options.batching_rules(training=True)),
+        "batch_size_dev": options.batch_size_dev,
     }
     return {name: "a function" if callable(value) else str(value) for name, value in settings.items()}
 
@@ -108,6 +109,8 @@ class Saver:
         names, positions = zip(*self._group.gather((new_name(), self._position)), strict=True)
         name = None if self._position.step == self._base_step else names[0]
         settings = snapshot_settings(self._options, self._trainer)
+        if self._position.current.dataset == TRAIN:
+            del settings["batch_size_dev"]
         Snapshot(self._files, self._base_epoch, settings, list(positions), name).write(self._trainer, self._progress())
         self._last_saved = time.monotonic()
 

@@ -59,7 +59,7 @@ class Plugins:
                 self._loaded.add(entry_point.name)
                 try:
                     self.manager.register(entry_point.load(), entry_point.name)
-                except Exception as error:
+                except (Exception, SystemExit) as error:
                     self.leave_out(
                         entry_point.name, f"importing {entry_point.value} raised {type(error).__name__}: {error}"
                     )

@@ -128,7 +128,7 @@ def _load(spec: BackendSpec) -> Backend:
         )
     try:
         backend_class: type[Backend] = pkgutil.resolve_name(spec.backend_class)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise BackendError(
             f"the backend {spec.name!r} is installed, but importing it raised {type(error).__name__}: {error}"
         ) from error

@@ -20,9 +20,19 @@ _TF32_TOLERANCE = 2e-2
 _STEP = 1e-6
 
 
+def overrides(backend: Backend, method: str) -> bool:
+    """Whether the backend has its own version of an optional method."""
+    return getattr(type(backend), method) is not getattr(Backend, method)
+
+
 def has_gradients(backend: Backend) -> bool:
     """Whether the backend implements ``gradients``, or has to because it trains."""
-    return type(backend).gradients is not Backend.gradients or backend.trainer_class() is not None
+    return overrides(backend, "gradients") or backend.trainer_class() is not None
+
+
+def assert_holds(backend: Backend, raw: Array, expected: Values) -> None:
+    """Compare exactly, with shape and dtype."""
+    np.testing.assert_array_equal(backend.to_numpy(raw), expected, strict=True)
 
 
 def in_float64(reference: Reference) -> Reference:
@@ -79,7 +89,7 @@ class Check:
     def _gradients(self, call: "_Call") -> None:
         __tracebackhide__ = True
         results = self._expected(call)
-        weights = {i: sample(*y.shape, seed=i + 7) for i, y in enumerate(results) if _is_float(y)}
+        weights = {i: sample(*y.shape, seed=i + 7).astype(y.dtype) for i, y in enumerate(results) if _is_float(y)}
         if not weights:
             return
 
@@ -88,7 +98,7 @@ class Check:
             results = self._expected(call.with_arrays([next(remaining) if _is_float(x) else x for x in call.arrays]))
             return sum(float((results[i] * weight).sum()) for i, weight in weights.items())
 
-        expected = [slope.astype("float32") for slope in _finite_differences(objective, call.floats)]
+        expected = [slope.astype("float32") for slope in finite_differences(objective, call.floats)]
         with self._explaining(
             call, expected, f"gradients, with the results weighted by {_show(list(weights.values()))}"
         ):
@@ -97,14 +107,15 @@ class Check:
     def _differentiate(self, call: "_Call", weights: dict[int, Values]) -> list[Array]:
         backend = self.backend
 
+        def total(x: Array) -> Array:
+            axes = list(range(len(backend.shape(x))))
+            return backend.reduce("sum", x, axes) if axes else x
+
         def objective(floats: list[Array]) -> Array:
             remaining = iter(floats)
             results = self._actual(call, [next(remaining) if _is_float(x) else self._put(x) for x in call.arrays])
-            terms = [
-                backend.reshape(backend.binary("mul", results[i], self._put(weight)), [weight.size])
-                for i, weight in weights.items()
-            ]
-            return backend.reduce("sum", backend.concat(terms, 0), [0])
+            terms = [total(backend.binary("mul", results[i], self._put(weight))) for i, weight in weights.items()]
+            return functools.reduce(functools.partial(backend.binary, "add"), terms)
 
         return backend.gradients(objective, [self._put(x) for x in call.floats])
 
@@ -168,7 +179,8 @@ class _Call:
         return function(*self.args, **self.kwargs)
 
 
-def _finite_differences(function: Callable[[Sequence[Values]], float], point: Sequence[Values]) -> list[Values]:
+def finite_differences(function: Callable[[Sequence[Values]], float], point: Sequence[Values]) -> list[Values]:
+    """The central differences of ``function`` for each element of these arrays, in float64."""
     point = [x.astype("float64") for x in point]
     slopes = [np.zeros(x.shape) for x in point]
     for x, slope in zip(point, slopes, strict=True):
@@ -214,5 +226,6 @@ def _show(value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(_show, value))}]"
     if isinstance(value, np.ndarray):
-        return f"{value.dtype}{list(value.shape)} {np.array2string(value, separator=', ', precision=6)}"
+        text = np.array2string(value, separator=", ", precision=6)
+        return f"{value.dtype}{list(value.shape)} {' '.join(text.split())}"
     return repr(value)

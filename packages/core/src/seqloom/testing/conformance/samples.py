@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 Values: TypeAlias = NDArray[Any]
 
 FLOATS = ("float32", "float64")
+PRECISIONS = (*FLOATS, "float16")
 INTS = ("int32", "int64")
 NUMBERS = (*FLOATS, *INTS)
 DTYPES = (*NUMBERS, "bool")

@@ -1,4 +1,4 @@
-"""The fused kernels of normalisation, attention, convolution and the losses."""
+"""The fused kernels of normalisation, attention, dropout and the losses."""
 
 import itertools
 from collections.abc import Sequence
@@ -9,9 +9,7 @@ import pytest
 
 from seqloom.backend import Backend
 from seqloom.testing.conformance.checks import Against, has_gradients, in_float64
-from seqloom.testing.conformance.samples import FLOATS, INF, INTS, OnHost, Values, floats, sample
-
-PRECISIONS = (*FLOATS, "float16")
+from seqloom.testing.conformance.samples import INF, INTS, PRECISIONS, OnHost, Values, floats, sample
 
 
 def logsumexp(x: Values, axes: Sequence[int]) -> Any:
@@ -168,48 +166,6 @@ def test_dropout(subject: Backend, device: str) -> None:
         subject.set_random_seed(3)
         (gradient,) = subject.gradients(lambda xs: subject.reduce("sum", subject.dropout(xs[0], 0.25), [0]), [x])
         np.testing.assert_allclose(subject.to_numpy(gradient), factors, rtol=1e-6)
-
-
-def windows(x: Values, sizes: Sequence[int], strides: Sequence[int], dilations: Sequence[int]) -> Values:
-    """``[n, spatial..., c]`` as ``[n, places..., c, position in the window]``."""
-    spans = [(size - 1) * dilation + 1 for size, dilation in zip(sizes, dilations, strict=True)]
-    view = np.lib.stride_tricks.sliding_window_view(x, spans, tuple(range(1, len(sizes) + 1)))  # type: ignore[call-overload]
-    view = view[tuple(slice(None, None, step) for step in (1, *strides, 1, *dilations))]
-    return np.reshape(view, (*view.shape[: x.ndim], np.prod(sizes)))
-
-
-def conv(x: Values, weight: Values, bias: Any, *, strides: Any, dilations: Any, padding: Any, groups: int) -> Any:
-    patches = windows(np.pad(x, [(0, 0), *padding, (0, 0)]), weight.shape[2:], strides, dilations)
-    parts = zip(np.split(patches, groups, -2), np.split(weight.reshape(*weight.shape[:2], -1), groups), strict=True)
-    return affine(np.concatenate([np.einsum("...iw,oiw->...o", *part) for part in parts], -1), None, bias)
-
-
-def test_conv(against: Against) -> None:
-    check = against("conv", in_float64(conv))
-    plain = {"strides": [1], "dilations": [1], "padding": [(1, 1)], "groups": 1}
-    for dtype in PRECISIONS:
-        check(sample(2, 4, 2, dtype=dtype), sample(3, 2, 3, dtype=dtype), sample(3, dtype=dtype), **plain)
-    check(sample(1, 7, 2), sample(2, 2, 2), None, strides=[2], dilations=[3], padding=[(2, 0)], groups=1)
-    check(sample(1, 4, 4), sample(6, 2, 2), sample(6), **{**plain, "groups": 2})
-    check(sample(2, 4, 3), sample(3, 1, 3), sample(3), **{**plain, "groups": 3})
-    check(sample(1, 5, 2), sample(4, 1, 2), None, **{**plain, "groups": 2, "strides": [2]})
-    check.values(sample(2, 0, 2), sample(3, 2, 2), sample(3), **plain)
-    check.values(sample(0, 4, 2), sample(3, 2, 2), sample(3), **plain)
-    image, volume = sample(1, 5, 4, 2), sample(1, 3, 2, 3, 1)
-    check(image, sample(2, 2, 3, 2), sample(2), strides=[2, 1], dilations=[1, 2], padding=[(1, 1), (0, 1)], groups=1)
-    check(volume, sample(2, 1, 2, 1, 2), None, strides=[1, 1, 2], dilations=[1] * 3, padding=[(0, 1)] * 3, groups=1)
-
-
-def test_max_pool(against: Against) -> None:
-    check = against("max_pool", lambda x, *, sizes, strides, dilations: windows(x, sizes, strides, dilations).max(-1))
-    for dtype in (*FLOATS, "int32"):
-        check(sample(2, 5, 2, dtype=dtype), sizes=[2], strides=[2], dilations=[1])
-    check(sample(1, 7, 2), sizes=[3], strides=[1], dilations=[2])
-    check(sample(1, 5, 4, 2), sizes=[3, 1], strides=[2, 3], dilations=[1, 1])
-    check(sample(1, 3, 2, 3, 1), sizes=[2, 2, 2], strides=[1, 1, 1], dilations=[1, 1, 1])
-    check.ties(np.ones((1, 4, 1), "float32"), sizes=[3], strides=[1], dilations=[1])
-    check.values(floats(-INF, -INF, 1).reshape(1, 3, 1), sizes=[2], strides=[1], dilations=[1])
-    check.values(sample(0, 5, 2), sizes=[2], strides=[2], dilations=[1])
 
 
 def test_cross_entropy(against: Against) -> None:

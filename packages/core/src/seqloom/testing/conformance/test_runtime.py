@@ -1,21 +1,17 @@
-"""What is not a function of arrays alone: random numbers, parameters, gradients, devices and control flow."""
+"""What is not a function of arrays alone: random numbers, parameters, devices and control flow."""
 
 import numpy as np
 import pytest
 
 from seqloom.backend import Array, Backend, get_backend
 from seqloom.errors import BackendError
-from seqloom.testing.conformance.checks import Against, has_gradients
-from seqloom.testing.conformance.samples import FLOATS, Values, floats, sample
+from seqloom.testing.conformance.checks import Against, assert_holds, overrides
+from seqloom.testing.conformance.samples import FLOATS, floats, sample
 from seqloom.training import Trainer
 
 
 def draw(backend: Backend, device: str) -> list[float]:
     return list(backend.to_numpy(backend.random("uniform", [8], "float32", device)))
-
-
-def assert_holds(backend: Backend, raw: Array, expected: Values) -> None:
-    np.testing.assert_array_equal(backend.to_numpy(raw), expected, strict=True)
 
 
 @pytest.mark.parametrize("dtype", [*FLOATS, "float16"])
@@ -58,40 +54,6 @@ def test_set_random_state(subject: Backend, device: str) -> None:
     assert draw(subject, device) == expected
 
 
-def test_gradients(subject: Backend, device: str) -> None:
-    def function(xs: list[Array]) -> Array:
-        return subject.reduce("sum", subject.binary("mul", xs[0], subject.binary("mul", xs[0], xs[1])), [0])
-
-    x, unused = floats(1, -2, 3), sample(2, 2, dtype="float64")
-    raw = subject.from_numpy(x, device)
-    arrays = [raw, raw, subject.from_numpy(unused, device)]  # The same array twice stands for two variables.
-    if not has_gradients(subject):
-        with pytest.raises(BackendError, match=f"{subject.name!r} cannot compute gradients"):
-            subject.gradients(function, arrays)
-        return
-    for gradient, expected in zip(subject.gradients(function, arrays), [2 * x * x, x * x, 0 * unused], strict=True):
-        assert_holds(subject, gradient, expected)
-    (of_constant,) = subject.gradients(lambda xs: subject.full((), 1.0, "float32", device), [raw])
-    assert_holds(subject, of_constant, 0 * x)
-
-
-def test_stop_gradient(against: Against) -> None:
-    x = sample(2, 3)
-    against("stop_gradient", lambda _: x)(x)
-    against("stop_gradient", lambda labels: labels)(sample(2, dtype="int32"))
-
-
-def test_recording_gradients(subject: Backend, device: str) -> None:
-    def function(xs: list[Array]) -> Array:
-        with subject.recording_gradients():
-            return subject.reduce("sum", subject.binary("mul", xs[0], 3.0), [0])
-
-    x = subject.from_numpy(floats(1, 2), device)
-    assert subject.to_numpy(function([x])) == 9
-    if has_gradients(subject):
-        assert_holds(subject, subject.gradients(function, [x])[0], floats(3, 3))
-
-
 def test_parameter(subject: Backend, device: str) -> None:
     for values, trainable in [(sample(2, 2), True), (sample(), False), (sample(2, dtype="int64"), False)]:
         parameter = subject.parameter(subject.from_numpy(values.copy(), device), trainable)
@@ -121,6 +83,25 @@ def test_set_trainable(subject: Backend, device: str) -> None:
 def test_trainer_class(subject: Backend) -> None:
     trainer_class = subject.trainer_class()
     assert trainer_class is None or (issubclass(trainer_class, Trainer) and not trainer_class.__abstractmethods__)
+
+
+def test_mixed_precision(subject: Backend, device: str) -> None:
+    x = subject.from_numpy(floats([1, 2], [3, 4]), device)
+    if not overrides(subject, "mixed_precision"):
+        with pytest.raises(BackendError, match="no mixed precision"), subject.mixed_precision("bfloat16"):
+            pass
+        return
+    with subject.mixed_precision("bfloat16"):
+        low = subject.matmul(x, x)
+        with subject.mixed_precision(None):
+            full = subject.matmul(x, x)
+    assert [subject.dtype(y) for y in (low, full, subject.matmul(x, x))] == ["bfloat16", "float32", "float32"]
+    np.testing.assert_array_equal(subject.to_numpy(low), [[7, 10], [15, 22]])
+
+
+def test_sum_over_processes(against: Against) -> None:
+    """In one process."""
+    against("sum_over_processes", lambda x: x)(sample(2, 3))
 
 
 def test_device(subject: Backend, device: str) -> None:

@@ -127,7 +127,7 @@ def distances_to_keys(scores: Tensor, *, queries: Dim, distances: Dim, keys: Dim
     # shorter moves each to its place, and copies nothing.
     if not isinstance(rows, int) or rows == 1:
         raw, width = backend.pad(raw, len(outer) + 1, 0, 1), width + 1
-    start, stride = backend.larger_size(rows - 1, 0), backend.larger_size(width - 1, 0)
+    start, stride = backend.larger_size(rows - 1, 0), backend.larger_size(width - 1, keys.width)
     flat = backend.slice(backend.reshape(raw, (*outer, rows * width)), len(outer), start, start + rows * stride)
     raw = backend.slice(backend.reshape(flat, (*outer, rows, stride)), len(outer) + 1, 0, keys.width)
     return wrap(raw, layout.replace(distances, keys))

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from seqloom.errors import ArgumentError, DimError
-from seqloom.ops.indexing import gather, masked_select
+from seqloom.ops.indexing import gather, masked_scatter, masked_select
 from seqloom.ops.support import dim_of_sizes, fit_width, sizes_like
 from seqloom.tensor import Dim, Tensor, align, as_dims, where, wrap
 from seqloom.tensor.axes import calling_op
@@ -71,8 +71,6 @@ def masked_scatter_nested(
         chosen = _beside(x, mask, on_host)
         if in_dim not in x.dims:
             return where(chosen, x, other, broadcast=True)
-        from seqloom import masked_scatter
-
         return masked_scatter(x, other, mask=chosen, dims=dims, in_dim=in_dim)
 
     originals = {(selected, original): original for original, selected in masked_select_dim_map.items()}

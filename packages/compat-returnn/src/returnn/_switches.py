@@ -25,6 +25,7 @@ OPTIONS = (
     "packing",
     "rf_dropout_broadcast",
     "rf_att_dropout_broadcast",
+    "rf_batch_norm_distributed",
     "rf_use_mask",
     *(f"rf_use_mask_{op}" for op in sorted(MASKING_OPS)),
     *(option for _, option in _SINCE.values() if option),
@@ -54,6 +55,7 @@ def _translate(_fixed: int | None, _minimum: int, *values: Any) -> Switches:
         att_dropout_broadcast=bool(
             options.get("rf_att_dropout_broadcast", options.get("rf_dropout_broadcast", version < 19))
         ),
+        batch_norm_distributed=bool(options.get("rf_batch_norm_distributed")),
         masked_ops=frozenset(op for op in MASKING_OPS if options.get(f"rf_use_mask_{op}", masking)),
         **by_version,
     )

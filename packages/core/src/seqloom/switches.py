@@ -42,6 +42,8 @@ class Switches:
     """SpecAugment counts its time masks from each sequence's own length."""
     conformer_norm_masking: bool = True
     """The Conformer's batch norm ignores the padding."""
+    batch_norm_distributed: bool = False
+    """By default, the statistics of a batch norm cover the batches of all processes."""
     moments_in_float32: bool = True
     """``moments`` of half-precision input are computed in float32."""
     moments_unmasked_mean: bool = True

@@ -63,12 +63,13 @@ def engine_on(backend, device, **options):
     return Engine({"backend": backend, "device": device, "extern_data": inputs, "max_seqs": 4, **functions, **options})
 
 
-def test_trained_here_and_run_everywhere(training_backend, device, tmp_path):
+def test_trained_here_and_run_everywhere(training_backend, device, tmp_path, capsys):
     schedule = {"num_epochs": 2, "optimizer": {"class": "adamw"}, "learning_rate": 0.01}
     engine = engine_on(training_backend, device, train=sequences(32, 0), model=str(tmp_path / "net"), **schedule)
     engine.train()
     before, after = (engine.history.get_epoch_error_dict(epoch)["train_loss_ctc"] for epoch in (1, 2))
     assert after < 0.8 * before
+    assert "Warning" not in capsys.readouterr().out  # Such as that the step could not be traced.
     own, portable = tmp_path / f"net.002{engine.trainer.suffix}", tmp_path / "portable.safetensors"
     assert main(["convert", str(own), str(portable)]) == 0
 

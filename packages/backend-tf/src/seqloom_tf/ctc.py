@@ -15,7 +15,7 @@ def ctc_loss(scores: Array, labels: Array, lengths: Array, label_lengths: Array,
     is_frame = tf.sequence_mask(lengths, tf.shape(scores)[1])
 
     def over_frames(x: Array) -> Array:
-        return tf.reduce_sum(tf.where(is_frame, x, 0), 1)
+        return tf.reduce_sum(tf.where(is_frame, x, 0.0), 1)
 
     # The kernel refuses an empty target. That has one alignment, so it gets a stand-in and is scored here.
     log_totals, is_empty = tf.reduce_logsumexp(scores, 2), tf.equal(label_lengths, 0)
@@ -23,7 +23,7 @@ def ctc_loss(scores: Array, labels: Array, lengths: Array, label_lengths: Array,
     losses = tf.where(is_empty, over_frames(log_totals - scores[..., blank]), losses)
     if not normalize:  # Normalising has taken the same amount from every alignment.
         losses -= over_frames(log_totals)
-    return tf.where(tf.math.is_inf(losses), 0, losses)
+    return tf.where(tf.math.is_inf(losses), 0.0, losses)
 
 
 def _kernel(scores: Array, labels: Array, lengths: Array, label_lengths: Array, blank: int) -> Array:

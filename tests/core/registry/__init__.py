@@ -2,12 +2,13 @@
 
 Each file of this package adds to the registry with ``case`` and ``exempt``::
 
-    case("softmax", lambda d: sl.softmax(d.x, axis=d.time))
+    case("softmax", lambda d: sl.softmax(d.x, axis=d.time), lambda s: softmax(s.x, 0))
     case("Linear", lambda d, linear: linear(d.x), build=lambda: sl.Linear(FEATURE, CLASSES))
     exempt("It takes no tensor.", "set_random_seed get_backend")
 
 ``d`` is an ``Inputs``. The call returns a tensor, or any nesting of them; dims and other leaves are ignored. The axes
 of results are matched by the names of their dims, so give the dims that a case makes names of their own.
+The optional third argument gives the same results for one sequence ``s``, with their axes in order.
 """
 
 import importlib
@@ -24,6 +25,8 @@ class Case:
     names: tuple[str, ...]
     """The public names that it covers, such as "gather" or "audio.specaugment"."""
     call: Callable
+    expected: Callable | None = None
+    """Computes the results with NumPy, from one sequence's fields, or for ``whole_batch`` from a list of them."""
     build: Callable | None = None
     """Makes the module that ``call`` gets as its second argument. Its parameters' gradients are checked too."""
     min_length: int = 0
@@ -48,10 +51,10 @@ def _tensors_in(result):
     return [result] if hasattr(result, "sparse_dim") else []
 
 
-def case(title, call, **options):
+def case(title, call, expected=None, **options):
     """Register a call. The title is the names that it covers, maybe followed by a remark: "pad: reflect"."""
     assert title not in CASES, f"the case {title!r} is registered twice"
-    CASES[title] = Case(tuple(title.partition(":")[0].split()), call, **options)
+    CASES[title] = Case(tuple(title.partition(":")[0].split()), call, expected, **options)
 
 
 def exempt(reason, names):

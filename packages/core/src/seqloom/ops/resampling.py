@@ -51,7 +51,7 @@ def window(
     out_dim = result_dim(out_spatial_dim, starts.ceildiv_right(stride))
     result = cut_windows(source, spatial_dim, out_dim, window_dim, stride, left, pad_value or 0)
     order = (window_dim, out_dim) if stride == 1 else (out_dim, window_dim)
-    return result.copy_transpose(source.layout.replace(spatial_dim, *order).dims), out_dim
+    return result.copy_transpose(source.layout.unpacked().replace(spatial_dim, *order).dims), out_dim
 
 
 def _reach_back(window_dim: Dim, left: Dim | int | None, right: Dim | int | None) -> Size:

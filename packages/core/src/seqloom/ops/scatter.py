@@ -47,7 +47,8 @@ class _Bins:
     def __init__(self, indices: Tensor, along: tuple[Dim, ...], out_dims: tuple[Dim, ...], use_mask: bool) -> None:
         self.indices, self.out_dims = indices, out_dims
         backend = self.backend = indices.backend
-        self.outer = tuple(dim for dim in indices.dims if dim not in along)
+        masks = [size_dim for dim in (*indices.dims, *along) for size_dim in dim.size_dims]
+        self.outer = tuple(dim for dim in dict.fromkeys((*indices.dims, *masks)) if dim not in along)
         self.entry_dims = (*self.outer, *along)
         outer_shape = [dim.width for dim in self.outer]
         self.shape = (*(dim.width for dim in out_dims), *outer_shape)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from seqloom.errors import ArgumentError, DimError
+from seqloom.ops.arithmetic import clip_by_value
 from seqloom.ops.indexing import gather
 from seqloom.ops.support import dim_of_sizes, fit_width, positions_like, result_dim, sizes_like
 from seqloom.tensor import Dim, Tensor, align, as_dims, binary, fill_padding, where, wrap
@@ -33,16 +34,14 @@ def slice(
     start = 0 if start is None and step > 0 else start
     if isinstance(start, int) and start >= 0 and step > 0 and not isinstance(end, Tensor):
         return _slice_alike(source, axis, start, end, step, size, out_dim)
-    length = sizes_like(axis, source)
+    length, before_start = sizes_like(axis, source), -1 if step < 0 else 0
 
     def resolved(position: int | Tensor | None, default: int | Tensor) -> Tensor:
         if position is None:
             return length * 0 + default
         value = length * 0 + (position.to_device(source.device) if isinstance(position, Tensor) else position)
         value = where(value < 0, value + length, value)
-        return (
-            value if size is not None else binary("minimum", binary("maximum", value, -(step < 0)), length - (step < 0))
-        )
+        return value if size is not None else clip_by_value(value, before_start, length + before_start)
 
     first = resolved(start, length - 1)
     if size is None:

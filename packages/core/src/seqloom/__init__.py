@@ -15,7 +15,7 @@ from seqloom.nn.attention import (
 )
 from seqloom.nn.building import build_dict, build_from_dict
 from seqloom.nn.containers import Functional, ModuleList, ParameterList, Sequential, sequential
-from seqloom.nn.conv import Conv1d, Conv2d, Conv3d
+from seqloom.nn.conv import Conv1d, Conv2d, Conv3d, TransposedConv1d, TransposedConv2d, TransposedConv3d
 from seqloom.nn.linear import Embedding, Linear, dim_match_priority_when_needed
 from seqloom.nn.module import Module
 from seqloom.nn.norms import BatchNorm, GroupNorm, GroupNormSpatial, LayerNorm, Normalize, RMSNorm, RunningMean
@@ -269,6 +269,9 @@ __all__ = [
     "Tensor",
     "TensorArray",
     "TensorDict",
+    "TransposedConv1d",
+    "TransposedConv2d",
+    "TransposedConv3d",
     "ZoneoutLSTM",
     "abs",
     "add",

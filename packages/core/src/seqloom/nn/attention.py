@@ -12,6 +12,7 @@ from seqloom.nn.state import State
 from seqloom.ops.attention import dot_attention
 from seqloom.ops.creation import zeros
 from seqloom.ops.joining import concat, cum_concat_step
+from seqloom.ops.packed_attention import can_group
 from seqloom.ops.reshaping import merge_dims, replace_dim, split_dims
 from seqloom.ops.slicing import split
 from seqloom.ops.support import feature_dim_of, positions_like, sizes_like
@@ -44,8 +45,8 @@ class _MultiHead(Module):
         self.att_dropout_broadcast = default if att_dropout_broadcast is None else att_dropout_broadcast
 
     def _split_heads(self, fused: Tensor, per_head: Dim, parts: Sequence[Dim]) -> tuple[Tensor, ...]:
-        """Attention needs padded arrays with clean padding. Making them once, before the split, is cheapest."""
-        fused = fill_padding(fused, fused.layout.ragged(), 0)
+        if not can_group(fused):  # Attention then needs clean padding. Making it once, before the split, is cheapest.
+            fused = fill_padding(fused, fused.layout.ragged(), 0)
         heads = split_dims(fused, axis=feature_dim_of(fused), dims=(self.num_heads, per_head))
         return split(heads, axis=per_head, out_dims=parts)
 

@@ -1,51 +1,46 @@
 """Convolution layers."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from seqloom.errors import DimError
 from seqloom.nn import init
 from seqloom.nn.building import as_dim
+from seqloom.nn.linear import dim_match_priority_when_needed
 from seqloom.nn.module import Module
 from seqloom.nn.parameter import Parameter
 from seqloom.ops.convolution import Ints, Padding, conv
 from seqloom.ops.support import one_per_axis
+from seqloom.ops.transposed_convolution import transposed_conv
 from seqloom.tensor import Dim, Tensor
 
+Sizes = int | Dim | Sequence[int | Dim]
 
-class _Conv(Module):
-    """``filter`` is stored as ``[out_dim, in_dim / groups, filter_size...]``. See ``conv`` for the options."""
+
+class _Filter(Module):
+    """What all convolution layers share. Their classes differ in the op, and in the number of spatial dims."""
 
     nd: ClassVar[int]
 
     def __init__(
-        self,
-        in_dim: Dim,
-        out_dim: Dim,
-        filter_size: int | Dim | Sequence[int | Dim],
-        *,
-        padding: Padding,
-        strides: Ints | None = None,
-        dilation_rate: Ints | None = None,
-        groups: int | None = None,
-        with_bias: bool = True,
+        self, in_dim: Dim, out_dim: Dim, filter_size: Sizes, padding: Padding, strides: Ints | None, with_bias: bool
     ) -> None:
-        if groups and (in_dim.width % groups or out_dim.width % groups):
-            raise DimError(f"{type(self).__name__} cannot divide {in_dim} and {out_dim} into {groups} groups.")
-        self.in_dim, self.out_dim, self.groups, self.with_bias = in_dim, out_dim, groups, with_bias
-        self.padding, self.strides, self.dilation_rate = padding, strides, dilation_rate
+        self.in_dim, self.out_dim, self.with_bias = in_dim, out_dim, with_bias
+        self.padding, self.strides = padding, strides
         sizes: list[int | Dim] = one_per_axis("filter_size", filter_size, self.nd)
         self.filter_size = [as_dim(size, f"filter{i}") for i, size in enumerate(sizes)]
-        self.filter_in_dim = in_dim // (groups or 1)
-        if self.filter_in_dim == out_dim:
-            self.filter_in_dim = in_dim.copy(match_priority=1)
-        self.filter = Parameter([out_dim, self.filter_in_dim, *self.filter_size], initial=init.Glorot())
-        self.bias = Parameter([out_dim], initial=0.0) if with_bias else None
+
+    def _add_parameters(self, *channels: Dim) -> None:
+        self.filter = Parameter([*channels, *self.filter_size], initial=init.Glorot())
+        self.bias = Parameter([self.out_dim], initial=0.0) if self.with_bias else None
+
+    def _op(self, source: Tensor, **arguments: Any) -> tuple[Tensor, list[Dim]]:
+        raise NotImplementedError
 
     def _convolve(
         self, source: Tensor, in_spatial_dims: Sequence[Dim], out_spatial_dims: Sequence[Dim] | None
     ) -> tuple[Tensor, list[Dim]]:
-        return conv(
+        return self._op(
             source,
             in_dim=self.in_dim,
             out_dim=self.out_dim,
@@ -55,15 +50,63 @@ class _Conv(Module):
             filter_size=self.filter_size,
             padding=self.padding,
             strides=self.strides,
-            dilation_rate=self.dilation_rate,
-            groups=self.groups,
             bias=self.bias,
         )
 
 
-class Conv1d(_Conv):
-    """A convolution along one dim."""
+class _Conv(_Filter):
+    """``filter`` is stored as ``[out_dim, in_dim / groups, filter_size...]``. See ``conv`` for the options."""
 
+    def __init__(
+        self,
+        in_dim: Dim,
+        out_dim: Dim,
+        filter_size: Sizes,
+        *,
+        padding: Padding,
+        strides: Ints | None = None,
+        dilation_rate: Ints | None = None,
+        groups: int | None = None,
+        with_bias: bool = True,
+    ) -> None:
+        if groups and (in_dim.width % groups or out_dim.width % groups):
+            raise DimError(f"{type(self).__name__} cannot divide {in_dim} and {out_dim} into {groups} groups.")
+        super().__init__(in_dim, out_dim, filter_size, padding, strides, with_bias)
+        self.dilation_rate, self.groups = dilation_rate, groups
+        self.filter_in_dim = dim_match_priority_when_needed(in_dim // (groups or 1), out_dim)
+        self._add_parameters(out_dim, self.filter_in_dim)
+
+    def _op(self, source: Tensor, **arguments: Any) -> tuple[Tensor, list[Dim]]:
+        return conv(source, dilation_rate=self.dilation_rate, groups=self.groups, **arguments)
+
+
+class _TransposedConv(_Filter):
+    """``filter`` is stored as ``[in_dim, out_dim, filter_size...]``. See ``transposed_conv`` for the options."""
+
+    def __init__(
+        self,
+        in_dim: Dim,
+        out_dim: Dim,
+        filter_size: Sizes,
+        *,
+        padding: str,
+        remove_padding: Ints = 0,
+        output_padding: int | Sequence[int | None] | None = None,
+        strides: Ints | None = None,
+        with_bias: bool = True,
+    ) -> None:
+        super().__init__(in_dim, out_dim, filter_size, padding, strides, with_bias)
+        self.remove_padding, self.output_padding = remove_padding, output_padding
+        self.filter_in_dim = dim_match_priority_when_needed(in_dim, out_dim)
+        self._add_parameters(self.filter_in_dim, out_dim)
+
+    def _op(self, source: Tensor, **arguments: Any) -> tuple[Tensor, list[Dim]]:
+        return transposed_conv(
+            source, remove_padding=self.remove_padding, output_padding=self.output_padding, **arguments
+        )
+
+
+class _AlongOneDim(_Filter):
     nd = 1
 
     def __call__(
@@ -76,7 +119,7 @@ class Conv1d(_Conv):
         return result, dim
 
 
-class _ConvNd(_Conv):
+class _AlongDims(_Filter):
     def __call__(
         self, source: Tensor, *, in_spatial_dims: Sequence[Dim], out_spatial_dims: Sequence[Dim] | None = None
     ) -> tuple[Tensor, list[Dim]]:
@@ -84,13 +127,33 @@ class _ConvNd(_Conv):
         return self._convolve(source, in_spatial_dims, out_spatial_dims)
 
 
-class Conv2d(_ConvNd):
+class Conv1d(_Conv, _AlongOneDim):
+    """A convolution along one dim."""
+
+
+class Conv2d(_Conv, _AlongDims):
     """A convolution along two dims."""
 
     nd = 2
 
 
-class Conv3d(_ConvNd):
+class Conv3d(_Conv, _AlongDims):
     """A convolution along three dims."""
+
+    nd = 3
+
+
+class TransposedConv1d(_TransposedConv, _AlongOneDim):
+    """A transposed convolution along one dim."""
+
+
+class TransposedConv2d(_TransposedConv, _AlongDims):
+    """A transposed convolution along two dims."""
+
+    nd = 2
+
+
+class TransposedConv3d(_TransposedConv, _AlongDims):
+    """A transposed convolution along three dims."""
 
     nd = 3

@@ -132,7 +132,8 @@ class BatchNorm(Module):
     """Standardises each feature: in training over the batch's real frames, and otherwise by running statistics.
 
     With ``use_mask=False`` the padding counts too. The running variance is the unbiased one in that case, and for input
-    that cannot have padding; otherwise it is the biased one.
+    that cannot have padding; otherwise it is the biased one. ``distributed`` statistics cover the batches of all
+    processes, and their running variance is always the biased one.
     """
 
     def __init__(
@@ -144,7 +145,9 @@ class BatchNorm(Module):
         eps: float = 1e-3,
         track_running_stats: bool = True,
         use_mask: bool | None = None,
+        distributed: bool | None = None,
     ) -> None:
+        self.distributed = get_switches().batch_norm_distributed if distributed is None else distributed
         self.in_dim, self.affine, self.momentum, self.eps = in_dim, affine, momentum, eps
         self.track_running_stats, self.use_mask = track_running_stats, use_mask
         self.running_mean = Parameter([in_dim], auxiliary=True, initial=0.0) if track_running_stats else None
@@ -154,19 +157,26 @@ class BatchNorm(Module):
 
     def __call__(self, source: Tensor) -> Tensor:
         """Normalise ``in_dim`` over all other dims. The dims stay."""
-        others = source.remaining_dims(self.in_dim)
         running_mean, running_variance = self.running_mean, self.running_variance
-        tracked = running_mean is not None and running_variance is not None
-        if not get_run_ctx().is_train_flag_enabled(func=BatchNorm.__call__) and tracked:
-            assert running_mean is not None and running_variance is not None
+        if running_mean is None or running_variance is None:
+            return self._by_batch(source)[0]
+        if not get_run_ctx().is_train_flag_enabled(func=BatchNorm.__call__):
             return standardize(source, running_mean, running_variance, self.gamma, self.beta, self.eps)
-        masked = self.use_mask is not False and bool(source.layout.ragged())
-        result, mean, variance = batch_norm(source, self.in_dim, self.gamma, self.beta, self.eps, use_mask=masked)
-        if running_mean is not None and running_variance is not None:
-            if not masked:
-                count = count_elements(others, backend=source.backend, device=source.device, use_mask=False)
-                variance = variance * (count / (max(count - 1, 1) if isinstance(count, int) else maximum(count - 1, 1)))
-            usable = is_finite(mean)
-            _follow(running_mean, mean, self.momentum, usable)
-            _follow(running_variance, variance, self.momentum, usable)
+        result, mean, variance = self._by_batch(source)
+        usable = is_finite(mean)
+        _follow(running_mean, mean, self.momentum, usable)
+        _follow(running_variance, variance, self.momentum, usable)
         return result
+
+    def _by_batch(self, source: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The result, and the mean and variance for the running statistics."""
+        others = source.remaining_dims(self.in_dim)
+        masked = self.use_mask is not False and bool(source.layout.ragged())
+        if self.distributed:
+            mean, variance = moments(source, others, use_mask=masked, distributed=True)
+            return standardize(source, mean, variance, self.gamma, self.beta, self.eps), mean, variance
+        result, mean, variance = batch_norm(source, self.in_dim, self.gamma, self.beta, self.eps, use_mask=masked)
+        if not masked:
+            count = count_elements(others, backend=source.backend, device=source.device, use_mask=False)
+            variance = variance * (count / (max(count - 1, 1) if isinstance(count, int) else maximum(count - 1, 1)))
+        return result, mean, variance

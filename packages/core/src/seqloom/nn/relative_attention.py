@@ -10,7 +10,8 @@ from seqloom.nn.parameter import Parameter
 from seqloom.ops.arithmetic import clip_by_value
 from seqloom.ops.indexing import gather
 from seqloom.ops.matmul import matmul
-from seqloom.ops.positions import distances_to_keys, relative_positional_encoding, relative_positions
+from seqloom.ops.packed_attention import DistanceBias
+from seqloom.ops.positions import relative_positional_encoding, relative_positions
 from seqloom.ops.random import dropout
 from seqloom.ops.reshaping import split_dims
 from seqloom.ops.support import sizes_like
@@ -83,10 +84,12 @@ class _RelPosAttention(SelfAttentionBase):
         offset = 0 if stepping or axis == keys else sizes_like(keys - axis, q)
         encoding, distances = self._encode_distances(axis, keys, offset, q)
         by_distance = (q if self.pos_bias_v is None else q + self.pos_bias_v) * self.key_dim_per_head.width**-0.5
-        bias = matmul(by_distance, encoding, reduce=self.key_dim_per_head)
-        if not stepping:
+        bias: Tensor | DistanceBias
+        if stepping:
+            bias = matmul(by_distance, encoding, reduce=self.key_dim_per_head)
+        else:
             k, v, keys = on_twin(k, v, keys)
-            bias = distances_to_keys(bias, queries=axis, distances=distances, keys=keys)
+            bias = DistanceBias(by_distance, encoding, self.key_dim_per_head, axis, distances)
         return self._attend(q if self.pos_bias_u is None else q + self.pos_bias_u, k, v, keys, bias=bias, **options)
 
     def _encode_distances(self, queries: Dim, keys: Dim, offset: int | Tensor, like: Tensor) -> tuple[Tensor, Dim]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from seqloom.backend import Array, Backend
+from seqloom.backend import Array, Backend, Size
 from seqloom.errors import DimError
 from seqloom.ops.creation import placement
 from seqloom.ops.joining import concat
@@ -121,13 +121,16 @@ def relative_positional_encoding(
 def distances_to_keys(scores: Tensor, *, queries: Dim, distances: Dim, keys: Dim) -> Tensor:
     """Turn scores over ``(queries, distances)``, in the order of ``relative_positions``, into ``(queries, keys)``."""
     layout, backend = scores.layout.unpacked().with_last([queries, distances]), scores.backend
-    raw: Array = arrange(scores, layout.axes)
+    return wrap(shift_rows(backend, arrange(scores, layout.axes), keys.width), layout.replace(distances, keys))
+
+
+def shift_rows(backend: Backend, raw: Array, keys: Size) -> Array:
+    """``distances_to_keys`` for an array ``[..., queries, distances]``."""
     *outer, rows, width = backend.shape(raw)
     # Row i starts at distance -i, which is rows - 1 - i entries in. Reading the flat array in rows that are one
     # shorter moves each to its place, and copies nothing.
-    if not isinstance(rows, int) or rows == 1:
-        raw, width = backend.pad(raw, len(outer) + 1, 0, 1), width + 1
-    start, stride = backend.larger_size(rows - 1, 0), backend.larger_size(width - 1, keys.width)
+    if not isinstance(rows, int) or rows < 2:
+        raw, width = backend.pad(raw, len(outer) + 1, 0, 2), width + 2
+    start, stride = backend.larger_size(rows - 1, 0), backend.larger_size(width - 1, keys)
     flat = backend.slice(backend.reshape(raw, (*outer, rows * width)), len(outer), start, start + rows * stride)
-    raw = backend.slice(backend.reshape(flat, (*outer, rows, stride)), len(outer) + 1, 0, keys.width)
-    return wrap(raw, layout.replace(distances, keys))
+    return backend.slice(backend.reshape(flat, (*outer, rows, stride)), len(outer) + 1, 0, keys)

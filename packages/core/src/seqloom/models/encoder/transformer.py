@@ -15,6 +15,8 @@ from seqloom.ops.positions import sinusoidal_positional_encoding
 from seqloom.tensor import Dim, Tensor
 from seqloom.util import NotSpecified
 
+__all__ = ["TransformerEncoder", "TransformerEncoderLayer"]
+
 
 class TransformerEncoderLayer(Block):
     """Self-attention, then a feed-forward block, each added to its input."""

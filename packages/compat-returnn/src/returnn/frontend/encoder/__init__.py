@@ -1,5 +1,5 @@
 """See ``seqloom.models.encoder``."""
 
-from returnn.frontend.encoder import base, conformer, transformer
+from returnn.frontend.encoder import base, conformer, conformer_v2, e_branchformer, transformer
 
-__all__ = ["base", "conformer", "transformer"]
+__all__ = ["base", "conformer", "conformer_v2", "e_branchformer", "transformer"]

@@ -1,0 +1,3 @@
+"""See ``seqloom.amp``."""
+
+from seqloom.amp import *  # noqa: F403

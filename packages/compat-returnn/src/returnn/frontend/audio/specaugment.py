@@ -1,0 +1,5 @@
+"""SpecAugment."""
+
+from seqloom.ops.audio import mask, random_mask, specaugment
+
+__all__ = ["mask", "random_mask", "specaugment"]

@@ -1,0 +1,3 @@
+"""See ``seqloom.models.encoder.e_branchformer``."""
+
+from seqloom.models.encoder.e_branchformer import *  # noqa: F403

@@ -1,0 +1,5 @@
+"""Linear layers and embeddings."""
+
+from seqloom import Embedding, Linear
+
+__all__ = ["Embedding", "Linear"]

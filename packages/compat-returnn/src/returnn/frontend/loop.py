@@ -1,0 +1,5 @@
+"""Loops."""
+
+from seqloom import scan, while_loop
+
+__all__ = ["scan", "while_loop"]

@@ -1,0 +1,3 @@
+"""See ``seqloom.ops.nested``."""
+
+from seqloom.ops.nested import *  # noqa: F403

@@ -1,0 +1,5 @@
+"""Norms."""
+
+from seqloom import BatchNorm, GroupNorm, GroupNormSpatial, LayerNorm, Normalize, RMSNorm, moments, normalize
+
+__all__ = ["BatchNorm", "GroupNorm", "GroupNormSpatial", "LayerNorm", "Normalize", "RMSNorm", "moments", "normalize"]

@@ -1,0 +1,5 @@
+"""Recurrent layers."""
+
+from seqloom import LSTM, LstmState, ZoneoutLSTM
+
+__all__ = ["LSTM", "LstmState", "ZoneoutLSTM"]

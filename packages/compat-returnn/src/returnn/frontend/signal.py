@@ -1,0 +1,5 @@
+"""Signal processing."""
+
+from seqloom import stft
+
+__all__ = ["stft"]

@@ -1,0 +1,5 @@
+"""Types for annotations."""
+
+from seqloom import GetModelFunc, RawTensorTypes, StepFunc
+
+__all__ = ["GetModelFunc", "RawTensorTypes", "StepFunc"]

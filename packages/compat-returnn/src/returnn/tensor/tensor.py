@@ -1,0 +1,5 @@
+"""Tensors."""
+
+from seqloom import Tensor
+
+__all__ = ["Tensor"]

@@ -1,0 +1,5 @@
+"""Tensors by name."""
+
+from seqloom import Tensor, TensorDict
+
+__all__ = ["Tensor", "TensorDict"]

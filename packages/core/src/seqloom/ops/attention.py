@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from seqloom.backend import Array, Backend
 from seqloom.ops.matmul import matmul
+from seqloom.ops.packed_attention import DistanceBias, attend_in_groups
 from seqloom.ops.random import dropout
 from seqloom.ops.reduce import softmax
 from seqloom.ops.reshaping import replace_dim
@@ -15,6 +17,7 @@ from seqloom.tensor import Dim, Layout, Tensor, arrange, binary, cast, fill_padd
 from seqloom.tensor.alignment import explain_failure
 from seqloom.tensor.axes import missing_dim
 from seqloom.tensor.elementwise import common_dtype
+from seqloom.tensor.storage import unpacked_for_good
 
 
 def dot_attention(
@@ -28,7 +31,7 @@ def dot_attention(
     att_dropout_broadcast: bool | None = None,
     causal_query_spatial_dim: Dim | None = None,
     scale: float | None = None,
-    bias: Tensor | None = None,
+    bias: Tensor | DistanceBias | None = None,
 ) -> Tensor:
     """``softmax(scale * query . keys + bias)`` over the real part of ``axis``, times the values.
 
@@ -44,8 +47,6 @@ def dot_attention(
         for dim in needed:
             if dim not in tensor.dims:
                 raise missing_dim(dim, tensor.dims, f"the tensor of the {holder}")
-    query = unpacked(query)
-    keys, values = (unpacked(fill_padding(x, [axis], 0)) for x in (keys, values))
     if axis in query.dims:
         twin = axis.twin()
         keys, values = (replace_dim(x, in_dim=axis, out_dim=twin)[0] for x in (keys, values))
@@ -55,12 +56,21 @@ def dot_attention(
     causal = causal_query_spatial_dim
     shared_mask = get_switches().att_dropout_broadcast if att_dropout_broadcast is None else att_dropout_broadcast
 
+    fused = not rate or not (shared_mask or rate == 1)
+    if fused and query.layout.packing is not None and not isinstance(bias, Tensor):
+        options: dict[str, Any] = {"scale": scale, "dropout": rate, "causal": causal, "bias": bias}
+        if (result := attend_in_groups(query, keys, values, key_dim=key_dim, axis=axis, **options)) is not None:
+            return result
+
+    bias = bias.for_keys(axis) if isinstance(bias, DistanceBias) else bias
+    query = unpacked(query)
+    keys, values = (fill_padding(unpacked_for_good(x), [axis], 0) for x in (keys, values))
     query_dims = [dim for dim in query.dims if dim != key_dim]
     shared = [dim for dim in query_dims if dim in keys.dims or dim in values.dims]
     result_dims = tuple(
         dict.fromkeys([*shared, *query_dims, *keys.remaining_dims([key_dim, axis]), *values.remaining_dims(axis)])
     )
-    if rate and (shared_mask or rate == 1):
+    if not fused:
         scores = matmul(query * scale, keys, reduce=key_dim)
         scores = scores if bias is None else scores + bias
         scores = (

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from seqloom.backend import Scalar, Size
 from seqloom.errors import ArgumentError, DimError
 from seqloom.ops.support import broadcast, dim_of_width, fit_width, result_dim
-from seqloom.tensor import Dim, Layout, Tensor, align, arrange, as_dims, cast, fill_padding, wrap
+from seqloom.tensor import Dim, Layout, Packing, Tensor, align, arrange, as_dims, cast, fill_padding, wrap
 from seqloom.tensor.alignment import joint_layout
 from seqloom.tensor.axes import show_dims
 from seqloom.tensor.elementwise import common_dtype
@@ -157,6 +157,11 @@ def unstack(source: Tensor, *, axis: Dim) -> tuple[Tensor, ...]:
 def replace_dim(source: Tensor, *, in_dim: Dim, out_dim: Dim | None = None) -> tuple[Tensor, Dim]:
     """Give an axis another dim of the same width. A missing or unknown ``out_dim`` takes over the sizes."""
     out_dim = in_dim.copy(same_as_self=False) if out_dim is None else result_dim(out_dim, in_dim)
+    layout = source.layout
+    if layout.packing is not None and out_dim == layout.packing.time.twin() and layout.packing is Packing.of(in_dim):
+        dims = layout.unpacked().replace(in_dim, out_dim).dims
+        axes = (Packing.of(out_dim) or out_dim, *layout.axes[1:])
+        return wrap(source.storage, Layout(dims, axes, layout.feature_dim, layout.sparse_dim)), out_dim
     layout, (raw,) = align(source, along=[in_dim])
     if out_dim.lengths() is not in_dim.lengths() and out_dim != in_dim.twin():
         if isinstance(in_dim.width, int) and out_dim.is_static() and in_dim.width != out_dim.width:

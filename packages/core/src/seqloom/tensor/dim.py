@@ -77,6 +77,7 @@ class Dim(DimArithmetic):
         self._expression: algebra.Sum | None = None
         self._derived: dict[algebra.Sum, Dim] = {}
         self._products: dict[tuple[Dim, ...], Dim] = {}
+        self._twin: Dim | None = None
         self._sizes: Tensor | None = None
         self._lengths: Lengths | None = None
         self._early_width: Size | None = None
@@ -395,6 +396,12 @@ class Dim(DimArithmetic):
     def derived_from_tag(self) -> Dim | None:
         """The first dim in the expression of a derived dim."""
         return next(iter(self._operands()), None)
+
+    def twin(self) -> Dim:
+        """A different dim that always has this one's sizes, such as the keys' axis in self-attention."""
+        if self._twin is None:
+            self._twin = Dim._from_expression(algebra.single(algebra.Twin(algebra.single(self._root()))))
+        return self._twin
 
     @staticmethod
     def product(dims: tuple[Dim, ...]) -> Dim:

@@ -82,7 +82,3 @@ class DimArithmetic:
     def ceildiv_left(self, other: Dim | int) -> Dim:
         """Like ``div_left``, but it rounds up."""
         return self._divide("ceildiv_left", other)
-
-    def twin(self) -> Dim:
-        """A different dim that always has this one's sizes, such as the keys' axis in self-attention."""
-        return self._from_expression(algebra.single(algebra.Twin(self._as_expression())))

@@ -36,6 +36,16 @@ def unpacked(source: Tensor) -> Tensor:
     return wrap(arrange(source, layout.axes), layout, zero_padded=True)
 
 
+def unpacked_for_good(source: Tensor) -> Tensor:
+    """``unpacked``, for a tensor that will be needed so again, such as an encoder's keys in each step of a search."""
+    if source.layout.packing is None or not source.backend.mutable_arrays:
+        return unpacked(source)
+    with source.backend.recording_gradients():
+        padded = unpacked(source)
+    source.storage, source.layout, source.zero_padded = padded.storage, padded.layout, True
+    return source
+
+
 def auto_packed(source: Tensor, products_per_frame: int) -> Tensor:
     """Pack the input of a position-wise layer, if the ``packing`` switch and the work that it saves say so."""
     if source.layout.packing is not None:

@@ -165,6 +165,7 @@ def test_dumping_a_range(tmp_path):
     with HDFDatasetWriter(tmp_path / "out.hdf") as writer:
         writer.dump_from_dataset(init_dataset(numbered([1, 2, 1, 1])), start_seq=1, end_seq=2)
     assert read(tmp_path / "out.hdf") == [{"tag": "seq-1", "data": [1, 1]}, {"tag": "seq-2", "data": [2]}]
+    assert contents(tmp_path / "out.hdf")["seqLengths"][0] == [[2], [1]]  # RETURNN refuses a spare column here.
 
 
 def test_an_interrupted_writer_leaves_nothing_and_loses_nothing(tmp_path):

@@ -20,10 +20,11 @@ _CHUNK_BYTES = 2**16
 class HdfBuilder:
     """Takes sequences one by one, and writes them in large pieces to a temporary file beside ``path``."""
 
-    def __init__(self, path: PathLike):
+    def __init__(self, path: PathLike, min_columns: int):
+        """``min_columns`` is for ``seqLengths``: RETURNN wants two in a file without the group ``targets``."""
         import h5py
 
-        self.path = Path(path).absolute()
+        self.path, self._min_columns = Path(path).absolute(), min_columns
         if not self.path.parent.is_dir():
             raise DataError(f"{path} cannot be written, because the folder {self.path.parent} does not exist.")
         self._temporary = self.path.with_name(f".{self.path.name}.{uuid.uuid4().hex[:8]}.tmp")
@@ -86,7 +87,7 @@ class HdfBuilder:
 
     def _flush(self) -> None:
         keys = sorted(self._pending, key=lambda key: (key != "data", key))
-        lengths = np.zeros((len(self._tags), max(len(keys), 1 + (keys in ([], ["data"])))), np.int32)
+        lengths = np.zeros((len(self._tags), max(len(keys), self._min_columns)), np.int32)
         for column, key in enumerate(keys):
             arrays = self._pending[key]
             lengths[:, column] = [len(array) for array in arrays]

@@ -27,9 +27,9 @@ class ExistingFileError(DataError, FileExistsError):
 class _Writer:
     """The file appears at :meth:`close`, or at the end of a ``with`` block that no exception leaves."""
 
-    def __init__(self, filename: PathLike):
+    def __init__(self, filename: PathLike, min_columns: int):
         self.filename = filename
-        self._builder = HdfBuilder(filename)
+        self._builder = HdfBuilder(filename, min_columns)
 
     @property
     def num_seqs(self) -> int:
@@ -80,7 +80,7 @@ class SimpleHDFWriter(_Writer):
             raise ExistingFileError(f"{filename} exists already. Remove it, or pass extend_existing_file=True.")
         if labels and dim is not None and len(labels) != dim:
             raise ArgumentError(f"There are {len(labels)} labels, but dim is {dim}.")
-        super().__init__(filename)
+        super().__init__(filename, min_columns=2)
         self.dim, self.labels = dim, labels
         self.ndim = (1 if dim is None else 2) if ndim is None else ndim
         self._extra_type, self._extra_labels = dict(extra_type or {}), dict(extra_labels or {})
@@ -170,7 +170,7 @@ class HDFDatasetWriter(_Writer):
     """Writes a dataset's sequences, with all keys but ``raw`` and ``orth``. An existing file is replaced at the end."""
 
     def __init__(self, filename: PathLike):
-        super().__init__(filename)
+        super().__init__(filename, min_columns=1)
         self._keys: dict[str, tuple[int, list[str]]] = {}
 
     def dump_from_dataset(

@@ -52,6 +52,7 @@ def test_two_processes_resume_exactly(launcher, tmp_path, reduce_type):
         {"distributed": {"reduce_type": reduce_type, "param_sync_step": 3}, "max_seqs": 1},
         tmp_path / "cut",
     )
+    options |= {"gradient_noise": 0.01, "log_grad_norm": True, "grad_scaler": {"growth_interval": 2}}
     launcher.run(tmp_path / "whole", options, ranks=2)
     for at, nth, rank in (("train_step", 5, 1), ("eval_step", 1, 0), ("train_step", 7, 0)):
         launcher.run(folder, options, ranks=2, send="SIGTERM", at=at, nth=nth, on_rank=rank, expect=STOPPED)

@@ -1,4 +1,4 @@
-"""The configs in examples/ learn their task. Always answering "no mark" is wrong for about 12% of the frames."""
+"""The configs in examples/ learn their task. Always answering "no mark" is wrong for about 14% of the frames."""
 
 import re
 import sys

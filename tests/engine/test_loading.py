@@ -36,6 +36,13 @@ def test_inference_takes_the_named_epoch_or_the_latest(toy):
         loaded(toy, load_epoch=7)
 
 
+def test_any_spelling_of_the_prefix_finds_its_files(tmp_path):
+    (tmp_path / "a[1]").mkdir()
+    for name in ("n+.001.pt", "n+.1002.opt.pt", "n+.003.pt.old1", "nn.004.pt", "n+.005.safetensors"):
+        (tmp_path / "a[1]" / name).touch()
+    assert ModelFiles(f"{tmp_path}//a[1]/./n+", ".pt").epochs() == [1, 1002]
+
+
 def test_get_model_learns_the_checkpoints_epoch_and_step(toy):
     def get_model(epoch, step, device):
         seen.append((epoch, step, device.partition(":")[0]))

@@ -64,8 +64,7 @@ def test_a_kill_at_every_stage_of_an_epochs_end(launcher, tmp_path):
 
 @pytest.mark.slow
 def test_a_hundred_kills_at_any_moment(launcher, tmp_path):
-    options = {"num_epochs": 150, "cleanup_old_models": True, "min_learning_rate": 0.002}
-    launcher.run(tmp_path / "whole", options)
+    options = {"num_epochs": 10**6, "cleanup_old_models": True, "min_learning_rate": 0.002}
     rng, folder = random.Random(0), tmp_path / "killed"
     for _ in range(100):
         before = len(computed_batches(folder)) if (folder / "batches").exists() else 0
@@ -77,8 +76,11 @@ def test_a_hundred_kills_at_any_moment(launcher, tmp_path):
         time.sleep(rng.uniform(0, 0.1))
         os.kill(pid, signal.SIGKILL)
         assert launcher.wait() == [KILLED]
+    last = options["num_epochs"] = max(read_rate_file(folder / "net.learning_rates")) + 2
     launcher.run(folder, options)
-    assert outcome(folder, 150) == outcome(tmp_path / "whole", 150)
+    launcher.run(tmp_path / "whole", options)
+    print(f"survived 100 kills in {last} epochs")
+    assert outcome(folder, last) == outcome(tmp_path / "whole", last)
 
 
 def test_a_full_disk_keeps_the_last_checkpoint(launcher, tmp_path):

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
 from seqloom.errors import DataError
 from seqloom.training import Feed, Step, StepInfo, Trainer
@@ -16,18 +16,9 @@ from seqloom_engine.data import Source
 from seqloom_engine.failures import naming_modules
 from seqloom_engine.position import TRAIN, Position, Totals
 from seqloom_engine.reporting.reporter import Reporter
+from seqloom_engine.saving import Saver, Wish
 from seqloom_engine.seeds import derive_seed, seed_host
 from seqloom_engine.splitting import in_parts
-
-
-class Pauses(Protocol):
-    """What happens between two batches, where a run can be saved and stopped."""
-
-    def wish(self) -> Any:
-        """What this rank would like to do."""
-
-    def act(self, wishes: list[Any]) -> None:
-        """Do what the ranks' wishes call for."""
 
 
 class _Standing(NamedTuple):
@@ -35,17 +26,17 @@ class _Standing(NamedTuple):
 
     has_batch: bool
     complete_frac: float | None
-    wish: Any
+    wish: Wish | None
 
 
 class Passes:
     """Runs passes, and keeps ``position.current`` up to date. A pass starts wherever that says."""
 
     def __init__(
-        self, options: Options, trainer: Trainer, position: Position, reporter: Reporter, pauses: Pauses | None = None
+        self, options: Options, trainer: Trainer, position: Position, reporter: Reporter, saver: Saver | None = None
     ):
         self._options, self._trainer, self._position = options, trainer, position
-        self._reporter, self._pauses = reporter, pauses
+        self._reporter, self._saver = reporter, saver
 
     def run(
         self, source: Source, process: Callable[[Feed, StepInfo], Totals], *, trains: bool = False
@@ -61,12 +52,12 @@ class Passes:
                 feed = None if batch is None else source.feeder(batch)
                 waited = time.perf_counter() - began
 
-                wish = self._pauses and self._pauses.wish()
+                wish = self._saver.wish() if self._saver else None
                 standings = group.gather(_Standing(batch is not None, batch.complete_frac if batch else 1.0, wish))
                 if self._is_over(standings):
                     break
-                if self._pauses:
-                    self._pauses.act([standing.wish for standing in standings])
+                if self._saver:
+                    self._saver.between_batches([standing.wish for standing in standings if standing.wish])
                 if not all(standing.has_batch for standing in standings):
                     feed = self._filled_up(feed)
                 assert feed is not None

@@ -18,6 +18,8 @@ from seqloom_engine.storage.start import Start
 
 
 class Wish(NamedTuple):
+    """What one rank would like to do before the next batch. Signals and clocks differ, so the ranks have to agree."""
+
     stop_reason: str | None
     snapshot_is_due: bool
 
@@ -58,7 +60,8 @@ class Saver:
         is_due = time.monotonic() - self._last_saved >= self._options.snapshot_interval_secs
         return Wish(self.interruption.reason, is_due)
 
-    def act(self, wishes: list[Wish]) -> None:
+    def between_batches(self, wishes: list[Wish]) -> None:
+        """Save and stop if any rank wishes so, or only save if rank 0 finds that it is time."""
         position = self._position
         if reason := next((wish.stop_reason for wish in wishes if wish.stop_reason), None):
             self._snapshot()

@@ -4,6 +4,7 @@ import inspect
 import logging
 import pkgutil
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -136,7 +137,7 @@ def import_state(optimizer: Optimizer, module: torch.nn.Module, content: Any, pa
                 raise CheckpointError(f"{path} and the config's optimizer disagree about the parameter {name}. {hint}")
         for name in indices.keys() & saved_members.keys():
             if slots := saved["state"].get(saved_members[name]):
-                state[indices[name]] = _map_slots(slots, lambda slot, name=name: sharded_like(members[name], slot))  # type: ignore[misc]
+                state[indices[name]] = _map_slots(slots, partial(sharded_like, members[name]))
         _take_settings(group, saved_group, path)
     optimizer.load_state_dict({**saved, "state": state, "param_groups": groups})
 

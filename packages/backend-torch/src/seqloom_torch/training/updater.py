@@ -33,8 +33,8 @@ class Updater:
         self._parameters = list({id(p): p for p in (*self._module.parameters(), *self._members.values())}.values())
         self._scaler = torch.amp.GradScaler(device.type, **{"enabled": grad_scaler is not None, **(grad_scaler or {})})
         self._has_gradients = False
-        self.needs_closure = isinstance(self.optimizer, torch.optim.LBFGS)
-        if self.needs_closure and (self._scaler.is_enabled() or replicas.group.size > 1):
+        self._needs_closure = isinstance(self.optimizer, torch.optim.LBFGS)
+        if self._needs_closure and (self._scaler.is_enabled() or replicas.group.size > 1):
             raise ConfigError("LBFGS works neither with loss scaling nor in several processes.")
 
     def set_learning_rate(self, rate: float) -> None:
@@ -43,7 +43,7 @@ class Updater:
 
     def backward(self, objective: torch.Tensor) -> None:
         """Add to the pending gradients. In a single process, a pass that fails half way leaves them as they were."""
-        if self.needs_closure and self._has_gradients:
+        if self._needs_closure and self._has_gradients:
             raise ConfigError("LBFGS computes its batch several times, so it cannot accumulate gradients.")
         scaled: Any = self._scaler.scale(objective)
         if self._replicas.group.size > 1:
@@ -73,7 +73,7 @@ class Updater:
         """Apply the pending gradients. ``recompute`` gives the last batch's objective again, for LBFGS."""
         self._replicas.before_update()
         norm = None
-        if self.needs_closure:
+        if self._needs_closure:
             self.optimizer.step(lambda: self._evaluate(seed, recompute))  # type: ignore[arg-type, return-value]
         elif any(parameter.grad is not None for parameter in self._members.values()):
             self._scaler.unscale_(self.optimizer)
@@ -95,8 +95,6 @@ class Updater:
     def _treat_gradients(self, seed: int) -> float | None:
         """Add noise and clip. Returns the norm in between, if the rule asks for it."""
         rule = self._rule
-        if rule == UpdateRule(optimizer=rule.optimizer):
-            return None
         gradients = [_values(parameter) for parameter in self._members.values() if parameter.grad is not None]
         if rule.gradient_noise:
             generator, deviation = torch.Generator(gradients[0].device).manual_seed(seed), rule.gradient_noise
@@ -108,13 +106,12 @@ class Updater:
             for gradient in gradients:
                 local(gradient).clamp_(-rule.gradient_clip, rule.gradient_clip)
         order = rule.log_grad_norm or (2 if rule.skip_nonfinite else 0)
-        norms = {
-            p: self._replicas.norm(gradients, p) for p in sorted({order, 2 * bool(rule.gradient_clip_global_norm)}) if p
-        }
+        norm = self._replicas.norm(gradients, order) if order else None
         if rule.gradient_clip_global_norm:
-            factor = (rule.gradient_clip_global_norm / (norms[2] + 1e-6)).clamp(max=1)
+            length = norm if norm is not None and order == 2 else self._replicas.norm(gradients, 2)
+            factor = (rule.gradient_clip_global_norm / (length + 1e-6)).clamp(max=1)
             torch._foreach_mul_([local(gradient) for gradient in gradients], factor.to(gradients[0].device))
-        return float(norms[order]) if order else None
+        return None if norm is None else float(norm)
 
     def end_epoch(self) -> None:
         self.clear_gradients()

@@ -1,6 +1,6 @@
 """The checkpoints under one ``model`` prefix."""
 
-import glob
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,9 +28,9 @@ class ModelFiles:
 
     def epochs(self) -> list[int]:
         """The epochs that have either file, in ascending order."""
-        endings = (name.removeprefix(self.prefix) for name in glob.iglob(f"{glob.escape(self.prefix)}.*"))  # noqa: PTH207
-        pattern = re.compile(rf"\.(\d{{3,}})(?:\.opt)?{re.escape(self.suffix)}")
-        return sorted({int(match[1]) for ending in endings if (match := pattern.fullmatch(ending))})
+        folder, name = os.path.split(self.prefix)
+        pattern = re.compile(rf"{re.escape(name)}\.(\d{{3,}})(?:\.opt)?{re.escape(self.suffix)}")
+        return sorted({int(match[1]) for path in Path(folder).glob("*") if (match := pattern.fullmatch(path.name))})
 
     def epochs_in_any_format(self) -> dict[int, Path]:
         """The weights of each epoch, in our own format if there is a choice."""

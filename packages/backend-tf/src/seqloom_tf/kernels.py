@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from seqloom.backend import Array, Scalar, Size
 from seqloom_tf import ctc
-from seqloom_tf.primitives import TensorFlowPrimitives, as_array, under_xla
+from seqloom_tf.primitives import TensorFlowPrimitives, as_array, as_shape, under_xla
 
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": tf.nn.relu,
@@ -123,7 +123,7 @@ class TensorFlowBackend(TensorFlowPrimitives):
         # On the CPU, TensorFlow has no gradient for other groups, nor for dilations.
         if (groups > 1 and not depthwise) or max(dilations) > 1 or not x.dtype.is_floating:
             return super().conv(x, weight, bias, strides=strides, dilations=dilations, padding=padding, groups=groups)
-        x, filters = self._lowered(x), tf.transpose(self._lowered(weight), [*range(2, len(window) + 2), 1, 0])
+        x, filters = self._lowered(x), _as_filters(self._lowered(weight))
         for axis, (before, after) in enumerate(padding, 1):
             x = self.pad(x, axis, before, after)
         x = tf.ensure_shape(x, [*x.shape[:-1], groups * group_inputs])
@@ -133,6 +133,29 @@ class TensorFlowBackend(TensorFlowPrimitives):
         image = x if len(window) == 2 else tf.expand_dims(x, 1)
         y = tf.nn.depthwise_conv2d(image, filters, [1, strides[0], strides[0], 1], "VALID")
         return _biased(y if len(window) == 2 else tf.squeeze(y, 1), bias)
+
+    def transposed_conv(self, x: Array, weight: Array, *, strides: Sequence[int]) -> Array:
+        (count, *sizes, _), (_, channels, *window) = self.shape(x), weight.shape
+        shape = [count, *((n - 1) * stride + w for n, stride, w in zip(sizes, strides, window, strict=True)), channels]
+        x, filters = self._lowered(x), _as_filters(self._lowered(weight))
+        return tf.nn.conv_transpose(x, filters, as_shape(shape), list(strides), "VALID", _channels_last(x))
+
+    def rfft(self, x: Array, length: int) -> Array:
+        return tf.signal.rfft(x, [length])
+
+    def scan(self, step: Callable[[Array, Array], Array], inputs: Array, state: Array) -> Array:
+        # This also serves the LSTM. TensorFlow's BlockLSTM is faster only for small layers, and slower at 256 units.
+        if tf.executing_eagerly():
+            return super().scan(step, inputs, state)
+        length = tf.shape(inputs)[0]
+        entries = tf.TensorArray(inputs.dtype, length, element_shape=inputs.shape[1:]).unstack(inputs)
+
+        def advance(turn: Array, state: Array, history: tf.TensorArray) -> tuple[Array, Array, tf.TensorArray]:
+            state = tf.ensure_shape(step(state, entries.read(turn)), state.shape)
+            return turn + 1, state, history.write(turn + 1, state)
+
+        start = 0, state, tf.TensorArray(state.dtype, length + 1, element_shape=state.shape).write(0, state)
+        return tf.while_loop(lambda turn, *_: turn < length, advance, start, maximum_iterations=length)[2].stack()
 
     def max_pool(self, x: Array, *, sizes: Sequence[int], strides: Sequence[int], dilations: Sequence[int]) -> Array:
         if x.dtype != tf.float32 or max(dilations) > 1:
@@ -151,6 +174,11 @@ class TensorFlowBackend(TensorFlowPrimitives):
         if under_xla() or scores.dtype == tf.float64 or scores.shape[2] == 1:
             return super().ctc_loss(scores, labels, lengths, label_lengths, blank=blank, normalize=normalize)
         return ctc.ctc_loss(self._widen(scores), labels, lengths, label_lengths, blank, normalize)
+
+
+def _as_filters(weight: Array) -> Array:
+    """From torch's order of axes to TensorFlow's, which has the window first."""
+    return tf.transpose(weight, [*range(2, len(weight.shape)), 1, 0])
 
 
 def _channels_last(x: Array) -> str:

@@ -169,7 +169,7 @@ class TensorFlowTrainer(Trainer):
             counts = self._replicas.joint_counts(Scores.capture(ctx).counts(), weight)
             loss = objective(ctx, counts or dict(zip(counted, given, strict=True)) or None)
         variables = {name: p.storage for name, p in self._replicas.parameters.items() if p.is_trained}
-        gradients = tape.gradient(loss, variables, tf.cast(scale, loss.dtype))
+        gradients = tape.gradient(loss, variables, tf.cast(scale * weight, loss.dtype))
         if all(gradient is None for gradient in gradients.values()):
             raise RunContextError(f"None of the losses {list(ctx.losses)} depends on a trainable parameter.")
         scores, values = _scores(ctx)

@@ -206,4 +206,6 @@ def _sums(names: Names, earlier: list[Array], later: list[Array]) -> dict[str, A
 
 
 def _joint_norm(arrays: list[Array], order: float) -> Array:
+    if order == 2:  # tf.norm is ten ops for each array, which takes seconds to trace.
+        return tf.sqrt(2 * tf.add_n([tf.cast(tf.nn.l2_loss(x), tf.float64) for x in arrays]))
     return tf.norm([tf.cast(tf.norm(tf.reshape(x, [-1]), order), tf.float64) for x in arrays], order)

@@ -27,6 +27,7 @@ _INSTEAD = {
     "const container math_ parametrizations piecewise_linear stepwise_scheduler": "its names directly from rf",
     "expand_make_non_empty": "the ops as they are: all of them take empty dims",
     "get_run_ctx_step": "rf.get_run_ctx().step",
+    "is_backend_raw_tensor_dim_tag_independent": "True, which holds on every backend",
     "hooks": "Module.register_forward_hook",
     "linspace_over_dim": "rf.range_over_dim with a float dtype",
     "masked_fraction_of_shape": "rf.num_elements_of_shape, with and without use_mask",

@@ -34,7 +34,8 @@ class EmbeddedInput(Module):
         self.input_embedding_scale, self.input_dropout = input_embedding_scale, input_dropout
 
     def _embed(self, source: Tensor, **where: Any) -> Tensor:
-        x = source if self.input_embedding is None else self.input_embedding(source) * self.input_embedding_scale
+        x = source if self.input_embedding is None else self.input_embedding(source)
+        x = x if self.input_embedding_scale == 1 else x * self.input_embedding_scale
         if self.pos_enc is not None:
             with set_default_device_ctx(x.device):
                 x = x + cast(self.pos_enc(**where), x.dtype)

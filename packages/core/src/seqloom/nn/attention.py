@@ -45,8 +45,10 @@ class _MultiHead(Module):
         self.att_dropout_broadcast = default if att_dropout_broadcast is None else att_dropout_broadcast
 
     def _split_heads(self, fused: Tensor, per_head: Dim, parts: Sequence[Dim]) -> tuple[Tensor, ...]:
-        if not can_group(fused):  # Attention then needs clean padding. Making it once, before the split, is cheapest.
-            fused = fill_padding(fused, fused.layout.ragged(), 0)
+        # Attention over padded arrays needs clean padding, which is cheapest to make once, before the split. Where
+        # padding leaks into later layers on purpose, the padded queries have to keep their values.
+        if not can_group(fused) and (ragged := fused.layout.ragged()) and not get_switches().padding_leaks:
+            fused = fill_padding(fused, ragged, 0)
         heads = split_dims(fused, axis=feature_dim_of(fused), dims=(self.num_heads, per_head))
         return split(heads, axis=per_head, out_dims=parts)
 

@@ -119,7 +119,7 @@ class TransformerDecoder(EmbeddedInput):
     ) -> None:
         model_dim, tied = as_dim(model_dim, "model"), get_switches().decoder_ties_embedding
         if input_embedding_scale is None:
-            input_embedding_scale = model_dim.width**0.5 if tied else 1.0
+            input_embedding_scale = model_dim.width**0.5 if tied or not input_embedding else 1.0
         if input_dropout is None:
             input_dropout = dropout if tied else 0.0
         embedding = Embedding if input_embedding else None

@@ -41,7 +41,7 @@ class FeedForwardConvGated(Block):
         self.activation, self.gate_activation = build_function(activation), build_function(gate_activation)
         self.linear_ff = Linear(out_dim, 2 * ff_dim, with_bias=with_bias)
         self.norm = make_norm(norm, ff_dim)
-        self.conv = Conv1d(ff_dim, ff_dim, kernel_size, groups=ff_dim.dimension, padding="same")
+        self.conv = Conv1d(ff_dim, ff_dim, kernel_size, groups=ff_dim.dimension, padding="same", with_bias=with_bias)
         self.linear_out = Linear(ff_dim, out_dim, with_bias=with_bias)
 
     def __call__(self, x: Tensor, *, spatial_dim: Dim) -> Tensor:
@@ -89,7 +89,7 @@ class EBranchformerLayer(MacaronLayer):
     ) -> None:
         super().__init__(out_dim, ff, ff_dim, ff_activation, dropout, norm)
         self._add_self_att(self_att, self_att_options(out_dim, num_heads, att_dropout), norm)
-        options = specified(ff_dim=cgmlp_ff_dim, kernel_size=cgmlp_conv_kernel, dropout=dropout, norm=norm)
+        options = specified(ff_dim=cgmlp_ff_dim, kernel_size=cgmlp_conv_kernel, dropout=dropout)
         self.cgmlp = build_part(FeedForwardConvGated if cgmlp is NotSpecified else cgmlp, out_dim=out_dim, **options)
         self.cgmlp_layer_norm = make_norm(norm, out_dim)
         self.merge = Merge(in_dim1=out_dim, in_dim2=out_dim, out_dim=out_dim, merge_conv_kernel=merge_conv_kernel)

@@ -70,6 +70,7 @@ class TransformerEncoder(EmbeddedInput):
     ) -> None:
         model_dim = as_dim(model_dim, "model")
         scale = model_dim.width**0.5 if input_embedding_scale is None else input_embedding_scale
+        scale = 1.0 if input_embedding is None else scale
         input_dropout = dropout if input_dropout is None else input_dropout
         super().__init__(vocab_dim, model_dim, embed_dim, input_embedding, pos_enc, scale, input_dropout)
         self.out_dim = model_dim

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from seqloom.errors import ConfigError
 
-MASKING_OPS = frozenset({"conv", "transposed_conv", "pool", "stft", "window"})
+MASKING_OPS = frozenset({"conv", "transposed_conv", "pool", "stft", "window", "scatter"})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +31,7 @@ class Switches:
     strict_tensor_bool: bool = True
     """``bool(tensor)`` raises, and is not just true."""
     masked_ops: frozenset[str] = MASKING_OPS
-    """The sliding-window ops that keep the padding out of their windows."""
+    """The ops that keep the padding out of their windows or bins."""
     consistent_same_padding: bool = True
     """Strided "same" padding does not depend on the longest sequence of the batch."""
     scatter_masking: bool = True

@@ -12,7 +12,6 @@ from seqloom.nn.state import State
 from seqloom.ops.attention import dot_attention
 from seqloom.ops.creation import zeros
 from seqloom.ops.joining import concat, cum_concat_step
-from seqloom.ops.packed_attention import can_group
 from seqloom.ops.reshaping import merge_dims, replace_dim, split_dims
 from seqloom.ops.slicing import split
 from seqloom.ops.support import feature_dim_of, positions_like, sizes_like
@@ -22,6 +21,7 @@ from seqloom.tensor import Dim, Tensor, cast, fill_padding, single_step_dim, whe
 
 class _MultiHead(Module):
     proj: Linear | None
+    _biases_scores = False
 
     def __init__(
         self,

@@ -60,7 +60,8 @@ class LSTM(Module):
         return y, LstmState(h=h, c=c)
 
     def _input_gates(self, source: Tensor) -> Tensor:
-        return linear(source, self.ff_weight, self.bias, in_dim=self.in_dim, out_dim=self._gates_dim)
+        weight = self.ff_weight.copy_transpose([1, 0])  # Of two equal dims, linear takes the first as its input's.
+        return linear(source, weight, self.bias, in_dim=self.in_dim, out_dim=self._gates_dim)
 
     def _cell(
         self, gates: Tensor, rec_weight: Tensor, state: State, order: str, forget_bias: float = 0.0

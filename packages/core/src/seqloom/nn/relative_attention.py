@@ -39,6 +39,8 @@ class LearnedRelativePositionalEncoding(Module):
 
 
 class _RelPosAttention(SelfAttentionBase):
+    _biases_scores = True
+
     def __init__(
         self,
         in_dim: Dim,

@@ -6,12 +6,17 @@
 import os
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 import nox
 
 nox.needs_version = ">=2025.2.9"
+# uv would ignore pip's configuration, by which a machine may get a CPU build of torch.
+nox.options.default_venv_backend = "virtualenv"
+# Modules are compiled at their first import, not all at installation. Without a cache, every process would do it again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 WHEELS = Path(".nox/dist")
 SOURCES = sorted(path.parent for top in ("packages", "examples") for path in Path(top).glob("*/pyproject.toml"))
@@ -66,11 +71,14 @@ def test_backend(session: nox.Session, name: str, framework: str, device: str = 
 
 @nox.session(default=False)
 def wheels(session: nox.Session) -> None:
-    """Build each distribution's wheel from its sdist. The other sessions run this first, once."""
-    session.install("build", "setuptools")
+    """Build the wheels. The other sessions run this first, once."""
+    session.install("setuptools>=70.1")
     shutil.rmtree(WHEELS, ignore_errors=True)
-    for source in SOURCES:
-        session.run("python", "-m", "build", "--no-isolation", "--outdir", WHEELS, source, silent=True)
+    # An old build folder would bring deleted modules back, so the wheels are built from copies without it.
+    leftovers = shutil.ignore_patterns("build", "*.egg-info", "__pycache__")
+    with tempfile.TemporaryDirectory() as folder:
+        copies = [shutil.copytree(source, Path(folder, source.name), ignore=leftovers) for source in SOURCES]
+        session.run("pip", "wheel", "--quiet", "--no-deps", "--no-build-isolation", "--wheel-dir", WHEELS, *copies)
 
 
 @nox.session(requires=["wheels"])
@@ -95,7 +103,9 @@ def core(session: nox.Session) -> None:
 def datasets(session: nox.Session) -> None:
     """The datasets with all their extras, and no framework."""
     install(session, "core", "datasets[ascii,audio,huggingface,subwords]", others=[*TEST_TOOLS, "psutil"])
-    pytest(session, "tests/datasets")
+    pytest(session, "tests/datasets", "--ignore", "tests/datasets/test_command.py")
+    install(session, *ENGINE)  # For the command `seqloom data`.
+    pytest(session, "tests/datasets/test_command.py")
 
 
 @nox.session(requires=["wheels"])
@@ -118,7 +128,7 @@ def tensorflow(session: nox.Session, device: str) -> None:
 def both(session: nox.Session) -> None:
     """torch and TensorFlow in one environment."""
     install(session, *ENGINE, "backend-torch", "backend-tf", others=[*TEST_TOOLS, TORCH])
-    pytest(session, "tests/integration")
+    pytest(session, "tests/integration", "tests/backend_tf/test_optimizers.py")  # That one compares with torch.
 
 
 @nox.session(requires=["wheels"])

@@ -27,14 +27,15 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
 
 
 class JaxBackend(Backend):
-    """The required primitives, gradients and a trainer. Core composes nearly all fused kernels."""
+    """The required primitives, gradients and a trainer. Core composes most fused kernels."""
 
     name = "jax"
     array_types = (jax.Array, jax.core.Tracer)  # Inside jax.grad, tracers stand in for the arrays.
 
     def __init__(self) -> None:
-        jax.config.update("jax_enable_x64", True)  # The contract has int64 indices, and float64.
-        self.set_random_seed(0)
+        # The contract has int64 indices, and float64.
+        jax.config.update("jax_enable_x64", True)  # type: ignore[no-untyped-call]
+        self._key = jax.random.key(0)
 
     def dtype(self, x: Array) -> str:
         return str(x.dtype.name)
@@ -138,14 +139,6 @@ class JaxBackend(Backend):
     def gradients(self, function: Callable[[list[Array]], Array], arrays: Sequence[Array]) -> list[Array]:
         return list(jax.grad(function)(list(arrays)))
 
-    def scan(self, step: Callable[[Array, Array], Array], inputs: Array, state: Array) -> Array:
-        _, states = jax.lax.scan(lambda state, x: (step(state, x),) * 2, state, inputs)
-        return jnp.concatenate([state[None], states])
-
-    @functools.partial(jax.jit, static_argnums=0)
-    def lstm(self, *arrays: Array) -> tuple[Array, Array, Array]:
-        return super().lstm(*arrays)  # Core's composition, compiled as a whole.
-
     def trainer_class(self) -> type[Any]:
         from seqloom_jax.trainer import JaxTrainer
 
@@ -153,3 +146,29 @@ class JaxBackend(Backend):
 
     def packing_pays(self, x: Array) -> bool:
         return False  # JAX compiles each op for each shape, and nearly every packed batch has a new one.
+
+    # Fused kernels, for those of core's compositions that are slow here.
+
+    def conv(
+        self,
+        x: Array,
+        weight: Array,
+        bias: Array | None,
+        *,
+        strides: Sequence[int],
+        dilations: Sequence[int],
+        padding: Sequence[tuple[Size, Size]],
+        groups: int,
+    ) -> Array:
+        spatial = "XYZ"[: len(strides)]
+        layouts = f"N{spatial}C", f"OI{spatial}", f"N{spatial}C"
+        y = jax.lax.conv_general_dilated(x, weight, strides, padding, None, dilations, layouts, groups)
+        return y if bias is None else y + bias
+
+    def scan(self, step: Callable[[Array, Array], Array], inputs: Array, state: Array) -> Array:
+        _, states = jax.lax.scan(lambda state, x: (step(state, x),) * 2, state, inputs)
+        return jnp.concatenate([state[None], states])
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def lstm(self, *arrays: Array) -> tuple[Array, Array, Array]:
+        return super().lstm(*arrays)  # Core's composition, compiled as a whole.

@@ -22,6 +22,9 @@ class JaxTrainer(Trainer):
 
     abilities = frozenset({"gradient_clip", "gradient_clip_global_norm"})
 
+    _gradients: dict[str, Array]
+    """The sum since the last update, by the name of the parameter."""
+
     def run_eagerly(self, step: Step, feed: Feed, info: StepInfo) -> sl.RunCtx:
         # JAX compiles each op for each shape. More padding makes the shapes few, and changes no result.
         data = {key: _pad_to_power_of_two(x) if key in feed.lengths else x for key, x in feed.data.items()}

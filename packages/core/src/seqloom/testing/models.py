@@ -87,20 +87,21 @@ def _templates(extern_data: Mapping[str, Any]) -> sl.TensorDict:
 
 def _random_feed(inputs: sl.TensorDict, lengths: Sequence[int]) -> Feed:
     rng = np.random.default_rng(0)
-    data: dict[str, NDArray[Any]] = {TAG_KEY: np.arange(len(lengths)).astype(str)}
-    sizes: dict[sl.Dim, NDArray[np.int32]] = {}
-    own_lengths = {}
-    for key, template in inputs.data.items():
-        shape = [len(lengths), *(max(lengths) if d.dimension is None else d.dimension for d in template.dims[1:])]
+    # Each dim has the lengths in another order, which shows if the model mixes up two dims.
+    dynamic = [dim for dim in inputs.all_dims() if dim.dimension is None and dim != sl.batch_dim]
+    sizes = {dim: np.roll(np.array(lengths, "int32"), shift) for shift, dim in enumerate(dynamic)}
+
+    def draw(template: sl.Tensor) -> NDArray[Any]:
+        shape = [len(lengths), *(max(lengths) if dim in sizes else dim.width for dim in template.dims[1:])]
         if sl.is_float_dtype(template.dtype):
-            values = rng.standard_normal(shape)
-        else:
-            values = rng.integers((template.sparse_dim and template.sparse_dim.dimension) or 2, size=shape)
-        data[key] = values.astype(template.dtype)
-        if len(template.dims) > 1 and template.dims[1].dimension is None:
-            # Each dim has the lengths in another order, which shows if the model mixes up two dims.
-            own_lengths[key] = sizes.setdefault(template.dims[1], np.roll(np.array(lengths, "int32"), len(sizes)))
-    return Feed(data, own_lengths)
+            return rng.standard_normal(shape).astype(template.dtype)
+        classes = 2 if template.sparse_dim is None else template.sparse_dim.width
+        return rng.integers(classes, size=shape).astype(template.dtype)
+
+    return Feed(
+        {TAG_KEY: np.arange(len(lengths)).astype(str), **{key: draw(inputs[key]) for key in inputs}},
+        {key: sizes[dim] for key in inputs for dim in inputs[key].dims if dim in sizes},
+    )
 
 
 def _run(model: Model, forward: Forward[Model], inputs: sl.TensorDict, feed: Feed) -> Results:

@@ -8,7 +8,7 @@ from seqloom.backend import Backend
 from seqloom.testing import conformance
 
 
-def untested_methods(contract: type[Backend]) -> list[str]:
+def untested_methods(contract: type) -> list[str]:
     """The public methods for which the suite has no ``test_<method>``."""
     names = [module.name for module in pkgutil.iter_modules(conformance.__path__, f"{conformance.__name__}.")]
     tests = {test for name in names for test in vars(importlib.import_module(name))}

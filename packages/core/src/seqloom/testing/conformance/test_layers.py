@@ -118,7 +118,7 @@ def attention(
     query: Values, keys: Values, values: Values, *, scale: float, mask: Any = True, bias: Any = 0, causal: bool = False
 ) -> Any:
     scores = scale * np.einsum("...nk,...mk->...nm", query, keys) + bias
-    visible = np.tri(*scores.shape[-2:], dtype=bool) if causal else mask
+    visible = np.tril(np.ones(scores.shape[-2:], bool)) if causal else mask
     return np.exp(log_softmax(np.where(visible, scores, -INF), -1)) @ values
 
 

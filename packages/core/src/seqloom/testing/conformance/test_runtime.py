@@ -19,7 +19,7 @@ def test_random(subject: Backend, device: str, dtype: str) -> None:
     uniform, normal = (
         subject.to_numpy(subject.random(kind, (200, 200), dtype, device)) for kind in ("uniform", "normal")
     )
-    assert (uniform.dtype, uniform.shape) == (normal.dtype, normal.shape) == (dtype, (200, 200))
+    assert (uniform.dtype.name, uniform.shape) == (normal.dtype.name, normal.shape) == (dtype, (200, 200))
     assert uniform.min() >= 0 and uniform.max() < 1
     quantiles = [0.1, 0.5, 0.9]
     np.testing.assert_allclose(np.quantile(uniform.astype(float), quantiles), quantiles, atol=0.02)

@@ -13,7 +13,7 @@ from seqloom.testing.conformance.samples import FLOATS, INF, PRECISIONS, Values,
 def windows(x: Values, sizes: Sequence[int], strides: Sequence[int], dilations: Sequence[int]) -> Values:
     """``[n, spatial..., c]`` as ``[n, places..., c, position in the window]``."""
     spans = [(size - 1) * dilation + 1 for size, dilation in zip(sizes, dilations, strict=True)]
-    view = np.lib.stride_tricks.sliding_window_view(x, spans, tuple(range(1, len(sizes) + 1)))  # type: ignore[call-overload]
+    view = np.lib.stride_tricks.sliding_window_view(x, spans, tuple(range(1, len(sizes) + 1)))
     view = view[tuple(slice(None, None, step) for step in (1, *strides, 1, *dilations))]
     return np.reshape(view, (*view.shape[: x.ndim], np.prod(sizes)))
 

@@ -23,7 +23,7 @@ def lstm(
     no_bias = ff_weight.new_zeros(4 * size)
     weights = [torch.cat([ff_weight, holding], 1), rec_weight, no_bias if bias is None else bias, no_bias]
     if x.is_cuda:  # cuDNN wants them in one buffer.
-        parts = torch.cat([weight.flatten() for weight in weights]).split([weight.numel() for weight in weights])
+        parts = torch.split(torch.cat([w.flatten() for w in weights]), [w.numel() for w in weights])
         weights = [part.view_as(weight) for part, weight in zip(parts, weights, strict=True)]
     x, state = torch.cat([x, padding[..., None].to(x.dtype)], 2), [h[None].contiguous(), c[None].contiguous()]
     y, _, last_c = torch.lstm(x, state, weights, True, 1, 0.0, torch.is_grad_enabled(), False, False)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from seqloom.backend.dtypes import FLOAT, INT, KINDS, TEXT
 from seqloom.errors import ArgumentError, DTypeError
@@ -48,6 +49,7 @@ def tensor_fill_random_numpy_(
     shape, kind = [dim.width for dim in x.dims], KINDS[x.dtype]
     if kind == TEXT:
         raise DTypeError(f"there are no random values for the strings of {x}. Assign its raw_tensor first.")
+    values: ArrayLike
     if kind >= FLOAT:
         values = rnd.normal(size=shape)
     elif kind == INT:

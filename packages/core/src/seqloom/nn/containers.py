@@ -33,7 +33,7 @@ class _List(Module, Generic[Item]):
             single = (
                 len(items) != 1 or isinstance(items[0], Parameter | Sequential) or not isinstance(items[0], Iterable)
             )
-            self.extend(items if single else items[0])
+            self._extended(items if single else items[0])
 
     def _checked(self, item: Any) -> Item:
         if self._item_class is Module and callable(item) and not isinstance(item, Module | type):
@@ -54,21 +54,15 @@ class _List(Module, Generic[Item]):
         """The items."""
         return [item for _, item in self.items()]
 
-    def append(self, item: Item | Callable[..., Any]) -> Self:
-        """Add one item at the end."""
-        setattr(self, str(len(self)), self._checked(item))
-        return self
-
-    def extend(self, items: Iterable[Item | Callable[..., Any]]) -> Self:
-        """Add several items at the end."""
-        for item in items:
-            self.append(item)
+    def _extended(self, items: Iterable[Any]) -> Self:
+        for index, item in enumerate(items, len(self)):
+            setattr(self, str(index), self._checked(item))
         return self
 
     def _renumber(self, items: list[Item]) -> None:
         for key in self.keys():
             delattr(self, key)
-        self.extend(items)
+        self._extended(items)
 
     def __len__(self) -> int:
         return len(self.items())
@@ -106,11 +100,27 @@ class ModuleList(_List[Any]):
 
     _item_class = Module
 
+    def append(self, module: Callable[..., Any]) -> Self:
+        """Add one at the end."""
+        return self._extended([module])
+
+    def extend(self, modules: Iterable[Callable[..., Any]]) -> Self:
+        """Add several at the end."""
+        return self._extended(modules)
+
 
 class ParameterList(_List[Parameter]):
     """Takes parameters, one iterable of them, or a dict."""
 
     _item_class = Parameter
+
+    def append(self, parameter: Parameter) -> Self:
+        """Add one at the end."""
+        return self._extended([parameter])
+
+    def extend(self, parameters: Iterable[Parameter]) -> Self:
+        """Add several at the end."""
+        return self._extended(parameters)
 
 
 class Sequential(ModuleList):

@@ -42,13 +42,8 @@ def intercept(module: object, kind: str, entries: Any) -> None:
     if not entries:
         del attributes[kind]
     names = tuple(attributes.get(PARAMETRIZATIONS, ()))
-    module.__class__ = _variant(plain_class(module), HOOKS in attributes, names)
-
-
-def plain_class(module: object) -> type[Any]:
-    """The class that a module was made from."""
-    plain: type[Any] = vars(type(module)).get("_plain_class", type(module))
-    return plain
+    plain = vars(type(module)).get("_plain_class", type(module))
+    module.__class__ = _variant(plain, HOOKS in attributes, names)
 
 
 @functools.cache

@@ -39,7 +39,8 @@ def test_a_step_that_cannot_be_traced_warns_once_and_runs_eagerly(toy, capsys, s
 
     with sl.switches_ctx(strict_tensor_bool=strict):
         toy.train(train_step=train_step)
-    assert capsys.readouterr().out.count(FALLBACK) == 1
+    output = capsys.readouterr().out
+    assert output.count(FALLBACK) == 1 and f"({__file__}, line {train_step.__code__.co_firstlineno + 1})" in output
     assert_close(toy.saved(2), toy.by_hand()[0])
 
 
@@ -74,10 +75,10 @@ def test_a_loss_without_parameters_is_refused(toy):
 
 def test_a_hook_can_thaw_and_freeze_parameters(toy):
     def epoch_start(epoch, model):
-        model.weight.trainable, model.bias.trainable = epoch == 2, epoch == 1
+        model.weight.trainable, model.bias.trainable = epoch == 3, epoch < 3
 
-    toy.train(epoch_start=epoch_start)
-    first, second = toy.saved(1), toy.saved(2)
+    toy.train(epoch_start=epoch_start, num_epochs=3)
+    first, second = toy.saved(2), toy.saved(3)
     assert (first[:3] == W0).all() and first[3] != np.float32(B0)
     assert (second[:3] != W0).all() and second[3] == first[3]
 

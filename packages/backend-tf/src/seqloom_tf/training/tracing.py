@@ -1,6 +1,7 @@
 """Running a step as a graph that serves every batch, or eagerly where that cannot be done."""
 
 import logging
+import traceback
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -47,15 +48,15 @@ class StepRunner(Generic[Form]):
         except Exception as error:
             if self._graph is not None and not self._can_be_repeated(error):
                 raise
-            reason = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+            reason = _summary(error)
         else:
             return self._form, arrays
         # If the fault is not one of tracing, this raises it again, with seqloom's own explanation.
         result = self._run_eagerly(feed, info, vector)
         self.traces = False
         logging.getLogger("seqloom").warning(
-            f"The step runs eagerly, which is slower, because as a graph it raised {reason} "
-            "Set trace = False if that is as it should be."
+            f"The step runs eagerly, which is slower, because as a graph it raised {reason}\n"
+            "If it has to run eagerly, set trace = False."
         )
         return result
 
@@ -90,3 +91,12 @@ class StepRunner(Generic[Form]):
         finally:  # Nothing symbolic may stay where a hook or a callback finds it.
             step.inputs.reset_content()
             sl.init_forward_step_run_ctx()
+
+
+def _summary(error: Exception) -> str:
+    """The first line of an error, and the last line of the user's code that led to it."""
+    summary = f"{type(error).__name__}: {error}".splitlines()[0]
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if not frame.f_globals.get("__name__", "").startswith(("seqloom", "tensorflow", "numpy", "contextlib")):
+            return f"{summary} ({frame.f_code.co_filename}, line {line})"
+    return summary

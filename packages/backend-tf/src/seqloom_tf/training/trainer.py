@@ -60,7 +60,7 @@ class TensorFlowTrainer(Trainer):
     def __init__(self, backend: TensorFlowBackend, options: TrainerOptions, group: ProcessGroup):
         super().__init__(backend, options, group)
         self._runners: dict[Hashable, StepRunner[Any]] = {}
-        self._traced_variables: list[Any] = []
+        self._traced_variables: list[tuple[sl.Parameter, tf.Variable]] = []
 
     def choose_device(self, requested: str | None) -> str:
         return devices.seqloom_name(f"/device:{devices.tensorflow_name(requested)}" if requested else "")
@@ -85,28 +85,31 @@ class TensorFlowTrainer(Trainer):
     def build(self, get_model: Callable[[], Any], seed: int) -> None:
         with self._computing():
             super().build(get_model, seed)
+            for parameter in self.model.parameters():
+                if sl.is_float_dtype(parameter.dtype):
+                    parameter.to(dtype=self.options.default_float_dtype)
 
     # Steps
-
-    def start_pass(self, *, training: bool) -> None:
-        # A hook that freezes or thaws a parameter gives it a new variable, of which the graphs know nothing.
-        variables = [parameter.storage.ref() for parameter in self.model.parameters()]
-        if variables != self._traced_variables:
-            self._traced_variables = variables
-            self._runners.clear()
-            if self.updater is not None:
-                self.updater.forget_graphs()
 
     def put_input(self, array: NDArray[Any]) -> Any:
         raw, dtype = self.backend.from_numpy(array), self.options.default_float_dtype
         return tf.cast(raw, dtype) if dtype and raw.dtype.is_floating else raw
 
     def _runner(self, kind: Hashable, step: Step, feed: Feed, info: StepInfo, body: Body[Any]) -> StepRunner[Any]:
+        # Freezing or thawing a parameter gives it a new variable, of which the graphs know nothing.
+        if not self._runners or any(p.storage is not variable for p, variable in self._traced_variables):
+            self._forget_graphs()
         dtypes = ((key, array.dtype) for key, array in feed.data.items() if array.dtype.kind not in "OSU")
         key = (kind, step, info.train_flag, *dtypes)
         if key not in self._runners:
             self._runners[key] = StepRunner(self, step, partial(self._in_precision, body))
         return self._runners[key]
+
+    def _forget_graphs(self) -> None:
+        self._traced_variables = [(parameter, parameter.storage) for parameter in self.model.parameters()]
+        self._runners = {key: runner for key, runner in self._runners.items() if not runner.traces}
+        if self.updater is not None:
+            self.updater.forget_graphs()
 
     def _in_precision(self, body: Body[Any], run: Run, numbers: Array) -> tuple[Any, Any]:
         return body(self.backend.mixed_precision(self.options.mixed_precision)(run), numbers)

@@ -9,9 +9,11 @@ import socket
 import subprocess
 import sys
 import traceback
+from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
+PATIENCE = 120  # A run that makes no progress for so many seconds is ended, and fails its test.
 ROOT = Path(__file__).parents[2]
 TAGGER = str(Path(__file__).parent / "configs" / "tagger.py")
 
@@ -66,7 +68,7 @@ def free_ports(count):
 
 def computed_batches(folder):
     """Every batch that a process in ``folder`` has begun to compute."""
-    return (folder / "batches").read_text().splitlines()
+    return (folder / "batches").read_text().splitlines() if (folder / "batches").exists() else []
 
 
 def _run(trainer_class, folder, argv, env, send=None, at=None, nth=1, on_rank=0, max_file_size=None):
@@ -75,7 +77,7 @@ def _run(trainer_class, folder, argv, env, send=None, at=None, nth=1, on_rank=0,
 
     os.chdir(folder)
     os.environ.update(env)
-    rank, calls = int(env.get("RANK", 0)), []
+    rank, calls = int(env.get("RANK", 0)), Counter()
     output = os.open("output", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     os.dup2(output, 1)
     os.dup2(output, 2)
@@ -85,8 +87,9 @@ def _run(trainer_class, folder, argv, env, send=None, at=None, nth=1, on_rank=0,
             if name != "fsync" and not args[2].filler:
                 with Path("batches").open("a") as batches:
                     print(name, args[3].epoch, *args[2].tags, file=batches)
-            calls.append(name)
-            if name == at and calls.count(name) == nth and rank == on_rank:
+            signal.alarm(PATIENCE)
+            calls[name] += 1
+            if name == at and calls[name] == nth and rank == on_rank:
                 os.kill(os.getpid(), getattr(signal, send))
             return function(*args, **kwargs)
 
@@ -97,7 +100,7 @@ def _run(trainer_class, folder, argv, env, send=None, at=None, nth=1, on_rank=0,
     if max_file_size:
         resource.setrlimit(resource.RLIMIT_FSIZE, (max_file_size, max_file_size))
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    signal.alarm(120)  # A run that hangs fails its test.
+    signal.alarm(PATIENCE)
     try:
         return main(argv)
     except SystemExit as stop:

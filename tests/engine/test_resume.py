@@ -67,13 +67,13 @@ def test_a_hundred_kills_at_any_moment(launcher, tmp_path):
     options = {"num_epochs": 10**6, "cleanup_old_models": True, "min_learning_rate": 0.002}
     rng, folder = random.Random(0), tmp_path / "killed"
     for _ in range(100):
-        before = len(computed_batches(folder)) if (folder / "batches").exists() else 0
+        goal = len(computed_batches(folder)) + rng.randint(1, 8)
         (pid,) = launcher.start(folder, options | {"num_workers": rng.randint(0, 2), "snapshot_interval_secs": 0.01})
         give_up = time.monotonic() + 60
-        while not ((folder / "batches").exists() and len(computed_batches(folder)) > before):
+        while len(computed_batches(folder)) < goal:
             assert time.monotonic() < give_up, (folder / "output").read_text()
             time.sleep(0.005)
-        time.sleep(rng.uniform(0, 0.1))
+        time.sleep(rng.uniform(0, 0.03))
         os.kill(pid, signal.SIGKILL)
         assert launcher.wait() == [KILLED]
     last = options["num_epochs"] = max(read_rate_file(folder / "net.learning_rates")) + 2
@@ -100,7 +100,7 @@ def test_a_second_training_is_refused_while_the_first_runs(launcher, toy):
     (pid,) = launcher.start(toy.folder, {"num_epochs": 10**6, "save_interval": 10**6})
     try:
         give_up = time.monotonic() + 60
-        while not (toy.folder / "batches").exists() and time.monotonic() < give_up:
+        while not computed_batches(toy.folder) and time.monotonic() < give_up:
             time.sleep(0.01)
         with pytest.raises(AlreadyTrainingError, match=f"process {pid} on"):
             toy.train()

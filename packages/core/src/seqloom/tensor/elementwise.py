@@ -81,6 +81,7 @@ def _with_scalar(op: str, a: Any, b: Any) -> Tensor:
         return binary(op, *((tensor, scalar) if tensor is a else (scalar, tensor)))
     on_left = tensor is a
     tensor = cast(tensor, _operand_dtype(op, _joint_dtype(tensor, scalar)))
+    scalar = int(scalar) if op == "sub" and type(scalar) is bool else scalar  # torch refuses to subtract a bool.
     operands = (tensor.storage, scalar) if on_left else (scalar, tensor.storage)
     return wrap(tensor.backend.binary(op, *operands), tensor.layout.dense() if op in _DROPS_LABELS else tensor.layout)
 

@@ -17,7 +17,8 @@ case(
 case(
     "gather: frames",
     lambda d: [
-        sl.gather(d.x, indices=indices, axis=d.time, clip_to_valid=True) for indices in (d.targets, d.labels, -1)
+        *(sl.gather(d.x, indices=indices, axis=d.time, clip_to_valid=True) for indices in (d.targets, d.labels)),
+        sl.gather(d.x, indices=-1, axis=d.time),
     ],
     lambda s: [s.x.take(s.targets, 0, mode="clip"), s.x.take(s.labels, 0, mode="clip"), s.x[-1]],
     min_length=1,

@@ -169,8 +169,8 @@ def sequence_mask(dims: Dim | Sequence[Dim], *, device: str | None = None, like:
     if not ragged:
         return full(dims=dims, fill_value=True, device=device, like=like)
     mask: Tensor = functools.reduce(operator.and_, (dim.get_mask(device=device, like=like) for dim in ragged))
-    listed = [dim for dim in dims if dim in mask.dims]
-    return mask.copy_transpose(listed + mask.remaining_dims(listed))
+    order = dict.fromkeys(own for dim in dims for own in (dim, *dim.size_dims))
+    return mask.copy_transpose([dim for dim in order if dim in mask.dims])
 
 
 def num_elements_of_shape(
@@ -185,12 +185,13 @@ def num_elements_of_shape(
 
     A ``distributed`` count is a tensor, and covers all processes of a run.
     """
-    backend = None if source is None else source.backend
-    count = count_elements(as_dims(dims), backend=backend, device=device, use_mask=use_mask)
-    if not distributed:
-        return count
-    count = cast(convert_to_tensor(count, _backend=backend), "int64").to_device(placement(device, source)[1])
-    return wrap(count.backend.sum_over_processes(count.storage), count.layout)
+    dims, backend = as_dims(dims), None if source is None else source.backend
+    count = count_elements(dims, backend=backend, device=device, use_mask=use_mask)
+    if distributed:
+        count = convert_to_tensor(count, _backend=backend).to_device(placement(device, source)[1])
+        return wrap(count.backend.sum_over_processes(cast(count, "int64").storage), count.layout)
+    summed = any(size_dim in dims for dim in dims for size_dim in dim.size_dims)
+    return cast(count, "int64") if summed and isinstance(count, Tensor) else count
 
 
 def last_frame_position_of_dim(

@@ -11,7 +11,7 @@ from seqloom.ops.indexing import gather
 from seqloom.ops.joining import reverse_sequence, shift_right
 from seqloom.ops.reduce import cumsum, reduce_sum
 from seqloom.ops.reshaping import expand_dims
-from seqloom.ops.scatter import scatter
+from seqloom.ops.scatter import count_positions
 from seqloom.ops.support import (
     dim_of_sizes,
     dim_of_width,
@@ -100,7 +100,8 @@ def ctc_durations_from_path(
     starts = is_label & (path != shift_right(path, axis=time, pad_value=blank_index))
     labels = _labels_dim(starts, time, targets_spatial_dim, check_dims, stop_on_failed_check)
     states = 2 * cumsum(starts, spatial_dim=time) - cast(is_label, "int32")
-    return _durations(states >= 0, states, time, result_dim(out_spatial_dim, labels * 2 + 1))
+    out_dim = result_dim(out_spatial_dim, labels * 2 + 1)
+    return count_positions(states, True, time, out_dim), out_dim
 
 
 def ctc_no_label_loop_blank_durations_from_path(
@@ -116,12 +117,14 @@ def ctc_no_label_loop_blank_durations_from_path(
     """``ctc_durations_from_path`` for a path whose n labels last one frame each: the n + 1 runs of blanks."""
     time, is_label = path_spatial_dim, _is_label(path, blank_index)
     labels = _labels_dim(is_label, time, targets_spatial_dim, check_dims, stop_on_failed_check)
-    return _durations(~is_label, cumsum(is_label, spatial_dim=time), time, result_dim(out_spatial_dim, labels + 1))
+    out_dim = result_dim(out_spatial_dim, labels + 1)
+    return count_positions(cumsum(is_label, spatial_dim=time), ~is_label, time, out_dim), out_dim
 
 
 def _is_label(path: Tensor, blank_index: int) -> Tensor:
     require_integers("labels", path)
-    return path != (blank_index if path.sparse_dim is None else blank_class(blank_index, path.sparse_dim))
+    blank = blank_index if path.sparse_dim is None else blank_class(blank_index, path.sparse_dim)
+    return binary("not_equal", path, blank)
 
 
 def _labels_dim(starts: Tensor, time: Dim, given: Dim | None, check: bool, stop: bool) -> Dim:
@@ -136,9 +139,3 @@ def _labels_dim(starts: Tensor, time: Dim, given: Dim | None, check: bool, stop:
             raise DimError(message)
         warnings.warn(message, stacklevel=3)
     return given
-
-
-def _durations(counted: Tensor, states: Tensor, time: Dim, out_dim: Dim) -> tuple[Tensor, Dim]:
-    inside = states < sizes_like(out_dim, states)
-    frames = cast(counted & inside, "int32")
-    return scatter(frames, indices=where(inside, states, 0), indices_dim=time, out_dim=out_dim, use_mask=True), out_dim

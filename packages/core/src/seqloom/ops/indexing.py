@@ -36,7 +36,7 @@ def gather(source: Tensor, *, indices: Tensor | int, axis: Dim | None = None, cl
     """The entries of ``axis``, by default the indices' sparse dim, at ``indices``.
 
     Dims that both have are matched, and the indices' others take the place of ``axis``. An int just removes it, and a
-    negative one counts from each sequence's end. ``clip_to_valid`` keeps indices within each sequence.
+    negative one counts from each sequence's end, unless ``clip_to_valid`` moves all indices into the sequence.
     """
     if axis is None and (not isinstance(indices, Tensor) or (axis := indices.sparse_dim) is None):
         raise DimError(f"gather needs an axis, because the indices {indices} have no sparse dim.")
@@ -44,8 +44,8 @@ def gather(source: Tensor, *, indices: Tensor | int, axis: Dim | None = None, cl
     if not isinstance(indices, Tensor):
         index = int(indices)
         indices = wrap(backend.full((), index, "int32", source.device), Layout.padded(()))
-        if index < 0:
-            indices, clip_to_valid = sizes_like(axis, source) + index, clip_to_valid or axis.is_dynamic()
+        if index < 0 and not clip_to_valid:
+            indices, clip_to_valid = sizes_like(axis, source) + index, axis.is_dynamic()
     elif indices.dtype not in ("int32", "int64"):
         require_integers("indices", indices)
         indices = cast(indices, "int32")

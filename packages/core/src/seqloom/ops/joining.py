@@ -18,6 +18,7 @@ from seqloom.ops.support import (
     positions_like,
     result_dim,
     sizes_like,
+    with_roles,
 )
 from seqloom.switches import get_switches
 from seqloom.tensor import Dim, Operand, Tensor, align, arrange, binary, cast, fill_padding, unpacked, where, wrap
@@ -38,12 +39,15 @@ def concat(
 ) -> tuple[Tensor, Dim]:
     """Join ``(tensor, dim)`` pairs sequence by sequence, along the sum of their dims, in the order of the first.
 
-    Their other dims must agree unless ``allow_broadcast`` is set. ``handle_dynamic_dims=False`` joins padded arrays.
+    Their other dims must agree unless ``allow_broadcast`` is set. ``handle_dynamic_dims=False`` joins padded arrays,
+    whose padding then counts as real.
     """
     if not sources:
         raise ArgumentError("concat needs at least one (tensor, dim) pair.")
-    dims = [dim for _, dim in sources]
-    out_dim = result_dim(out_dim, functools.reduce(operator.add, dims))
+    dims = parts = [dim for _, dim in sources]
+    if handle_dynamic_dims is False and any(dim.need_masking() for dim in dims[:-1]):
+        parts = [dim_of_width(dim.width, x.backend, "padded") for x, dim in sources]
+    out_dim = result_dim(out_dim, functools.reduce(operator.add, parts))
     ragged = out_dim.need_masking() or any(dim.is_dynamic() for dim in dims)
     tensors = [unpacked(x) if ragged else x for x, _ in sources]
     backend, dtype = tensors[0].backend, common_dtype(tensors)
@@ -54,7 +58,8 @@ def concat(
             f"{calling_op()} got tensors with dims {' and '.join(show_dims(x.dims) for x in tensors)}, which differ "
             "in more than the joined dim. Dims match by identity. To repeat them as needed, pass allow_broadcast=True."
         )
-    place, layout = layout.axis_of(out_dim), layout.with_roles(None, layouts[0].sparse_dim)
+    feature_dim = None if layouts[0].feature_dim == out_dim else layouts[0].feature_dim
+    place, layout = layout.axis_of(out_dim), layout.with_roles(feature_dim, layouts[0].sparse_dim)
     raws = []
     for x, own in zip(tensors, layouts, strict=True):
         raws.append(broadcast(backend, arrange(wrap(cast(x, dtype).storage, own), layout.axes), layout.axes, own.dims))
@@ -76,7 +81,7 @@ def concat(
 def concat_features(*sources: Tensor, allow_broadcast: bool = False) -> Tensor:
     """Join tensors along their feature dims, whose sum is the result's."""
     result, dim = concat(*((x, feature_dim_of(x)) for x in sources), allow_broadcast=allow_broadcast)
-    return wrap(result.storage, result.layout.with_roles(dim, None))
+    return with_roles(result, dim, None)
 
 
 def cum_concat_step(
@@ -86,7 +91,7 @@ def cum_concat_step(
     frame = (expand_dim(source, _ONE_STEP), _ONE_STEP)
     out_dim = result_dim(out_spatial_dim, axis + 1)
     result, _ = concat((prev_accum, axis), frame, allow_broadcast=True, out_dim=out_dim)
-    return wrap(result.storage, result.layout.with_roles(prev_accum.feature_dim, result.sparse_dim)), out_dim
+    return with_roles(result, prev_accum.feature_dim, result.sparse_dim), out_dim
 
 
 def pad(
@@ -102,7 +107,7 @@ def pad(
     """Lengthen each sequence of ``axes`` by ``(left, right)``, which may be ints, dims or sizes per sequence.
 
     ``mode`` is "constant" (with ``value``, by default 0), "reflect", "replicate" or "circular".
-    ``handle_dynamic_dims=False`` appends to the padded array in place of each sequence.
+    ``handle_dynamic_dims=False`` appends to the padded array, whose padding then counts as real.
     """
     one_of("mode", mode, ("constant", "reflect", "replicate", "circular"))
     if len(padding) != len(axes) or (out_dims is not None and len(out_dims) != len(axes)):
@@ -111,7 +116,9 @@ def pad(
     result_dims = []
     for i, (axis, amounts) in enumerate(zip(axes, padding, strict=True)):
         left, right = (dim_of_sizes(n, "padding") if isinstance(n, Tensor) else n for n in amounts)
-        out_dim = result_dim(out_dims[i] if out_dims else None, left + axis + right)
+        whole = not each and right != 0 and axis.need_masking()
+        kept = dim_of_width(axis.width, source.backend, "padded") if whole else axis
+        out_dim = result_dim(out_dims[i] if out_dims else None, left + kept + right)
         left = left.dimension if isinstance(left, Dim) and left.dimension is not None else left
         source = _pad_axis(source, axis, left, right, out_dim, mode, 0 if value is None else value, each)
         result_dims.append(out_dim)
@@ -143,7 +150,7 @@ def _pad_axis(
     if mode == "constant":
         result = where((picks >= 0) & (picks < length), result, value, broadcast=True)
     feature_dim = out_dim if source.feature_dim == axis else source.feature_dim
-    return wrap(result.storage, result.layout.with_roles(feature_dim, source.sparse_dim))
+    return with_roles(result, feature_dim, source.sparse_dim)
 
 
 def shift_right(source: Tensor, *, axis: Dim, pad_value: Operand, amount: int = 1) -> Tensor:

@@ -107,7 +107,7 @@ def _reduce(source: Tensor, mode: str, dims: tuple[Dim, ...], masked: list[Dim])
         raw = backend.mean(raw, axes) if mode == "mean" else backend.reduce(mode, raw, axes)
     layout = layout.without(dims)
     if layout.feature_dim is not None or layout.sparse_dim is not None:
-        layout = layout.with_roles(None, layout.sparse_dim if mode in ("max", "min") else None)
+        layout = layout.with_roles(None, layout.sparse_dim if mode in ("max", "min", "sum") else None)
     return wrap(raw, layout)
 
 

@@ -7,7 +7,7 @@ from seqloom.errors import ArgumentError, DimError
 from seqloom.ops.indexing import gather
 from seqloom.ops.reduce import cumsum, reduce_sum
 from seqloom.ops.reshaping import expand_dims
-from seqloom.ops.sorting import search_sorted
+from seqloom.ops.scatter import count_positions
 from seqloom.ops.support import (
     dim_of_sizes,
     is_masked,
@@ -16,6 +16,7 @@ from seqloom.ops.support import (
     require_integers,
     result_dim,
     sizes_like,
+    with_roles,
 )
 from seqloom.tensor import Dim, Tensor, align, binary, cast, convert_to_tensor, fill_padding, where, wrap
 
@@ -96,14 +97,15 @@ def repeat(
     """
     repeats = convert_to_tensor(repeats, _backend=values.backend).to_device(values.device)
     require_integers("repeats", repeats)
-    repeats = wrap(repeats.storage, repeats.layout.with_roles(None, None))
+    repeats = with_roles(repeats, None, None)
     repeats = cast(repeats if in_spatial_dim in repeats.dims else expand_dims(repeats, [in_spatial_dim]), "int64")
     repeats = fill_padding(repeats, repeats.dims, 0)
     if max_len_factor is not None:
         repeats = _limited(repeats, in_spatial_dim, sizes_like(in_spatial_dim, values) * max_len_factor)
     out_dim = result_dim(out_spatial_dim, dim_of_sizes(reduce_sum(repeats, axis=in_spatial_dim), "repeated"))
+    # A position holds the frame whose index is the number of frames that have ended by then.
     ends = cumsum(repeats, spatial_dim=in_spatial_dim)
-    picks = search_sorted(ends, positions_like(out_dim, values), axis=in_spatial_dim, side="right")
+    picks = cumsum(count_positions(ends, True, in_spatial_dim, out_dim), spatial_dim=out_dim)
     return gather(values, indices=picks, axis=in_spatial_dim, clip_to_valid=True), out_dim
 
 

@@ -8,7 +8,7 @@ from seqloom.errors import ArgumentError, DimError
 from seqloom.ops.support import broadcast, dim_of_width, fit_width, result_dim
 from seqloom.tensor import Dim, Layout, Packing, Tensor, align, arrange, as_dims, cast, fill_padding, wrap
 from seqloom.tensor.alignment import joint_layout
-from seqloom.tensor.axes import show_dims
+from seqloom.tensor.axes import calling_op, show_dims
 from seqloom.tensor.elementwise import common_dtype
 
 
@@ -76,7 +76,7 @@ def split_dims(
             raw = backend.pad(filled.storage, place, 0, backend.larger_size(total - axis.width, 0), pad_value or 0)
             raw = backend.slice(raw, place, 0, total)
     elif math.prod(sizes) != axis.dimension:
-        raise DimError(f"split_dims cannot split {axis} into {show_dims(dims)}, whose sizes have another product.")
+        raise DimError(f"{calling_op()} cannot split {axis} into {show_dims(dims)}, whose sizes have another product.")
     shape = backend.shape(raw)
     raw = backend.reshape(raw, (*shape[:place], *sizes, *shape[place + 1 :]))
     return wrap(raw, layout.replace(axis, *dims), zero_padded)
@@ -102,7 +102,10 @@ def reshape(source: Tensor, in_dims: Sequence[Dim], out_dims: Sequence[Dim]) -> 
 
 
 def expand_dim(source: Tensor, dim: Dim) -> Tensor:
-    """Repeat ``source`` along a new dim, which comes before the feature dim if there is one, and else last."""
+    """Repeat ``source`` along a new dim, which comes before the feature dim if there is one, and else last.
+
+    A dynamic dim follows the last one that the source has, if any.
+    """
     if dim in source.dims:
         raise DimError(f"expand_dim cannot add {dim} to {source}, which has it already.")
     layout, _ = align(source, along=source.dims if dim.need_masking() else ())
@@ -111,7 +114,10 @@ def expand_dim(source: Tensor, dim: Dim) -> Tensor:
         place = len(dims) if layout.feature_dim is None else dims.index(layout.feature_dim)
         return (*dims[:place], dim, *dims[place:])
 
-    result = Layout(inserted(layout.dims), inserted(layout.axes), layout.feature_dim, layout.sparse_dim)
+    dims = inserted(layout.dims)
+    if dim.is_dynamic() and not dim.is_batch_dim() and (dynamic := source.get_dyn_size_tags()):
+        dims = layout.replace(dynamic[-1], dynamic[-1], dim).dims
+    result = Layout(dims, inserted(layout.axes), layout.feature_dim, layout.sparse_dim)
     return wrap(broadcast(source.backend, arrange(source, result.axes), result.axes, source.dims), result)
 
 

@@ -11,10 +11,12 @@ from seqloom.ops.support import (
     broadcast,
     dim_of_width,
     explain_labels,
+    is_masked,
     one_of,
     positions_like,
     renamed,
     require_integers,
+    sizes_like,
     with_roles,
 )
 from seqloom.switches import get_switches
@@ -127,13 +129,14 @@ def scatter(
     labels = along[0] if mode == "argmax" else source.sparse_dim
     source = cast(source, "int32") if source.dtype == "bool" and mode in ("sum", "argmax") else source
     empty = {"sum": 0, "mean": 0, "min": highest(source.dtype)}.get(mode, lowest(source.dtype))
-    if use_mask is None and mode != "argmax" and not get_switches().scatter_masking:
+    use_mask = is_masked("scatter", use_mask) if mode in ("sum", "max", "min", "mean") else use_mask is not False
+    if use_mask and mode != "argmax" and not get_switches().scatter_masking:
         # The older behaviour: padded entries count, with the fill value.
         source, use_mask = fill_padding(source, along, empty if fill_value is None else fill_value), False
-    elif use_mask is not False:  # Collecting over the batch meets the padding of time too.
+    elif use_mask:  # Collecting over the batch meets the padding of time too.
         met = [dim for dim in source.dims if dim not in (*along, *indices.dims) and set(dim.size_dims) & set(along)]
         source = fill_padding(source, met, empty)
-    bins = _Bins(indices.to_device(source.device), along, as_dims(out_dim), use_mask is not False)
+    bins = _Bins(indices.to_device(source.device), along, as_dims(out_dim), use_mask)
     result = bins.shaped(_combine(bins, bins.flat(source), mode, along))
     if fill_value is not None or mode not in ("sum", "mean"):
         fill_value = fill_value if fill_value is not None else -1 if mode == "argmax" else empty
@@ -161,6 +164,13 @@ def _combine(bins: _Bins, entries: Tensor, mode: str, along: tuple[Dim, ...]) ->
         total = total / binary("maximum", bins.counts(), 1)
     # The log of 0 is selected and not computed, because its gradient would be NaN.
     return where(total == 0, -math.inf, unary("log", where(total == 0, 1.0, total)) + peak)
+
+
+def count_positions(positions: Tensor, counted: Tensor | bool, along: Dim, out_dim: Dim) -> Tensor:
+    """How often each position of ``out_dim`` occurs ``along`` a dim where ``counted`` holds. Others are dropped."""
+    inside = (positions < sizes_like(out_dim, positions)) & counted
+    bins = _Bins(where(inside, positions, 0), (along,), (out_dim,), use_mask=True)
+    return bins.shaped(bins.collect("sum", bins.flat(cast(inside, "int32"))))
 
 
 class Scatter(Protocol):

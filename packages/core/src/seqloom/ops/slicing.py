@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from seqloom.errors import ArgumentError, DimError
 from seqloom.ops.arithmetic import clip_by_value
 from seqloom.ops.indexing import gather
-from seqloom.ops.support import dim_of_sizes, fit_width, positions_like, result_dim, sizes_like
+from seqloom.ops.support import dim_of_sizes, fit_width, positions_like, result_dim, sizes_like, with_roles
 from seqloom.tensor import Dim, Tensor, align, as_dims, binary, fill_padding, where, wrap
 from seqloom.tensor.axes import show_dims
 
@@ -34,12 +34,14 @@ def slice(
     start = 0 if start is None and step > 0 else start
     if isinstance(start, int) and start >= 0 and step > 0 and not isinstance(end, Tensor):
         return _slice_alike(source, axis, start, end, step, size, out_dim)
-    length, before_start = sizes_like(axis, source), -1 if step < 0 else 0
+    # The new sizes are computed on the host, unless the positions are on a device.
+    device = next((x.device for x in (start, end) if isinstance(x, Tensor) and x.device != "cpu"), "cpu")
+    length, before_start = sizes_like(axis, source, device), -1 if step < 0 else 0
 
     def resolved(position: int | Tensor | None, default: int | Tensor) -> Tensor:
         if position is None:
             return length * 0 + default
-        value = length * 0 + (position.to_device(source.device) if isinstance(position, Tensor) else position)
+        value = length * 0 + (position.to_device(device) if isinstance(position, Tensor) else position)
         value = where(value < 0, value + length, value)
         return value if size is not None else clip_by_value(value, before_start, length + before_start)
 
@@ -48,10 +50,10 @@ def slice(
         count = -((first - resolved(end, length if step > 0 else -1)) // step)
         size = binary("maximum", count, 0)
     out_dim = result_dim(out_dim, _as_dim(size))
-    positions = first + positions_like(out_dim, source) * step
+    positions = first.to_device(source.device) + positions_like(out_dim, source) * step
     result = gather(source, indices=positions, axis=axis, clip_to_valid=True)
-    inside = where((positions >= 0) & (positions < length), result, 0)
-    return wrap(inside.storage, inside.layout.with_roles(result.feature_dim, result.sparse_dim)), out_dim
+    inside = where((positions >= 0) & (positions < sizes_like(axis, source)), result, 0)
+    return with_roles(inside, result.feature_dim, result.sparse_dim), out_dim
 
 
 def _as_dim(size: int | Tensor | Dim) -> Dim:
@@ -102,7 +104,7 @@ def split(source: Tensor, *, axis: Dim, out_dims: Sequence[Dim]) -> tuple[Tensor
         start: int | Tensor = 0
         for dim in out_dims:
             parts.append(slice(source, axis=axis, start=start, size=dim)[0])
-            start = start + (sizes_like(dim, source) if dim.dimension is None else dim.dimension)
+            start = start + (sizes_like(dim, source, "cpu") if dim.dimension is None else dim.dimension)
         return tuple(parts)
     widths = [dim.width for dim in out_dims]
     if sum(widths) != axis.width:

@@ -3,8 +3,13 @@
 import math
 from collections.abc import Sequence
 
-from seqloom.backend.dtypes import highest, lowest
+import numpy as np
+
+from seqloom.backend import Array, Size
+from seqloom.backend.dtypes import highest, is_float_dtype, lowest
 from seqloom.errors import ArgumentError, DimError
+from seqloom.ops.control_flow import while_loop
+from seqloom.ops.creation import zeros
 from seqloom.ops.indexing import gather
 from seqloom.ops.reduce import cumsum, reduce_sum
 from seqloom.ops.support import dim_of_sizes, in_reverse_order, one_of, result_dim, sizes_like, with_roles
@@ -26,10 +31,10 @@ def sort(source: Tensor, *, axis: Dim, descending: bool = False, stable: bool = 
     Equal values keep their order whatever ``stable`` says.
     """
     order, out_dim = _argsort(source, axis, descending), axis.copy(same_as_self=False, description="sorted")
-    feature_dim = out_dim if source.feature_dim == axis else source.feature_dim
-    indices = wrap(order.storage, order.layout.replace(axis, out_dim).with_roles(feature_dim, axis))
+    indices = wrap(order.storage, order.layout.replace(axis, out_dim))
     values = gather(source, indices=indices, axis=axis).copy_transpose(indices.dims)
-    return values, indices, out_dim
+    feature_dim = out_dim if source.feature_dim == axis else source.feature_dim
+    return with_roles(values, feature_dim, source.sparse_dim), indices, out_dim
 
 
 def search_sorted(
@@ -38,13 +43,22 @@ def search_sorted(
     """Where each of ``values`` would go into a rising sequence: before its equals, or with "right" behind them."""
     comparison = "less" if one_of("side", side, ("left", "right")) == "left" else "less_equal"
     length, width = sizes_like(axis, values), axis.width
-    count = wrap(values.backend.full((), 0, "int32", values.device), Layout.padded(()))
-    # A binary search, which settles one bit of the result at a time.
-    for bit in reversed(range(max(width, 1).bit_length() if isinstance(width, int) else 31)):
-        candidate = count + 2**bit
+
+    def narrowed(state: tuple[Size, Tensor]) -> tuple[Size, Tensor]:
+        """One step of a binary search. The result lies between ``count`` and ``count + span``."""
+        span, count = state
+        candidate = count + (span + 1) // 2
         entry = gather(sorted_seq, indices=candidate - 1, axis=axis, clip_to_valid=True)
-        count = where(binary(comparison, entry, values) & (candidate <= length), candidate, count, broadcast=True)
-    result = cast(count, out_dtype).copy_transpose([*count.remaining_dims(values.dims), *values.dims])
+        return span // 2, where(binary(comparison, entry, values) & (candidate <= length), candidate, count)
+
+    others = [dim for dim in (*sorted_seq.remaining_dims(axis), *length.dims) if dim not in values.dims]
+    count = zeros([*dict.fromkeys(others), *values.dims], dtype="int32", like=values)
+    if isinstance(width, int):
+        while width:
+            width, count = narrowed((width, count))
+    else:
+        _, count = while_loop(lambda state: state[0] > 0, narrowed, (axis.get_dim_value_tensor(), count))
+    result = cast(count, out_dtype)
     return with_roles(result, None, axis)
 
 
@@ -86,20 +100,29 @@ def top_k(
     if k is not None:
         k_dim = result_dim(k_dim, dim_of_sizes(k, "top-k") if isinstance(k, Tensor) else Dim(k, name="top-k"))
     assert k_dim is not None
-    source = fill_padding(source, dims, lowest(source.dtype))
-    layout = align(source, along=source.dims if k_dim.need_masking() else dims)[0].with_last(dims)
-    raw = arrange(source, layout.axes)
-    shape = backend.shape(raw)
-    outer, widths = shape[: -len(dims)], shape[-len(dims) :]
-    raw, entries = backend.reshape(raw, (*outer, math.prod(widths))), math.prod(widths)
-    if all(dim.is_static() for dim in (*dims, k_dim)):
-        if k_dim.width > entries:
-            raise DimError(f"top_k cannot take {k_dim.width} of the {entries} entries of {', '.join(map(str, dims))}.")
+    filled = fill_padding(source, dims, lowest(source.dtype))
+    layout = align(filled, along=source.dims if k_dim.need_masking() else dims)[0].with_last(dims)
+    widths = [dim.width for dim in dims]
+    entries, static = math.prod(widths), all(dim.is_static() for dim in (*dims, k_dim))
+    if static and k_dim.width > entries:
+        raise DimError(f"top_k cannot take {k_dim.width} of the {entries} entries of {', '.join(map(str, dims))}.")
+    last = len(layout.axes) - len(dims)
+
+    def in_rows(x: Tensor) -> Array:
+        raw = arrange(x, layout.axes)
+        raw = backend.reshape(raw, (*backend.shape(raw)[:last], entries))
+        return (
+            raw if static else backend.pad(raw, last, 0, backend.larger_size(k_dim.width - entries, 0), lowest(x.dtype))
+        )
+
+    if filled is source:
+        values, flat = backend.top_k(in_rows(source), k_dim.width)
     else:
-        raw = backend.pad(raw, len(outer), 0, backend.larger_size(k_dim.width - entries, 0), lowest(source.dtype))
-    values, flat = backend.top_k(raw, k_dim.width)
+        _, flat = backend.top_k(in_rows(_above_padding(source, dims)), k_dim.width)
+        values = backend.take_along(in_rows(filled), flat, last)
     kept = layout.without(dims)
-    result = Layout((*kept.dims, k_dim), (*kept.axes, k_dim), kept.feature_dim, kept.sparse_dim)
+    feature_dim = k_dim if layout.feature_dim in dims else layout.feature_dim
+    result = Layout((*kept.dims, k_dim), (*kept.axes, k_dim), feature_dim, kept.sparse_dim)
     indices = []
     for dim, width in zip(dims[:0:-1], widths[:0:-1], strict=True):
         divisor = backend.full((), backend.larger_size(width, 1), "int64", source.device)
@@ -107,3 +130,13 @@ def top_k(
         flat = backend.binary("floordiv", flat, divisor)
     indices.append(wrap(flat, result.with_roles(None, dims[0])))
     return wrap(values, result), indices[0] if isinstance(axis, Dim) else indices[::-1], k_dim
+
+
+def _above_padding(source: Tensor, dims: tuple[Dim, ...]) -> Tensor:
+    """Values in the order of ``source``, among which even a real -inf is larger than the padding of ``dims``."""
+    if is_float_dtype(source.dtype):
+        dtype = "float64" if source.dtype == "float64" else "float32"
+        floor: float = float(np.finfo(dtype).min)
+    else:
+        dtype, floor = "int64", lowest("int64") + 1
+    return fill_padding(binary("maximum", cast(source, dtype), floor), dims, lowest(dtype))

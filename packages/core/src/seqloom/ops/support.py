@@ -41,7 +41,7 @@ def one_per_axis(argument: str, value: T | Sequence[T], count: int) -> list[T]:
 
 
 def is_masked(op: str, use_mask: bool | None) -> bool:
-    """Whether a sliding-window op keeps the padding out of its windows: as the caller says, or else the switches."""
+    """Whether an op keeps the padding out of its windows or bins: as the caller says, or else the switches."""
     return op in get_switches().masked_ops if use_mask is None else use_mask
 
 
@@ -82,10 +82,10 @@ def dim_of_sizes(sizes: Tensor, name: str) -> Dim:
     return Dim(wrap(sizes.backend.cast(sizes.storage, "int32"), sizes.layout.dense()).to_device("cpu"), name=name)
 
 
-def sizes_like(dim: Dim, like: Tensor) -> Tensor:
-    """The sizes of ``dim`` on the backend and device of a tensor."""
+def sizes_like(dim: Dim, like: Tensor, device: str | None = None) -> Tensor:
+    """The sizes of ``dim`` on the backend of a tensor, and by default on its device."""
     lengths = dim.current_lengths()
-    return wrap(lengths.sizes(like.backend, like.device), Layout.padded(lengths.dims))
+    return wrap(lengths.sizes(like.backend, device or like.device), Layout.padded(lengths.dims))
 
 
 def positions_like(dim: Dim, like: Tensor) -> Tensor:

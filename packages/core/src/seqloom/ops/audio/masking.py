@@ -5,7 +5,7 @@ from collections.abc import Collection
 from seqloom.ops.arithmetic import maximum, minimum
 from seqloom.ops.random import random_uniform
 from seqloom.ops.reduce import cumsum, reduce_max
-from seqloom.ops.scatter import scatter
+from seqloom.ops.scatter import count_positions
 from seqloom.ops.sorting import top_k_mask
 from seqloom.ops.support import feature_dim_of, positions_like, sizes_like
 from seqloom.run_ctx import get_run_ctx
@@ -46,9 +46,7 @@ def random_mask(
     count = count if max_num_bound is None else minimum(count, max_num_bound)
     starts = top_k_mask(random_uniform(dims, dtype="float32", like=x), axis=mask_axis, k=count)
     ends = positions_like(mask_axis, x) + _draw(dims, 1, max_dims, x)
-    inside = ends < sizes_like(mask_axis, x)
-    closing = cast(starts & inside, "int32")
-    closed = scatter(closing, indices=where(inside, ends, 0), indices_dim=mask_axis, out_dim=mask_axis, use_mask=True)
+    closed = count_positions(ends, starts, mask_axis, mask_axis)
     open_stretches = cumsum(cast(starts, "int32") - closed, spatial_dim=mask_axis)
     return where(open_stretches > 0, mask_value, x, broadcast=True)
 

@@ -25,7 +25,8 @@ def _triangles(bins: int, filters: int, hertz_per_bin: float, low: float, high: 
     corners = 700 * np.expm1(np.linspace(math.log1p(low / 700), math.log1p(high / 700), filters + 2))
     hertz = np.arange(bins)[:, None] * hertz_per_bin
     rising, falling = (hertz - corners[:-2]) / np.diff(corners)[:-1], (corners[2:] - hertz) / np.diff(corners)[1:]
-    return np.maximum(np.minimum(rising, falling), 0.0, dtype=np.float64)
+    weights: NDArray[np.float64] = np.maximum(np.minimum(rising, falling), 0.0)
+    return weights
 
 
 def mel_filterbank(

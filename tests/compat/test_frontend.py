@@ -68,6 +68,8 @@ def test_a_missing_name_says_what_to_use():
         from returnn.frontend import WeightNoise  # noqa: F401
     with pytest.raises(ImportError, match=r"Use rf\.RotaryPosSelfAttention"):
         from returnn.frontend.attention import _apply_rope  # noqa: F401
+    with pytest.raises(ImportError, match=r"Use rf\.select_backend"):
+        import returnn.frontend._numpy_backend  # noqa: F401
 
 
 def test_an_option_makes_batch_norms_distributed():

@@ -114,12 +114,16 @@ def test_scan_can_leave_its_outputs_unstacked():
     batch = Batch()
     frame = sl.Tensor("frame", [batch.batch, FEATURE], "float32")
     options = {"xs": batch.x, "ys": frame, "body": lambda x, state: (-x, state)}
-    assert_close(sl.scan(spatial_dim=batch.time, return_tensor_arrays=True, **options)[0][1], -batch.padded[:, 1])
+    frames, _, _ = sl.scan(spatial_dim=batch.time, return_tensor_arrays=True, **options)
+    assert_close([values(frame) for frame in frames], -batch.padded.swapaxes(0, 1))
     with pytest.raises(ArgumentError, match="either a spatial_dim"):
         sl.scan(spatial_dim=batch.time, max_seq_len=2, **options)
 
 
-def test_gradients_flow_through_scan(training_backend, run):
+def test_gradients_flow_through_scan(backend, run):
+    if sl.get_backend().trainer_class() is None:
+        pytest.skip("it has no gradients")
+
     def function(x, batch, time):
         def product(arrays):
             xs = sl.convert_to_tensor(arrays[0], dims=x.dims)

@@ -36,12 +36,22 @@ _INSTEAD = {
     "slice_update": "rf.where on rf.range_over_dim, or Parameter.assign_key",
     "stop_gradient_scope": "rf.stop_gradient on the results",
 }
+_ADVICE = {name: f" Use {instead}." for names, instead in _INSTEAD.items() for name in names.split()}
+
+
+class MissingSubmodules:
+    """The last of Python's module finders. It finds nothing, but explains the submodules that have a replacement."""
+
+    @staticmethod
+    def find_spec(path: str, *_: object) -> None:
+        package, _dot, name = path.rpartition(".")
+        if package == __package__ and name in _ADVICE:
+            raise ModuleNotFoundError(f"seqloom's {package} has no {name!r}.{_ADVICE[name]}", name=path)
 
 
 def missing_name(module: str, name: str, known: Iterable[str]) -> Exception:
     """The error for a module's ``__getattr__`` to raise."""
-    instead = next((advice for names, advice in _INSTEAD.items() if name in names.split()), None)
-    message = f"seqloom's {module} has no {name!r}." + (f" Use {instead}." if instead else did_you_mean(name, known))
+    message = f"seqloom's {module} has no {name!r}.{_ADVICE.get(name) or did_you_mean(name, known)}"
     # In `from module import name`, Python would replace an AttributeError by its own message.
     caller = sys._getframe(2)
     importing = caller.f_code.co_code[caller.f_lasti] == opcode.opmap["IMPORT_FROM"]

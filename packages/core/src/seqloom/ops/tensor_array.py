@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Iterator
 
 from seqloom.errors import ArgumentError, DimError
 from seqloom.ops.creation import zeros
@@ -61,7 +62,7 @@ class TensorArray:
             index = index % entries.dims[0].get_size_tensor(device=index.device)
         return gather(entries, indices=index, axis=entries.dims[0])
 
-    def __iter__(self) -> object:
+    def __iter__(self) -> Iterator[Tensor]:
         if isinstance(self._entries, Tensor):
             raise ArgumentError("a traced TensorArray has no known length. Loop over it with sl.while_loop or sl.scan.")
         return iter(self._entries)

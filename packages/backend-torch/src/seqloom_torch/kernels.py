@@ -9,8 +9,11 @@ import torch.nn.functional as F
 
 from seqloom.backend import Array, Scalar, Size
 from seqloom_torch import recomputation, recurrence
+from seqloom_torch.depthwise import Depthwise
+from seqloom_torch.packed_attention import PackedAttention
 from seqloom_torch.primitives import TorchPrimitives
 
+_MAX_TAPS_AS_PRODUCT = 25
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": torch.relu,
     "rsqrt": torch.rsqrt,
@@ -125,6 +128,30 @@ class TorchBackend(TorchPrimitives):
         y = F.scaled_dot_product_attention(query, keys, values, mask, dropout, causal, scale=scale)
         return y if len(leading) == 2 else y.reshape(*leading, *y.shape[-2:])
 
+    def packed_attention(
+        self,
+        query: Array,
+        keys: Array,
+        values: Array,
+        query_lengths: Sequence[int],
+        key_lengths: Sequence[int],
+        *,
+        scale: float,
+        biases: Sequence[Array] | None = None,
+        causal: bool = False,
+        dropout: float = 0.0,
+    ) -> Array:
+        operands = query, keys, values, query_lengths, key_lengths
+        if biases is None and not dropout and self._plainly_eager() and PackedAttention.supports(query, keys, values):
+            return PackedAttention.apply(*operands, scale, causal)  # type: ignore[no-untyped-call]
+        return super().packed_attention(*operands, scale=scale, biases=biases, causal=causal, dropout=dropout)
+
+    def _plainly_eager(self) -> bool:
+        """Whether our autograd functions can run: they know nothing of tracing, autocast and functorch."""
+        return not (
+            self.is_tracing() or torch.is_autocast_enabled("cpu") or torch._C._are_functorch_transforms_active()
+        )
+
     def conv(
         self,
         x: Array,
@@ -136,6 +163,10 @@ class TorchBackend(TorchPrimitives):
         padding: Sequence[tuple[Size, Size]],
         groups: int,
     ) -> Array:
+        on_plain_cpu = x.is_cpu and x.dtype == torch.float32 and self._plainly_eager()
+        if on_plain_cpu and x.shape[-1] == 1 and weight[0].numel() <= _MAX_TAPS_AS_PRODUCT:
+            # For one input channel, torch's kernel is slow and does not give its result channels-last.
+            return super().conv(x, weight, bias, strides=strides, dilations=dilations, padding=padding, groups=groups)
         margins = []
         for axis, (before, after) in enumerate(padding, 1):
             even = isinstance(before, int) and isinstance(after, int) and before == after and x.shape[axis] > 0
@@ -144,6 +175,10 @@ class TorchBackend(TorchPrimitives):
         if len(margins) > 1:
             convolve = F.conv2d if len(margins) == 2 else F.conv3d
             return convolve(x.movedim(-1, 1), weight, bias, strides, margins, dilations, groups).movedim(1, -1)
+        depthwise = groups == x.shape[-1] == weight.shape[0] and strides[0] == dilations[0] == 1
+        if on_plain_cpu and depthwise and margins[0] < weight.shape[-1] and x.numel() and weight.requires_grad:
+            y = Depthwise.apply(x, weight, margins[0])  # type: ignore[no-untyped-call]
+            return y if bias is None else y + bias
         # Only the kernels for two and three axes work channels-last, which saves transposing both ways.
         image, weight = x.unsqueeze(1).movedim(-1, 1), weight.unsqueeze(2)
         return (

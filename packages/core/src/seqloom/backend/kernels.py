@@ -145,6 +145,35 @@ class Backend(Primitives):
         weights = self.softmax(scores, last)
         return self.matmul(self.dropout(weights, dropout) if dropout else weights, values)
 
+    def packed_attention(
+        self,
+        query: Array,
+        keys: Array,
+        values: Array,
+        query_lengths: Sequence[int],
+        key_lengths: Sequence[int],
+        *,
+        scale: float,
+        biases: Sequence[Array] | None = None,
+        causal: bool = False,
+        dropout: float = 0.0,
+    ) -> Array:
+        """``attention`` within each sequence, where operands and result are ``[rows, heads, features]``.
+
+        The sequences lie end to end, and none is empty. Each one's bias is ``[1, heads, queries, keys]``.
+        """
+        parts = [
+            self.split(self.expand_axes(self.transpose(x, (1, 0, 2)), [0]), lengths, 2)
+            for x, lengths in ((query, query_lengths), (keys, key_lengths), (values, key_lengths))
+        ]
+        results = [
+            self.transpose(
+                self.attention(q, k, v, scale=scale, bias=bias, causal=causal, dropout=dropout), (0, 2, 1, 3)
+            )
+            for q, k, v, bias in zip(*parts, biases or [None] * len(query_lengths), strict=True)
+        ]
+        return self.reshape(self.concat(results, 1), (*self.shape(query)[:2], self.shape(values)[2]))
+
     def conv(
         self,
         x: Array,

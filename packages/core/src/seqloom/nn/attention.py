@@ -12,9 +12,11 @@ from seqloom.nn.state import State
 from seqloom.ops.attention import dot_attention
 from seqloom.ops.creation import zeros
 from seqloom.ops.joining import concat, cum_concat_step
+from seqloom.ops.packed_attention import attends_packed
 from seqloom.ops.reshaping import merge_dims, replace_dim, split_dims
 from seqloom.ops.slicing import split
 from seqloom.ops.support import feature_dim_of, positions_like, sizes_like
+from seqloom.run_ctx import get_run_ctx
 from seqloom.switches import get_switches
 from seqloom.tensor import Dim, Tensor, cast, fill_padding, single_step_dim, where, wrap
 
@@ -47,7 +49,9 @@ class _MultiHead(Module):
     def _split_heads(self, fused: Tensor, per_head: Dim, parts: Sequence[Dim]) -> tuple[Tensor, ...]:
         # Attention over padded arrays needs clean padding, which is cheapest to make once, before the split. Where
         # padding leaks into later layers on purpose, the padded queries have to keep their values.
-        if not can_group(fused) and (ragged := fused.layout.ragged()) and not get_switches().padding_leaks:
+        plain = not self._biases_scores and not (self.att_dropout and get_run_ctx().train_flag)
+        stays = attends_packed(fused, self.key_dim_total.width, fused=plain)
+        if not stays and (ragged := fused.layout.ragged()) and not get_switches().padding_leaks:
             fused = fill_padding(fused, ragged, 0)
         heads = split_dims(fused, axis=feature_dim_of(fused), dims=(self.num_heads, per_head))
         return split(heads, axis=per_head, out_dims=parts)

@@ -6,7 +6,7 @@ from typing import Any
 
 from seqloom.backend import Array, Backend
 from seqloom.ops.matmul import matmul
-from seqloom.ops.packed_attention import DistanceBias, attend_in_groups
+from seqloom.ops.packed_attention import DistanceBias, attend_packed
 from seqloom.ops.random import dropout
 from seqloom.ops.reduce import softmax
 from seqloom.ops.reshaping import replace_dim
@@ -59,7 +59,7 @@ def dot_attention(
     fused = not rate or not (shared_mask or rate == 1)
     if fused and query.layout.packing is not None and not isinstance(bias, Tensor):
         options: dict[str, Any] = {"scale": scale, "dropout": rate, "causal": causal, "bias": bias}
-        if (result := attend_in_groups(query, keys, values, key_dim=key_dim, axis=axis, **options)) is not None:
+        if (result := attend_packed(query, keys, values, key_dim=key_dim, axis=axis, **options)) is not None:
             return result
 
     bias = bias.for_keys(axis) if isinstance(bias, DistanceBias) else bias

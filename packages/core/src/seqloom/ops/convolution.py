@@ -10,6 +10,7 @@ from seqloom.backend import Array, Backend, Scalar, Size
 from seqloom.backend.compositions.windows import taps
 from seqloom.backend.dtypes import lowest
 from seqloom.errors import ArgumentError, DimError
+from seqloom.ops.packed_convolution import PackedImages
 from seqloom.ops.support import fit_width, is_masked, one_of, one_per_axis, result_dim
 from seqloom.switches import get_switches
 from seqloom.tensor import Dim, Layout, Tensor, arrange, as_dims, binary, fill_padding, unpacked, wrap
@@ -147,8 +148,14 @@ def conv(
     The result has ``[other dims, out_dim, spatial dims]``, and comes with its spatial dims.
     """
     windows = sliding_windows(in_spatial_dims, filter_size, strides, dilation_rate, padding)
-    source, backend = _hide_padding(source, "conv", windows, use_mask, 0), source.backend
-    images = Images(source, windows, (in_dim,), out_spatial_dims)
+    backend = source.backend
+    images: Images | PackedImages | None = None
+    if out_spatial_dims is None and is_masked("conv", use_mask):
+        products = math.prod(dim.width for dim in (*filter.dims, *in_spatial_dims[1:]))
+        images = PackedImages.of(source, windows, in_dim, products)
+    if images is None:
+        source = _hide_padding(source, "conv", windows, use_mask, 0)
+        images = Images(source, windows, (in_dim,), out_spatial_dims)
     try:
         raw = backend.conv(
             images.raw,

@@ -1,12 +1,17 @@
-"""Attention between packed tensors, in groups of similar lengths."""
+"""Attention between packed tensors, sequence by sequence."""
 
 from dataclasses import dataclass
 
 from seqloom.backend import Array
 from seqloom.ops.matmul import matmul
 from seqloom.ops.positions import distances_to_keys, shift_rows
-from seqloom.tensor import Dim, Layout, Packing, Tensor, arrange, wrap
-from seqloom.tensor.length_groups import LengthGroups, group_by_length
+from seqloom.tensor import Dim, Layout, Tensor, arrange, wrap
+
+# In products of a query's and a key's feature: what it costs to copy one position of an operand to a padded array and
+# back, and to call a fused kernel once more. With a bias or dropout, a sequence takes several calls.
+COST_OF_A_POSITION = 32
+COST_OF_A_CALL = 150_000
+CALLS_IF_UNFUSED = 4
 
 
 @dataclass(frozen=True)
@@ -27,14 +32,32 @@ class DistanceBias:
         scores = matmul(self.query, self.encoding, reduce=self.key_dim)
         return distances_to_keys(scores, queries=self.queries, distances=self.distances, keys=keys)
 
+    def for_each_sequence(self, heads: Dim, lengths: list[int]) -> list[Array]:
+        """``[1, heads, length, length]`` for each sequence of a packed query that attends to itself."""
+        backend, centre = self.query.backend, self.queries.width - 1
+        encoding = arrange(self.encoding, (heads, self.key_dim, self.distances))
+        queries = backend.split(backend.transpose(self.query.storage, (1, 0, 2)), lengths, 1)
+        biases = []
+        for query, length in zip(queries, lengths, strict=True):
+            scores = backend.matmul(query, backend.slice(encoding, 2, centre + 1 - length, centre + length))
+            biases.append(backend.expand_axes(shift_rows(backend, scores, length), [0]))
+        return biases
 
-def can_group(x: Tensor) -> bool:
-    """Whether attention should get ``x`` as it is. On an accelerator, more calls cost more than the padding does."""
+
+def attends_packed(x: Tensor, features: int, *, fused: bool) -> bool:
+    """Whether attention over ``x``, with that many key features in all, is faster if ``x`` stays packed.
+
+    On an accelerator it is not: there, a call costs more than the padding does.
+    """
     packing = x.layout.packing
-    return packing is not None and packing.frames.known and bool(packing.frames.total) and x.device == "cpu"
+    if packing is None or not packing.frames.shortest or x.device != "cpu":
+        return False
+    width, mean = packing.frames.width, packing.frames.total / packing.frames.values.size
+    saved = features * (width * width - mean * mean + COST_OF_A_POSITION * width)
+    return bool(saved >= COST_OF_A_CALL * (1 if fused else CALLS_IF_UNFUSED))
 
 
-def attend_in_groups(
+def attend_packed(
     query: Tensor,
     keys: Tensor,
     values: Tensor,
@@ -46,53 +69,33 @@ def attend_in_groups(
     causal: Dim | None,
     bias: DistanceBias | None,
 ) -> Tensor | None:
-    """``dot_attention`` for packed multi-head operands, or None if they are of another form."""
-    rows, columns, backend = query.layout.packing, keys.layout.packing, query.backend
-    if rows is None or columns is None or not (can_group(query) and can_group(keys)) or len(query.layout.axes) != 3:
+    """``dot_attention`` for packed multi-head operands, or None if they have another form or that would be slower."""
+    rows, columns = query.layout.packing, keys.layout.packing
+    if rows is None or columns is None or len(query.layout.axes) != 3:
         return None
     heads, value_dim = query.layout.axes[1], values.layout.axes[-1]
-    expected = ((rows, heads, key_dim), (columns, heads, key_dim), (columns, heads, value_dim))
-    if tuple(x.layout.axes for x in (query, keys, values)) != expected or not query.dtype == keys.dtype == values.dtype:
+    form = ((rows, heads, key_dim), (columns, heads, key_dim), (columns, heads, value_dim))
+    if (query.layout.axes, keys.layout.axes, values.layout.axes) != form or (rows.batch, axis) != columns.unpacked():
         return None
-    if rows.batch != columns.batch or columns.time != axis or axis == rows.time or not columns.frames.shortest:
+    if not query.storage.dtype == keys.storage.dtype == values.storage.dtype or not rows.frames.shortest:
         return None
     if (causal is not None or bias is not None) and (axis != rows.time.twin() or causal not in (None, rows.time)):
         return None
-    if bias is not None and (bias.query.layout.axes != expected[0] or bias.encoding.layout.ragged()):
+    if bias is not None and (bias.query.layout.axes != form[0] or bias.encoding.layout.ragged()):
         return None
-    query_groups, key_groups = _groups(rows, columns, heads.width * key_dim.width, query)
-    biases = [None] * len(query_groups.shapes) if bias is None else _biases(bias, heads, query_groups)
-    operands = query_groups.split(query.storage), key_groups.split(keys.storage), key_groups.split(values.storage)
-    results = [
-        backend.attention(
-            q, k, v, scale=scale, mask=None if causal else mask, bias=b, causal=bool(causal), dropout=dropout
-        )
-        for q, k, v, mask, b in zip(*operands, key_groups.masks, biases, strict=True)
-    ]
-    shared = [dim for dim in query.dims if dim in (rows.batch, heads)]
-    feature_dim = value_dim if values.feature_dim == value_dim else None
-    return wrap(
-        query_groups.join(results), Layout((*shared, rows.time, value_dim), (rows, heads, value_dim), feature_dim)
+    if not attends_packed(keys, heads.width * key_dim.width, fused=bias is None and not dropout):
+        return None
+    lengths = rows.frames.values.tolist()
+    raw = query.backend.packed_attention(
+        query.storage,
+        keys.storage,
+        values.storage,
+        lengths,
+        columns.frames.values.tolist(),
+        scale=scale,
+        biases=None if bias is None else bias.for_each_sequence(heads, lengths),
+        causal=causal is not None,
+        dropout=dropout,
     )
-
-
-def _groups(rows: Packing, columns: Packing, features: int, like: Tensor) -> tuple[LengthGroups, LengthGroups]:
-    def plan() -> tuple[LengthGroups, LengthGroups]:
-        groups = group_by_length(rows.frames.values, columns.frames.values, features)
-        queries = LengthGroups(rows, groups, like.backend, "cpu")
-        return queries, queries if columns.time == rows.time.twin() else LengthGroups(
-            columns, groups, like.backend, "cpu"
-        )
-
-    planned: tuple[LengthGroups, LengthGroups] = rows.frames.memo(("groups", columns, features), like.backend, plan)
-    return planned
-
-
-def _biases(bias: DistanceBias, heads: Dim, groups: LengthGroups) -> list[Array]:
-    backend, centre = groups.backend, bias.queries.width - 1
-    encoding = arrange(bias.encoding, (heads, bias.key_dim, bias.distances))
-    biases = []
-    for query, (_, width) in zip(groups.split(bias.query.storage), groups.shapes, strict=True):
-        scores = backend.matmul(query, backend.slice(encoding, 2, centre + 1 - width, centre + width))
-        biases.append(shift_rows(backend, scores, width))
-    return biases
+    dims = (*(dim for dim in query.dims if dim in (rows.batch, heads)), rows.time, value_dim)
+    return wrap(raw, Layout(dims, (rows, heads, value_dim), value_dim if values.feature_dim == value_dim else None))

@@ -45,6 +45,10 @@ def conv(
     positions = backend.shape(views[0])[:-1]
     rows, inputs = math.prod(positions), group_inputs * len(views)
     patches = backend.concat([backend.expand_axes(view, [len(positions) + 1]) for view in views], len(positions) + 1)
+    if groups == 1:
+        filters = backend.transpose(backend.reshape(weight, (channels, inputs)), (1, 0))
+        y = backend.linear(backend.reshape(patches, (rows, inputs)), filters, bias)
+        return backend.reshape(y, (*positions, channels))
     patches = backend.transpose(backend.reshape(patches, (rows, groups, inputs)), (1, 0, 2))
     filters = backend.transpose(backend.reshape(weight, (groups, channels // groups, inputs)), (0, 2, 1))
     y = backend.reshape(backend.transpose(backend.matmul(patches, filters), (1, 0, 2)), (*positions, channels))

@@ -4,6 +4,7 @@ import gc
 import json
 import os
 import resource
+import shutil
 import signal
 import socket
 import subprocess
@@ -13,16 +14,22 @@ from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
+import pytest
+
 PATIENCE = 120  # A run that makes no progress for so many seconds is ended, and fails its test.
 ROOT = Path(__file__).parents[2]
 TAGGER = str(Path(__file__).parent / "configs" / "tagger.py")
+
+LOOPBACK_ONLY = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+"""Runs a command in a network that has only 127.0.0.1, because TensorFlow's server cannot be bound to one address."""
 
 
 class Launcher:
     def __init__(self, backend):
         self.backend = backend
         env = os.environ | {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": "lo"}
-        command = [sys.executable, "-m", __name__, backend]
+        self._isolated = backend == "tensorflow" and _can_isolate()
+        command = [*(LOOPBACK_ONLY if self._isolated else ()), sys.executable, "-m", __name__, backend]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         self._server = subprocess.Popen(command, cwd=ROOT, env=env, **pipes)
 
@@ -54,11 +61,19 @@ class Launcher:
             return [{}]
         ports = free_ports(ranks)
         if self.backend == "tensorflow":
+            if not self._isolated:
+                pytest.skip("TensorFlow listens on every interface, and no private network namespace can be made here")
             cluster = {"worker": [f"127.0.0.1:{port}" for port in ports]}
             tasks = [{"cluster": cluster, "task": {"type": "worker", "index": rank}} for rank in range(ranks)]
             return [{"RANK": str(rank), "TF_CONFIG": json.dumps(task)} for rank, task in enumerate(tasks)]
         shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(ports[0]), "WORLD_SIZE": str(ranks)}
         return [shared | {"RANK": str(rank), "LOCAL_RANK": str(rank)} for rank in range(ranks)]
+
+
+def _can_isolate():
+    return (
+        bool(shutil.which("unshare")) and not subprocess.run([*LOOPBACK_ONLY, "true"], capture_output=True).returncode
+    )
 
 
 def free_ports(count):

@@ -161,6 +161,8 @@ def test_files_that_are_kept(toy):
     assert [len(files.existing(epoch)) for epoch in range(1, 8)] == [0, 1, 0, 1, 0, 2, 2]
     toy.train(num_epochs=8, cleanup_old_models={"keep_last_n": 1, "keep_best_n": 0, "keep": [4]})
     assert files.epochs() == [4, 8]
+    toy.train(num_epochs=11, apply_cleanup_old_models_to_optim_states=True)
+    assert all(len(files.existing(epoch)) == 2 for epoch in range(8, 12))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """What an epoch of training computes."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -97,6 +98,47 @@ def test_filter_and_chunking(toy):
     kept = [seq for seq in toy.seqs if len(seq["y"]) <= 5]
     chunks = [[{key: seq[key][i : i + 3] for key in seq}] for seq in kept for i in range(0, len(seq["y"]), 3)]
     assert_close(toy.saved(1), toy.by_hand(1, batches=chunks)[0])
+
+
+def batches_of(toy, **options):
+    """The numbers of the sequences in each batch of one epoch, by dataset."""
+
+    def train_step(model, extern_data):
+        [*passes.values()][-1].append([int(tag[4:]) for tag in extern_data["seq_tag"].raw_tensor])
+        model(extern_data["x"]).mark_as_loss("y")
+
+    passes = {}
+    hook = {"epoch_start": lambda dataset_name: passes.setdefault(dataset_name, [])}
+    toy.train(train_step=train_step, trace=False, num_epochs=1, model=None, **hook, **options)
+    return passes
+
+
+def test_batch_sizes_and_default_orders(toy):
+    data = static(toy.seqs)
+    options = {"max_seqs": None, "batch_size": 10, "batch_size_dev": 100, "dev": data, "eval_datasets": {"other": data}}
+    assert batches_of(toy, batching="reverse", **options) == {
+        "train": [[6], [5], [4, 3], [2, 1], [0]],
+        "dev": [[4, 1, 6, 3, 0, 2, 5]],
+        "other": [[0, 1, 2, 3, 4, 5, 6]],
+    }
+    with pytest.raises(ConfigError, match="lacks batch_size"):
+        toy.train(max_seqs=-1)
+
+
+def test_shuffling(toy):
+    order = batches_of(toy, max_seqs=7, batching="random", dataset_random_seed_offset=5)["train"]
+    assert order == [np.random.RandomState(1 + 5).permutation(7).tolist()]
+    shuffled = batches_of(toy, max_seqs=1, online_shuffle_batches=4)["train"]
+    assert shuffled != sorted(shuffled) == [[number] for number in range(7)]
+
+
+def test_dummy_datasets_a_startup_callback_and_further_reports(toy, capsys):
+    def startup_callback(config):
+        config["max_seqs"] = 50
+
+    options = {"use_dummy_datasets": True, "log_batch_size": True, "torch_log_memory_usage": True, "log_verbosity": 5}
+    assert toy.train(startup_callback=startup_callback, normalized=True, **options).position.step == 4
+    assert re.search(r"num_seqs 50, max_size:x \d+, .*mem_usage:host [\d.]+GB", capsys.readouterr().out)
 
 
 def test_the_step_sees_its_place_and_the_train_flag(toy):

@@ -24,13 +24,12 @@ def from_torch_module(module: torch.nn.Module) -> sl.Module:
 class ModuleAsTorch(torch.nn.Module):
     """A seqloom module under torch's interface, with the same names. Calling it calls the module."""
 
-    def __init__(
-        self,
-        rf_module: sl.Module,
-        *,
-        aux_params_as_buffers: bool = True,
-        _wrappers: dict[int, torch.nn.Module | None] | None = None,
-    ):
+    def __init__(self, rf_module: sl.Module, *, aux_params_as_buffers: bool = True):
+        self._wrap(rf_module, aux_params_as_buffers, {})
+
+    def _wrap(
+        self, rf_module: sl.Module, aux_params_as_buffers: bool, wrappers: dict[int, torch.nn.Module | None]
+    ) -> None:
         super().__init__()
         self._rf_module, self._aux_params_as_buffers = rf_module, aux_params_as_buffers
         parameters, buffers = _Arrays(rf_module), _Arrays(rf_module)
@@ -39,14 +38,13 @@ class ModuleAsTorch(torch.nn.Module):
             (buffers if parameter.auxiliary and aux_params_as_buffers else parameters).holders[name] = parameter
 
         # A shared module gets one wrapper. None marks the ancestors, since torch cannot follow a reference to one.
-        wrappers = {} if _wrappers is None else _wrappers
         wrappers[id(rf_module)] = None
         for name, value in vars(rf_module).items():
             if isinstance(value, TorchAsModule):
                 value = value.pt_module
             if isinstance(value, sl.Module):
                 if id(value) not in wrappers:
-                    ModuleAsTorch(value, aux_params_as_buffers=aux_params_as_buffers, _wrappers=wrappers)
+                    ModuleAsTorch.__new__(ModuleAsTorch)._wrap(value, aux_params_as_buffers, wrappers)
                 value = wrappers[id(value)]
             if isinstance(value, torch.nn.Module):
                 self._modules[name] = value

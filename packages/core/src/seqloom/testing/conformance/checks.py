@@ -94,14 +94,12 @@ class Check:
             return
 
         def objective(floats: Sequence[Values]) -> float:
-            remaining = iter(floats)
-            results = self._expected(call.with_arrays([next(remaining) if _is_float(x) else x for x in call.arrays]))
+            results = self._expected(call.with_arrays(call.arrays_with(floats, others=np.asarray)))
             return sum(float((results[i] * weight).sum()) for i, weight in weights.items())
 
         expected = [slope.astype("float32") for slope in finite_differences(objective, call.floats)]
-        with self._explaining(
-            call, expected, f"gradients, with the results weighted by {_show(list(weights.values()))}"
-        ):
+        what = f"gradients, with the results weighted by {_show(list(weights.values()))}"
+        with self._explaining(call, expected, what):
             self._compare("gradient", self._differentiate(call, weights), expected, slack=10)
 
     def _differentiate(self, call: "_Call", weights: dict[int, Values]) -> list[Array]:
@@ -112,8 +110,7 @@ class Check:
             return backend.reduce("sum", x, axes) if axes else x
 
         def objective(floats: list[Array]) -> Array:
-            remaining = iter(floats)
-            results = self._actual(call, [next(remaining) if _is_float(x) else self._put(x) for x in call.arrays])
+            results = self._actual(call, call.arrays_with(floats, others=self._put))
             terms = [total(backend.binary("mul", results[i], self._put(weight))) for i, weight in weights.items()]
             return functools.reduce(functools.partial(backend.binary, "add"), terms)
 
@@ -138,7 +135,7 @@ class Check:
             assert isinstance(raw, backend.array_types), f"{subject} is a {type(raw).__name__}."
             dtype, got = backend.dtype(raw), backend.to_numpy(raw)
             tolerance = slack * _TOLERANCES.get(dtype, 0)
-            if dtype == "float32" and self.device != "cpu":
+            if dtype in ("float32", "complex64") and self.device != "cpu":
                 tolerance = _TF32_TOLERANCE
             if dtype != wanted.dtype.name or got.shape != wanted.shape or not _close(got, wanted, tolerance):
                 raise AssertionError(f"{subject} is {_show(got)}")
@@ -155,6 +152,8 @@ class Check:
 
 @dataclass(frozen=True)
 class _Call:
+    """A method's name and arguments. The arrays among them, however nested, are counted in one flat list."""
+
     method: str
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
@@ -170,6 +169,11 @@ class _Call:
     @property
     def floats(self) -> list[Values]:
         return [x for x in self.arrays if _is_float(x)]
+
+    def arrays_with(self, floats: Sequence[Any], others: Callable[[Values], Any]) -> list[Any]:
+        """``arrays``, with the floats replaced and the others converted."""
+        remaining = iter(floats)
+        return [next(remaining) if _is_float(x) else others(x) for x in self.arrays]
 
     def with_arrays(self, arrays: Sequence[Any]) -> "_Call":
         remaining = iter(arrays)

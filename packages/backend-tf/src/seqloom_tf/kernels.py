@@ -163,14 +163,6 @@ class TensorFlowBackend(TensorFlowPrimitives):
         y = tf.nn.max_pool(x, [1, *sizes, 1], [1, *strides, 1], "VALID", _channels_last(x))
         return tf.where(tf.equal(y, tf.float32.min), -math.inf, y)  # The kernel starts from that finite number.
 
-    def scan(self, step: Callable[[Array, Array], Array], inputs: Array, state: Array) -> Array:
-        if tf.executing_eagerly():
-            return super().scan(step, inputs, state)
-        # One step too many, because tf.scan cannot stack no states of an unknown shape.
-        state = tf.convert_to_tensor(state)
-        states = tf.scan(lambda old, x: tf.ensure_shape(step(old, x), state.shape), self.pad(inputs, 0, 0, 1), state)
-        return tf.concat([state[None], states[:-1]], 0)
-
     def cross_entropy(self, logits: Array, labels: Array) -> Array:
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, self._widen(logits))
         return losses if self._low_precision else tf.cast(losses, logits.dtype)

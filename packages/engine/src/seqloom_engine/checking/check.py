@@ -28,7 +28,7 @@ _INFO = StepInfo(epoch=1, step=0, seed=0)
 
 
 def check_config(config: Config) -> bool:
-    """Print what is found. False means that a leak reaches the results. Other faults raise, as in a run."""
+    """Print what is found. False means a leak that matters. Other faults raise, as in a run."""
     Options.parse(config.entries()).distribution()
     config.values.update(_CHECKING)
     engine = Engine(config)
@@ -43,7 +43,7 @@ def check_config(config: Config) -> bool:
             leak = find_leak(trainer, step, feed, _INFO)
             print(f"One step on {len(feed)} sequences of {source.name} gives {_run_once(trainer, step, feed)}.")
     if leak:
-        print(leak.description + ("" if leak.matters else " The step's results do not, so that part is unused."))
+        print(leak.description + ("" if leak.matters else " That is only a further result, such as a state."))
     elif len(feed) == 1:
         print("The dataset has one sequence, so padding and batch mates were not tried.")
     elif not most_padded_row(feed)[1]:

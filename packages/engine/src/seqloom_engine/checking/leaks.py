@@ -22,13 +22,14 @@ _OTHER_SHAPES_TOLERANCE = {False: 2e-3, True: 5e-2}
 class Leak(NamedTuple):
     description: str
     matters: bool
-    """Whether it reaches a loss or an output. The final state of a recurrent layer, say, often does not."""
+    """False if it stays within what modules return besides their main output, such as a state that nobody uses."""
 
 
 class _Key(NamedTuple):
     what: str
-    number: int
-    is_result: bool
+    call: int
+    place: int
+    """Among the arrays that the call returned."""
 
 
 @dataclass(frozen=True)
@@ -52,34 +53,25 @@ def find_leak(trainer: Trainer, step: Step, feed: Feed, info: StepInfo) -> Leak 
     record = partial(_record, trainer, step, info)
     batched, alone = record(feed), record(feed.select([row]))
     is_half = bool(trainer.options.mixed_precision or "16" in (trainer.options.default_float_dtype or ""))
+    other_padding, other_mates = (record(_disturbed(feed, step, row, padding=padding)) for padding in (True, False))
     variants = [
-        ("the values in the padding", record(_disturbed(feed, step, row, padding=True)), row, _SAME_SHAPES_TOLERANCE),
-        (
-            "the other sequences of the batch",
-            record(_disturbed(feed, step, row, padding=False)),
-            row,
-            _SAME_SHAPES_TOLERANCE,
-        ),
+        ("the values in the padding", other_padding, row, _SAME_SHAPES_TOLERANCE),
+        ("the other sequences of the batch", other_mates, row, _SAME_SHAPES_TOLERANCE),
         ("the amount of padding, or the batch size", alone, 0, _OTHER_SHAPES_TOLERANCE[is_half]),
     ]
-    findings: dict[_Key, str | None] = {}
+    leaks = []
     for key, reference in batched.items():
         if key not in alone or (axis := _batch_axis(reference, alone[key], len(feed))) is None:
             continue
         # Alone, the sequence has no padding, so the shape there tells which part of each array is real.
         real = tuple(map(slice, alone[key].values.take(0, axis).shape))
-        expected, findings[key] = reference.values.take(row, axis)[real], None
+        expected = reference.values.take(row, axis)[real]
         for cause, records, place, tolerance in variants:
             change = _change(expected, records[key].values.take(place, axis)[real]) if key in records else 0
             if change > tolerance:
-                tag = str(feed.tags[row])
-                findings[key] = f"{key.what} depends on {cause}: for sequence {tag!r}, it changes by {change:.1%}."
-                break
-    if not (first := next(filter(None, findings.values()), None)):
-        return None
-    # Raw losses cannot be told apart by sequence. The output of the last module then has to stand in for them.
-    results = [key for key in findings if key.is_result] or [k for k in findings if k.what == [*findings][-1].what]
-    return Leak(first, matters=any(findings[key] for key in results))
+                effect = f"for sequence {str(feed.tags[row])!r}, it changes by {change:.1%}"
+                leaks.append(Leak(f"{key.what} depends on {cause}: {effect}.", matters=key.place == 0))
+    return Leak(leaks[0].description, any(leak.matters for leak in leaks)) if leaks else None
 
 
 def _record(trainer: Trainer, step: Step, info: StepInfo, feed: Feed) -> dict[_Key, _Record]:
@@ -91,15 +83,15 @@ def _record(trainer: Trainer, step: Step, info: StepInfo, feed: Feed) -> dict[_K
         for path, module in trainer.named_modules().items()
     }
 
-    def note(what: str, value: Any, *, is_result: bool = True) -> None:
-        for record in _records_of(trainer, value):
-            records[_Key(what, seen[what], is_result)] = record
-            seen[what] += 1
+    def note(what: str, value: Any) -> None:
+        seen[what] += 1
+        for place, record in enumerate(_records_of(trainer, value)):
+            records[_Key(what, seen[what], place)] = record
 
     def watch(frame: FrameType, event: str, value: Any) -> None:
         is_result = event == "return" and frame.f_code.co_name in ("__call__", "forward")
         if is_result and (what := names.get(id(frame.f_locals.get("self")))):
-            note(what, value, is_result=False)
+            note(what, value)
 
     # Python's profiling hook sees the modules of any framework, and changes none of them.
     previous = sys.getprofile()

@@ -1,7 +1,7 @@
 """Try a config out in seconds, without writing anything.
 
 It checks the options, shows the model, runs one step, and names the first module whose output depends on the padding
-or on the other sequences of the batch. The exit status is 1 if that reaches a loss or an output.
+or on the other sequences of the batch. The exit status is 1 if there is one, unless only a returned state changes.
 """
 
 import argparse

@@ -46,11 +46,11 @@ def memory(field, pid="self"):
 
 
 def start_up(spec):
-    """The seconds to open a dataset and order one epoch, and the bytes that it then holds."""
-    before, start = memory("Anonymous"), time.perf_counter()
+    """The CPU seconds to open a dataset and order one epoch, and the bytes that it then holds."""
+    before, start = memory("Anonymous"), time.process_time()
     dataset = init_dataset(spec, {"seq_ordering": "laplace:.1000"})
     dataset.init_seq_order(epoch=1)
-    return time.perf_counter() - start, memory("Anonymous") - before
+    return time.process_time() - start, memory("Anonymous") - before
 
 
 def over_epochs(spec, count):
@@ -92,7 +92,7 @@ if __name__ == "__main__":
             after, worker = in_new_process(over_epochs, spec, count)
         first = first or seconds
         print(f"{count:,} sequences")
-        print(f"  start-up and ordering: {seconds:.2f} s ({seconds / first:.1f}x)")
+        print(f"  start-up and ordering: {seconds:.2f} s of CPU time ({seconds / first:.1f}x)")
         print(f"  index and order: {held / count:.0f} bytes a sequence")
         print(f"  MB after each epoch: {' '.join(f'{each / 1e6:.0f}' for each in after)}")
         print(f"  MB that a worker does not share: {worker / 1e6:.0f}")

@@ -104,3 +104,12 @@ def test_masking_large_arrays_by_their_bits_equals_where(value):
     assert torch.equal(y, torch.where(condition, x, value))
     y.mul_(1).backward(upstream.masked_fill(~condition, np.nan))
     assert torch.equal(x.grad, upstream * condition)
+
+
+def test_gathering_long_rows_copies_the_right_ones(device):
+    x = torch.randn(2, 3, 300, device=device, requires_grad=True)
+    for indices in ([[2, 0, 2, 1], [1, 1, 0, 2]], [[2, 2]]):
+        indices = torch.tensor(indices, device=device)[..., None]
+        got, expected = sl.get_backend().take_along(x, indices, 1), x.take_along_dim(indices, 1)
+        assert torch.equal(got, expected)
+        assert torch.equal(*(torch.autograd.grad(y.sum(), x)[0] for y in (got, expected)))

@@ -122,9 +122,10 @@ class TorchBackend(TorchPrimitives):
             mask = bias.to(query.dtype) if mask is None else torch.where(mask, bias.to(query.dtype), -math.inf)
         leading = query.shape[:-2]
         if len(leading) != 2:  # The fused kernels take exactly two leading axes.
-            query, keys, values = (x.reshape(math.prod(leading), 1, *x.shape[-2:]) for x in (query, keys, values))
+            folded = (math.prod(leading[:-1]), leading[-1] if leading else 1)
+            query, keys, values = (x.reshape(*folded, *x.shape[-2:]) for x in (query, keys, values))
             if mask is not None:
-                mask = mask.expand(*leading, *mask.shape[-2:]).reshape(math.prod(leading), 1, *mask.shape[-2:])
+                mask = mask.expand(*leading, *mask.shape[-2:]).reshape(*folded, *mask.shape[-2:])
         y = F.scaled_dot_product_attention(query, keys, values, mask, dropout, causal, scale=scale)
         return y if len(leading) == 2 else y.reshape(*leading, *y.shape[-2:])
 

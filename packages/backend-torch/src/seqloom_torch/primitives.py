@@ -1,5 +1,6 @@
 """The backend contract's primitives on torch."""
 
+import math
 import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -34,6 +35,9 @@ _is_compiling, _is_jit_tracing = torch.compiler.is_compiling, torch._C._is_traci
 def _mod(a: Any, b: Any) -> Array:
     return (a if isinstance(a, torch.Tensor) else b.new_full((), a)) % b  # A scalar on the left has no derivative.
 
+
+# From this many elements for each index, copying whole rows is faster than gathering elements.
+_MIN_ROW_TO_COPY = 256
 
 _UNARY = {op: getattr(torch, op.replace("is_finite", "isfinite")) for op in UNARY_OPS}
 _BINARY: dict[str, Callable[[Any, Any], Array]] = {
@@ -148,6 +152,12 @@ class TorchPrimitives(Backend):
     def take_along(self, x: Array, indices: Array, axis: int) -> Array:
         shape = [*x.shape]
         shape[axis] = indices.shape[axis]
+        row = math.prod(shape[axis + 1 :])
+        if type(row) is int and row >= _MIN_ROW_TO_COPY and math.prod(indices.shape[axis + 1 :]) == 1:
+            outer = x.shape[: axis + 1]
+            rows = torch.arange(math.prod(outer), device=x.device).view(outer)
+            rows = rows.gather(axis, indices.reshape(indices.shape[: axis + 1]).expand(shape[: axis + 1]))
+            return x.flatten(0, axis).index_select(0, rows.flatten()).reshape(shape)
         return x.gather(axis, indices.expand(*shape))
 
     def scatter(self, op: str, x: Array, indices: Array, size: Size) -> Array:

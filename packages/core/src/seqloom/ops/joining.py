@@ -88,8 +88,13 @@ def cum_concat_step(
     source: Tensor, *, prev_accum: Tensor, axis: Dim, out_spatial_dim: Dim | None = None
 ) -> tuple[Tensor, Dim]:
     """Append ``source`` as one frame at the end of each sequence of ``prev_accum``. The new dim is ``axis + 1``."""
-    frame = (expand_dim(source, _ONE_STEP), _ONE_STEP)
     out_dim = result_dim(out_spatial_dim, axis + 1)
+    layout = prev_accum.layout
+    alike = source.dtype == prev_accum.dtype and {*source.dims, axis} == set(layout.dims) and axis not in source.dims
+    if alike and out_dim.is_static() and not layout.ragged():  # A decoder's cache, once per layer and step.
+        raw = source.backend.concat([prev_accum.storage, arrange(source, layout.axes)], layout.axis_of(axis))
+        return wrap(raw, layout.replace(axis, out_dim)), out_dim
+    frame = (expand_dim(source, _ONE_STEP), _ONE_STEP)
     result, _ = concat((prev_accum, axis), frame, allow_broadcast=True, out_dim=out_dim)
     return with_roles(result, prev_accum.feature_dim, result.sparse_dim), out_dim
 

@@ -118,6 +118,8 @@ def fit_width(backend: Backend, raw: Array, axis: int, width: Size) -> Array:
 
 def broadcast(backend: Backend, raw: Array, axes: Sequence[Dim], own: Sequence[Dim]) -> Array:
     """Expand the axes of an arranged array that had size 1 because their dims are not among ``own``."""
+    if set(own).issuperset(axes):
+        return raw
     lacking = [not any(part in own for part in dim.unpacked()) for dim in axes]
     if not any(lacking):
         return raw

@@ -1,6 +1,5 @@
 """The backend contract's primitives on TensorFlow. Each works eagerly, and in a graph whose shapes hold None."""
 
-import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
@@ -12,6 +11,7 @@ from seqloom.backend import Array, Backend, Scalar, Shape, Size
 from seqloom.backend.primitives import COMPARISON_OPS, LOGICAL_OPS, UNARY_OPS
 from seqloom.errors import BackendError
 from seqloom_tf import devices
+from seqloom_tf.recording import Recording
 from seqloom_tf.stream import RandomStream
 
 T = TypeVar("T")
@@ -50,22 +50,6 @@ def _operands(a: Array | Scalar, b: Array | Scalar) -> tuple[Array, Array]:
 def _ordered(x: Array) -> Array:
     """Bools as integers, because TensorFlow can neither order nor add them."""
     return tf.cast(x, tf.int32) if x.dtype == tf.bool else x
-
-
-class _Recording:
-    """A tape that watches one array for as long as this object lives."""
-
-    def __init__(self, x: Array) -> None:
-        self._tape = tf.GradientTape(persistent=True, watch_accessed_variables=False)
-        self._tape.__enter__().watch(x)
-        weakref.finalize(self, self._tape.__exit__, None, None, None)
-
-    def gradient(self, y: Array, x: Array) -> Array | None:
-        self._tape.__exit__(None, None, None)  # Or it would record its own backward pass.
-        try:
-            return self._tape.gradient(y, x)
-        finally:
-            self._tape.__enter__()
 
 
 class TensorFlowPrimitives(Backend):
@@ -191,7 +175,13 @@ class TensorFlowPrimitives(Backend):
         rest = self.shape(x)[1:]
         if op == "sum" and 0 not in x.shape[1:]:  # Its gradient is a plain gather. That of a segment sum also masks.
             return tf.scatter_nd(tf.expand_dims(indices, 1), x, tf.cast(as_shape((size, *rest)), indices.dtype))
-        return tf.cast(getattr(tf.math, f"unsorted_segment_{op}")(_ordered(x), indices, size), x.dtype)
+        result = tf.cast(getattr(tf.math, f"unsorted_segment_{op}")(_ordered(x), indices, size), x.dtype)
+        if op == "sum" or not x.dtype.is_floating:
+            return result
+        # The search starts from the largest finite value, which would win over a row of nothing but infinities.
+        infinity = tf.constant(-np.inf if op == "max" else np.inf, x.dtype)
+        others = tf.math.unsorted_segment_sum(tf.cast(tf.not_equal(x, infinity), tf.int32), indices, size)
+        return tf.where(others > 0, result, infinity)
 
     def nonzero(self, mask: Array) -> Array:
         return tf.squeeze(tf.where(mask), 1)
@@ -246,13 +236,13 @@ class TensorFlowPrimitives(Backend):
         return mapped(tf.convert_to_tensor(x))
 
     def start_recording(self, x: Array) -> object:
-        return _Recording(x) if tf.executing_eagerly() else None  # A graph is its own record.
+        return Recording(x) if tf.executing_eagerly() else None  # A graph is its own record.
 
     def recorded_gradient(self, y: Array, x: Array, recording: object) -> Array | None:
         if not tf.executing_eagerly():
             (gradient,) = tf.gradients(y, [x])
         else:
-            gradient = recording.gradient(y, x) if isinstance(recording, _Recording) else None
+            gradient = recording.gradient(y, x) if isinstance(recording, Recording) else None
         return None if gradient is None else tf.convert_to_tensor(gradient)
 
     def sum_over_processes(self, x: Array) -> Array:

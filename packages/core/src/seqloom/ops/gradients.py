@@ -41,13 +41,13 @@ def scaled_gradient_ext(
     for factor in (scale, shift):
         if isinstance(factor, Tensor) and not factor.dims_set <= source.dims_set:
             raise DimError(f"{calling_op()} cannot apply {factor} to the gradient of {source}, which has fewer dims.")
-    axis = scale_shift_by_sum_over_axis
+    axis, dims = scale_shift_by_sum_over_axis, source.dims
 
     def changed(gradient: Tensor) -> Tensor:
         if shift is None:
             return gradient * scale
         if axis is None:
-            return fill_padding(gradient * scale + shift, source.dims, 0)
+            return fill_padding(gradient * scale + shift, dims, 0)
         return fill_padding(gradient * scale + reduce_sum(unary("abs", gradient), axis=axis) * shift, [axis], 0)
 
     return _map_gradient(source, changed)

@@ -76,7 +76,8 @@ def cut_windows(
     right = backend.larger_size((sizes[0] - 1) * stride + sizes[1] - left - shape[place], 0)
     if not isinstance(left + right, int) or left + right:
         raw = backend.pad(raw, place, left, right, value)
-    picks = positions_like(out_dim, source) * stride + positions_like(window_dim, source)
+    # torch picks along an inner axis four times as fast with int64 indices.
+    picks = cast(positions_like(out_dim, source) * stride + positions_like(window_dim, source), "int64")
     raw = backend.take(raw, backend.reshape(picks.storage, [math.prod(sizes)]), place)
     raw, layout = backend.reshape(raw, (*shape[:place], *sizes, *shape[place + 1 :])), layout.replace(axis, *picks.dims)
     return wrap(raw, layout.with_roles(None, layout.sparse_dim) if source.feature_dim == axis else layout)

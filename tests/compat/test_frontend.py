@@ -58,6 +58,13 @@ def test_a_stored_dict_is_built():
     assert rf.build_from_dict(stored, rf.Dim(2)).activation is sl.relu_square
 
 
+def test_states_survive_dm_tree():
+    tree = pytest.importorskip("tree")
+    state = rf.State(lstm=rf.LstmState(h=1, c=2), att=rf.CausalSelfAttentionState(k_accum=3, v_accum=4, accum_axis=5))
+    negated = tree.map_structure(lambda x: -x, state)
+    assert (type(negated.lstm), negated.lstm.c, negated.att.k_accum) == (rf.LstmState, -2, -3)
+
+
 def test_a_missing_name_says_what_to_use():
     assert not hasattr(rf, "checkpoint")
     with pytest.raises(AttributeError, match=r"Use rf\.get_run_ctx\(\)\.step"):

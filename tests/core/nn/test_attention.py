@@ -60,6 +60,16 @@ def test_a_sequence_goes_on_where_each_prompt_ends(backend, variant):
     assert_close(result, [y[-1] for y in expected])
 
 
+def test_where_padding_leaks_on_purpose_a_padded_query_gives_what_a_real_one_would(backend):
+    batch, module = Batch((3, 2)), sl.SelfAttention(FEATURE, None, **SIZES)
+    w = randomize(module)
+    batch.padded[1, 2] = batch.padded[1, 0]
+    with sl.switches_ctx(masked_ops=frozenset()):
+        result = module(sl.convert_to_tensor(batch.padded, dims=batch.x.dims), axis=batch.time)
+    expected = formulas.self_attention(batch.rows[1], w, key_size=4)[0]
+    assert_close(values(result, *batch.x.dims)[1, 2], expected)
+
+
 def test_a_full_state_is_an_error():
     module, _ = self_attention("plain", causal=True)
     _, state = module(

@@ -49,6 +49,17 @@ def test_cond_may_give_other_dims(run, limit, expected):
     assert run(function) == expected
 
 
+@pytest.mark.parametrize(("limit", "expected"), [(0, 1), (9, 0)])
+def test_only_the_chosen_branch_has_effects(run, limit, expected):
+    counter = sl.Parameter([], auxiliary=True)
+
+    def function(x, batch, time):
+        sl.cond(sl.reduce_max(x, axis=x.dims) > limit, lambda: counter.assign_add(1), lambda: None)
+        return [sl.cond(counter > 0, lambda: counter + 0, lambda: counter * 0)]
+
+    assert run(function) == [expected]
+
+
 def test_cond_calls_one_branch():
     assert sl.cond(False, lambda: 1 / 0, lambda: "other") == "other"
     with pytest.raises(DimError, match="scalar condition"):

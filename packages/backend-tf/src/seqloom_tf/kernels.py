@@ -141,7 +141,8 @@ class TensorFlowBackend(TensorFlowPrimitives):
         return tf.nn.conv_transpose(x, filters, as_shape(shape), list(strides), "VALID", _channels_last(x))
 
     def rfft(self, x: Array, length: int) -> Array:
-        return tf.signal.rfft(x, [length])
+        # TensorFlow would fill up the axis itself, but not that of an empty array.
+        return tf.signal.rfft(self.pad(x, x.shape.rank - 1, 0, length - x.shape[-1]), [length])
 
     def scan(self, step: Callable[[Array, Array], Array], inputs: Array, state: Array) -> Array:
         # This also serves the LSTM. TensorFlow's BlockLSTM is faster only for small layers, and slower at 256 units.

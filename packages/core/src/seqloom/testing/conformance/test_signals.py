@@ -78,7 +78,7 @@ def test_rfft(against: Against, subject: Backend, device: str) -> None:
         check(sample(2, 6, dtype=dtype), 6)
     check(sample(2, 1, 5), 8)
     check(sample(3), 7)
-    check(sample(0, 4), 4)
+    check(sample(0, 4), 6)
     against("unary", lambda op, x: abs(x))("abs", np.array([3 + 4j], "complex64"))
     if has_gradients(subject):
 

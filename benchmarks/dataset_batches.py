@@ -2,7 +2,7 @@
 
 seqloom   EpochBatches
 rf        RETURNN's data pipes in a torch DataLoader, as its engine sets them up
-The check depends on the order of the batches and on their content. --workers 1 is what training uses by default.
+The check depends on the order of the batches and on their content. Both load in the calling process.
 """
 
 import argparse
@@ -18,7 +18,7 @@ import common
 import hdf_read
 import numpy as np
 
-DEFAULTS = {"data": "hdf", "workers": 0, "epochs": 3}
+DEFAULTS = {"data": "hdf", "epochs": 3}
 MAX_SEQS = 200
 WORDS = [f"word{number}" for number in range(10_000)]
 
@@ -64,29 +64,29 @@ def oggzip(folder):
     return spec | {"targets": vocabulary(folder)}, 1_600_000
 
 
-def seqloom_epochs(spec, batch_size, workers):
+def seqloom_epochs(spec, batch_size):
     from seqloom_datasets import Batching, EpochBatches, init_dataset
 
     dataset, batching = init_dataset(spec), Batching(batch_size=batch_size, max_seqs=MAX_SEQS)
 
     def batches(epoch):
-        for batch in EpochBatches(dataset, batching, epoch=epoch, num_workers=workers):
+        for batch in EpochBatches(dataset, batching, epoch=epoch):
             yield batch.data["data"], batch.lengths["data"]
 
     return batches
 
 
-def returnn_epochs(spec, batch_size, workers):
+def returnn_epochs(spec, batch_size):
     from returnn.datasets import init_dataset
     from returnn.torch.data import pipeline
     from returnn.torch.data import returnn_dataset_wrapper as wrapper
 
-    dataset, shared_epoch = init_dataset(spec), multiprocessing.get_context("spawn").Value("i", 0)
+    dataset, shared_epoch = init_dataset(spec), multiprocessing.Value("i", 0)
     reset = wrapper.ReturnnDatasetResetMpSharedEpochCallback(dataset, shared_epoch)
     pipe = pipeline.BatchingIterDataPipe(
         wrapper.ReturnnDatasetIterDataPipe(dataset, reset_callback=reset), batch_size, MAX_SEQS
     )
-    loader = pipeline.create_data_loader_from_batches(pipe, {"num_workers": workers})
+    loader = pipeline.create_data_loader_from_batches(pipe, {"num_workers": 0})
 
     def batches(epoch):
         shared_epoch.value = epoch
@@ -101,9 +101,9 @@ if __name__ == "__main__":
     options = common.options(__doc__, loaders, **DEFAULTS)
     with tempfile.TemporaryDirectory() as directory:
         spec, batch_size = {"hdf": hdf, "oggzip": oggzip, "text": text}[options.data](Path(directory))
-        batches = loaders[options.impl](spec | {"seq_ordering": "laplace:.100"}, batch_size, options.workers)
+        batches = loaders[options.impl](spec | {"seq_ordering": "laplace:.100"}, batch_size)
         seconds = []
-        for epoch in range(1, 2 + options.epochs):  # The first starts RETURNN's workers, and does not count.
+        for epoch in range(1, 2 + options.epochs):  # The first warms the caches, and does not count.
             common.wait_for_turn()
             start = time.perf_counter()
             sums = [float(data[0, 0].sum()) + int(lengths[-1]) for data, lengths in batches(epoch)]

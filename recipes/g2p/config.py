@@ -26,7 +26,7 @@ extern_data = {
 
 
 def train():
-    return StaticDataset(lexicon.sequences("train"), seq_ordering="sort_bin_shuffle:.96", partition_epoch=4)
+    return StaticDataset(lexicon.sequences("train"), seq_ordering="random", partition_epoch=4)
 
 
 def dev():

@@ -1,5 +1,6 @@
 """A pytest plugin that runs tests on each backend. Turn it on for your own with ``-p seqloom.testing.fixtures``."""
 
+import os
 from collections.abc import Iterator
 
 import pytest
@@ -18,6 +19,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     """Stop at once if nothing could be tested as asked, so that such a run never counts as passed."""
     device = config.getoption("--device")
+    # By default, GPU libraries round float32 factors to ten bits, which would hide real faults among its errors.
+    os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
     names = _chosen_backends(config)
     if not names:
         raise pytest.UsageError(f"--device {device} needs a backend other than numpy.")

@@ -42,9 +42,12 @@ def _numpy_dtype(dtype: str) -> np.dtype[Any]:
 
 def _like(value: Array | Scalar, other: Array | Scalar) -> Array:
     """Give a Python scalar the other operand's dtype, which NumPy 1 does not do if that one has no axes."""
-    if isinstance(other, np.floating | np.ndarray) and other.dtype.kind == "f" and isinstance(value, int | float):
-        return other.dtype.type(value)
-    return value
+    if not isinstance(value, int | float) or not isinstance(other, np.generic | np.ndarray):
+        return value
+    if other.dtype.kind in "iu" and not other.ndim and isinstance(value, int):
+        limits = np.iinfo(other.dtype)
+        return other.dtype.type(value) if limits.min <= value <= limits.max else value
+    return other.dtype.type(value) if other.dtype.kind == "f" else value
 
 
 class NumpyBackend(Backend):

@@ -6,7 +6,7 @@ import torch
 
 import seqloom as sl
 from seqloom import Dim, Tensor
-from seqloom.errors import BackendError
+from seqloom.errors import BackendError, DTypeError
 from seqloom.models import ConformerConvSubsample, ConformerEncoder, TransformerDecoder
 from seqloom.tensor import packed
 from seqloom_torch.selection import select_or_fill
@@ -113,3 +113,31 @@ def test_gathering_long_rows_copies_the_right_ones(device):
         got, expected = sl.get_backend().take_along(x, indices, 1), x.take_along_dim(indices, 1)
         assert torch.equal(got, expected)
         assert torch.equal(*(torch.autograd.grad(y.sum(), x)[0] for y in (got, expected)))
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_a_loss_that_was_logged_without_gradients_is_still_trained_on(device, mode):
+    raw = torch.ones(2, 3, device=device, requires_grad=True)
+    sl.init_train_step_run_ctx()
+    wrapped(raw, torch.tensor([3, 1]))[0].mark_as_loss("loss")
+    with mode():
+        assert sl.get_run_ctx().losses["loss"].get_mean_loss().raw_tensor.item() == 1
+    sl.get_run_ctx().total_loss().raw_tensor.backward()
+    assert raw.grad.tolist() == [[1, 1, 1], [1, 0, 0]]
+
+
+def test_sizes_can_be_read_inside_function_transforms(device):
+    def total(raw, lengths):
+        x, _ = wrapped(raw, lengths)
+        return sl.reduce_sum(x, axis=x.dims).raw_tensor
+
+    raw, lengths = torch.ones(2, 3, device=device), torch.tensor([3, 1])
+    assert torch.func.grad(total)(raw, lengths).tolist() == [[1, 1, 1], [1, 0, 0]]
+    assert torch.func.vmap(total)(raw[:, None], lengths[:, None]).tolist() == [3, 1]
+
+
+def test_a_convolution_names_an_input_of_the_wrong_dtype(device):
+    feature = Dim(2)
+    x, time = wrapped(torch.ones(2, 3, 2, dtype=torch.float64, device=device), torch.tensor([3, 1]), feature)
+    with pytest.raises(DTypeError, match="has float32 weights"):
+        sl.Conv1d(feature, Dim(3), 3, padding="same")(x, in_spatial_dim=time)

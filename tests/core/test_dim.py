@@ -213,3 +213,37 @@ def test_a_models_dims_do_not_keep_past_steps_alive():
     del time
     gc.collect()
     assert reference() is None
+
+
+def test_a_dim_made_from_the_sizes_of_another_changes_alone(backend):
+    time = ragged([3, 1], Dim(2))
+    for other in (Dim(time.dyn_size_ext), Dim(None, dyn_size_ext=time.dyn_size_ext)):
+        refill(other, [1, 1])
+        assert sizes(other) == [1, 1] and sizes(time) == [3, 1]
+
+
+def test_a_new_batch_dim_brings_its_size(backend):
+    for count in (2, 5):
+        assert Dim(sl.convert_to_tensor(count), kind=Dim.Types.Batch).width == count
+
+
+def test_writing_to_masks_and_derived_sizes_does_not_change_the_dim(backend):
+    if not sl.get_backend().mutable_arrays:
+        pytest.skip("its arrays cannot be written to")
+    longer = ragged([2, 0], Dim(2)) + 1
+    longer.get_size_tensor().raw_tensor[...] = 0
+    longer.get_mask().raw_tensor[...] = False
+    assert sizes(longer) == [3, 1]
+    assert values(longer.get_mask()).tolist() == [[True, True, True], [True, False, False]]
+
+
+def test_an_out_dim_that_a_model_keeps_follows_each_step(backend):
+    batch, pooled, renamed = Dim(2), Dim(None), Dim(None)
+    time = ragged([1, 1], batch)
+    for lengths in ([4, 2], [8, 6], [2, 2]):
+        refill(time, lengths)
+        x = sl.ones([batch, time])
+        y, _ = sl.max_pool1d(x, pool_size=2, in_spatial_dim=time, out_spatial_dim=pooled)
+        assert values(sl.reduce_sum(y, axis=pooled)).tolist() == [length // 2 for length in lengths]
+        y, _ = sl.replace_dim(x, in_dim=time, out_dim=renamed)
+        assert values(sl.reduce_sum(y, axis=renamed)).tolist() == lengths

@@ -5,6 +5,7 @@ import pytest
 
 import seqloom as sl
 from seqloom import Dim
+from seqloom.errors import DimError
 from seqloom.tensor import packed
 from tests.core.test_dim import ragged, refill, values
 
@@ -69,3 +70,23 @@ def test_writing_to_the_raw_array_is_seen(backend):
     y = packed(x)
     y.raw_tensor[1] = 100.0  # The padding too, which was known to be 0 until now.
     np.testing.assert_allclose(values(sl.reduce_sum(y, axis=x.dims[1])), [data[0].sum(0), [100] * 4], rtol=1e-6)
+
+
+@pytest.mark.parametrize("store", [sl.identity, packed])
+def test_a_product_over_the_batch_skips_the_padding(backend, store):
+    x, data, real = batch_of([3, 1])
+    batch = x.dims[0]
+    expected = (data * real[..., None]).sum(0)
+    for a, b in ((store(x), sl.ones([batch])), (sl.ones([batch]), store(x))):
+        product = sl.matmul(a, b, reduce=batch)
+        assert np.allclose(values(product), expected)
+
+
+@pytest.mark.parametrize("lengths", [[2], [3, 1]])
+def test_sizes_for_another_number_of_sequences_are_refused(backend, lengths):
+    batch = Dim(None, name="batch")
+    time = ragged(lengths, batch)
+    x = sl.convert_to_tensor(np.ones((3, 3), "float32"), dims=[batch, time])
+    for op in (packed, lambda x: sl.reduce_sum(x, axis=time)):
+        with pytest.raises(DimError, match=f"3 entries for 'batch'.* has sizes for {len(lengths)}"):
+            op(x)

@@ -88,3 +88,10 @@ def test_mistakes_are_named():
         sl.get_run_ctx().total_loss()
     with pytest.raises(RunContextError, match="in a training step"):
         x.mark_as_default_output()
+
+
+def test_a_raw_output_with_another_batch_size_is_refused(backend):
+    sl.batch_dim.dyn_size_ext = sl.convert_to_tensor(2)
+    with pytest.raises(DimError, match="the batch has 2 sequences"):
+        sl.get_run_ctx().mark_as_output(sl.get_backend().from_numpy(DATA.T.copy()), "time_major")
+    assert sl.batch_dim.width == 2

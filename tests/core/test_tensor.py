@@ -198,3 +198,48 @@ def test_a_missing_key_suggests_the_closest():
     with pytest.raises(DataError, match="Did you mean 'classes'") as error:
         TensorDict({"classes": Tensor("classes", [])})["clases"]
     assert isinstance(error.value, KeyError)
+
+
+@pytest.mark.parametrize("dtype, value", [("bool", 0), ("int32", 0.0), ("int32", -1), ("float32", 0)])
+def test_masking_keeps_the_dtype(backend, dtype, value):
+    _, batch, time, _ = example()
+    masked = sl.ones([batch, time], dtype=dtype).copy_masked(value)
+    assert masked.dtype == dtype and values(masked).tolist() == [[1, 1, 1], [1, value, value]]
+    with pytest.raises(DTypeError, match="cannot hold the mask value -inf"):
+        sl.ones([batch, time], dtype="int32").copy_masked(-np.inf)
+
+
+@pytest.mark.parametrize("lengths", [[3, 3], [3, 1]])
+def test_writing_to_a_masked_copy_reaches_neither_the_original_nor_a_sum(backend, lengths):
+    if not sl.get_backend().mutable_arrays:
+        pytest.skip("its arrays cannot be written to")
+    batch = Dim(2)
+    time = ragged(lengths, batch)
+    x = sl.ones([batch, time])
+    for masked in (x.copy_masked(0), sl.unpack(sl.pack(x))):
+        masked.copy().raw_tensor[...] = 2
+        assert values(sl.reduce_sum(masked, axis=time)).tolist() == [2 * length for length in lengths]
+        assert values(x).tolist() == [[1, 1, 1]] * 2
+
+
+@pytest.mark.parametrize("preferred", [0, 1])
+def test_matmul_reduces_the_preferred_of_two_equal_dims(backend, preferred):
+    dim, square, vector = Dim(3), DATA[0, :, :3], DATA[1, 0, :3]
+    dims = [dim.copy(match_priority=int(axis == preferred)) for axis in range(2)]
+    matrix, x = sl.convert_to_tensor(square, dims=dims), sl.convert_to_tensor(vector, dims=[dim])
+    for product in (sl.matmul(x, matrix, reduce=dim), sl.matmul(matrix, x, reduce=dim)):
+        assert np.array_equal(values(product), np.tensordot(square, vector, (preferred, 0)))
+
+
+def test_an_op_that_would_mix_up_two_equal_dims_says_so(backend):
+    dim = Dim(3)
+    matrix = sl.convert_to_tensor(DATA[0, :, :3], dims=[dim.copy(match_priority=1), dim])
+    with pytest.raises(DimError, match="top_k cannot work on the first of two equal dims"):
+        sl.top_k(matrix, axis=dim, k=1)
+    best, _, _ = sl.top_k(matrix.copy_transpose([1, 0]), axis=dim, k=1)
+    assert np.array_equal(values(best)[:, 0], DATA[0, :, :3].max(0))
+
+
+def test_messages_name_the_operator():
+    with pytest.raises(DTypeError, match=r"^the operator 'add' needs tensors or numbers"):
+        example()[0] + None

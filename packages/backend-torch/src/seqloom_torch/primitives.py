@@ -255,6 +255,14 @@ class TorchPrimitives(Backend):
     def is_tracing(self) -> bool:
         return _is_compiling() or _is_jit_tracing()
 
+    def host_values(self, x: Array) -> NDArray[Any] | None:
+        if self.is_tracing() or not torch._C._are_functorch_transforms_active():
+            return super().host_values(x)
+        # Inside torch.func, arrays are wrappers without memory. Under vmap, the values inside have a further axis.
+        with torch._C._DisableFuncTorch():
+            plain = torch.func.debug_unwrap(x)
+            return self.to_numpy(plain) if plain.ndim == x.ndim else None
+
     def scope(self) -> Hashable:
         return "tracing" if _is_compiling() or _is_jit_tracing() else torch.is_inference_mode_enabled()
 

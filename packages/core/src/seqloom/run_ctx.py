@@ -31,16 +31,21 @@ class Loss:
     @functools.cached_property
     def _sum(self) -> Tensor:
         loss = self.loss
-        if not is_float_dtype(loss.dtype) or loss.dtype in HALF_PRECISION:
-            loss = cast(loss, "float32")
-        return reduce_sum(loss, axis=loss.dims)
+        # Otherwise a first look under no_grad, to log the loss, would take it out of the training.
+        with loss.backend.recording_gradients():
+            if not is_float_dtype(loss.dtype) or loss.dtype in HALF_PRECISION:
+                loss = cast(loss, "float32")
+            return reduce_sum(loss, axis=loss.dims)
 
     @functools.cached_property
     def _normaliser(self) -> int | Tensor:
         factor = self.custom_inv_norm_factor
         if factor is None:
             return self.loss.num_elements()
-        return reduce_sum(factor, axis=factor.dims) if isinstance(factor, Tensor) else factor
+        if not isinstance(factor, Tensor):
+            return factor
+        with factor.backend.recording_gradients():
+            return reduce_sum(factor, axis=factor.dims)
 
     def get_summed_loss(self) -> Tensor:
         """S."""
@@ -198,13 +203,21 @@ class RunCtx:
 
 
 def _wrap_raw_output(raw: Array, name: str, dims: Sequence[Dim] | None, expected: Tensor | None) -> Tensor:
+    shape = backend_of(raw).shape(raw)
     if expected is not None:
-        return Tensor(name, dims or expected.dims, sparse_dim=expected.sparse_dim, raw_tensor=raw)
-    if dims is None:
-        shape = backend_of(raw).shape(raw)
+        dims = dims or expected.dims
+    elif dims is None:
         others = [Dim(size if isinstance(size, int) else None, name=f"{name}:axis") for size in shape[1:]]
         dims = [batch_dim, *others] if shape else []
-    return Tensor(name, dims, raw_tensor=raw)
+    for dim, size in zip(dims, shape, strict=False):
+        # Wrapping the array would change the batch size for the rest of the step.
+        count = dim.width if dim.is_batch_dim() and dim.dyn_size is not None else None
+        if isinstance(size, int) and isinstance(count, int) and size != count:
+            raise DimError(
+                f"the output {name!r} has the shape {shape} for the dims {show_dims(dims)}, but the batch has {count} "
+                "sequences. Transpose it, or name its axes with dims=[...]."
+            )
+    return Tensor(name, dims, sparse_dim=None if expected is None else expected.sparse_dim, raw_tensor=raw)
 
 
 def _natural_order(tensor: Tensor, name: str) -> list[Dim]:

@@ -10,11 +10,11 @@ from seqloom.backend import Array, Backend, Scalar, Size
 from seqloom.backend.compositions.windows import taps
 from seqloom.backend.dtypes import lowest
 from seqloom.errors import ArgumentError, DimError
+from seqloom.ops.matmul import explain_mismatch
 from seqloom.ops.packed_convolution import PackedImages
 from seqloom.ops.support import fit_width, is_masked, one_of, one_per_axis, result_dim
 from seqloom.switches import get_switches
 from seqloom.tensor import Dim, Layout, Tensor, arrange, as_dims, binary, fill_padding, unpacked, wrap
-from seqloom.tensor.alignment import explain_failure
 from seqloom.tensor.axes import calling_op
 
 Padding = str | int | Sequence[int]
@@ -167,7 +167,7 @@ def conv(
             groups=groups or 1,
         )
     except Exception:
-        explain_failure(source, filter)
+        explain_mismatch(source, filter)
         raise
     others = source.remaining_dims([*in_spatial_dims, in_dim])
     return images.result(raw, (out_dim,), (*others, out_dim), out_dim), images.out_dims

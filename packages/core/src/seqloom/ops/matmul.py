@@ -31,12 +31,19 @@ def matmul(a: Tensor, b: Tensor, *, reduce: Dim | Sequence[Dim], use_mask: bool 
             if dim not in operand.dims:
                 raise missing_dim(dim, operand.dims, holder)
     if use_mask:
-        a, b = fill_padding(a, reduced, 0), fill_padding(b, reduced, 0)
+        # Summing over the batch meets the padding of time too.
+        ragged = {*a.layout.ragged(), *b.layout.ragged()}
+        masked = [dim for dim in ragged if dim in reduced or not set(reduced).isdisjoint(dim.size_dims)]
+        if masked:
+            a, b = (fill_padding(x, [dim for dim in x.dims if dim in masked], 0) for x in (a, b))
     dtype, b = common_dtype([a, b]), unpacked(b)
     if a.layout.packing is not None and (b.layout.ragged() or set(a.dims) & set(b.remaining_dims(reduced))):
         a = unpacked(a)
     if a.layout.packing is not None and set(reduced) & set(a.layout.packing.unpacked()):
         a = unpacked(a)
+    for dim in reduced:
+        if a.dims.count(dim) > 1 or b.dims.count(dim) > 1:
+            return _with_distinct_dim(a, b, reduced, dim)
     left, right = a.layout.without(reduced), b.layout.without(reduced)
     shared = tuple(dim for dim in left.axes if dim in right.axes)
     rows, columns = (tuple(dim for dim in side.axes if dim not in shared) for side in (left, right))
@@ -49,7 +56,7 @@ def matmul(a: Tensor, b: Tensor, *, reduce: Dim | Sequence[Dim], use_mask: bool 
         return backend.reshape(raw, sizes), shape
 
     try:
-        (x, x_shape), (y, y_shape) = matrices(a, rows, _own(a, reduced)), matrices(b, _own(b, reduced), columns)
+        (x, x_shape), (y, y_shape) = matrices(a, rows, reduced), matrices(b, reduced, columns)
         product = backend.matmul(x, y)
     except Exception:
         explain_failure(a, b)
@@ -63,9 +70,11 @@ def matmul(a: Tensor, b: Tensor, *, reduce: Dim | Sequence[Dim], use_mask: bool 
 dot = matmul
 
 
-def _own(x: Tensor, dims: Sequence[Dim]) -> tuple[Dim, ...]:
-    """The very objects by which ``x`` knows ``dims``, which matters if it has one of them twice."""
-    return tuple(x.dims[axis_of(x.dims, dim)] for dim in dims)
+def _with_distinct_dim(a: Tensor, b: Tensor, reduced: tuple[Dim, ...], dim: Dim) -> Tensor:
+    """``matmul`` of masked operands, one of which has ``dim`` twice. The axis that lookups find gets another dim."""
+    distinct = Dim(dim.dimension, name=dim.name)
+    a, b = (wrap(x.storage, x.layout.replace(dim, distinct)) for x in (a, b))
+    return matmul(a, b, reduce=[distinct if own == dim else own for own in reduced], use_mask=False)
 
 
 def _result_dims(left: Sequence[Dim], right: Sequence[Dim]) -> tuple[Dim, ...]:
@@ -88,11 +97,11 @@ def linear(source: Tensor, weight: Tensor, bias: Tensor | None, *, in_dim: Dim, 
         matrix = weight.backend.transpose(matrix, (1, 0))
     raw = arrange(source, layout.axes)
     if raw.dtype != matrix.dtype and source.dtype not in HALF_PRECISION and weight.dtype not in HALF_PRECISION:
-        _explain_mismatch(source, weight)
+        explain_mismatch(source, weight)
     try:
         raw = backend.linear(raw, matrix, None if bias is None else bias.storage)
     except Exception:
-        _explain_mismatch(source, weight)
+        explain_mismatch(source, weight)
         raise
     if bias is not None and raw.dtype != matrix.dtype and not get_switches().module_output_keeps_dtype:
         raw = backend.cast(raw, bias.dtype)
@@ -103,7 +112,8 @@ def linear(source: Tensor, weight: Tensor, bias: Tensor | None, *, in_dim: Dim, 
     return wrap(raw, Layout(dims, axes, out_dim))
 
 
-def _explain_mismatch(source: Tensor, weight: Tensor) -> None:
+def explain_mismatch(source: Tensor, weight: Tensor) -> None:
+    """``explain_failure`` for a layer, whose input must also have the dtype of its weights."""
     explain_failure(source, weight)
     if source.dtype != weight.dtype:
         message = f"{calling_op()} has {weight.dtype} weights, but got {source}. Convert it with sl.cast."

@@ -62,10 +62,9 @@ def result_dim(given: Dim | None, computed: Dim) -> Dim:
     """The dim of a result: the caller's if there is one. If that has no sizes yet, it gets the computed ones."""
     if given is None or given == computed:
         return computed
-    if given.is_dynamic() and given.dyn_size is None:
-        given.dyn_size_ext = computed.get_size_tensor().copy()
-        given.record_width(computed.width)
-    elif given.is_static() and computed.is_static() and given.dimension != computed.dimension:
+    if given.is_dynamic():
+        given.fill_from(computed)
+    elif computed.is_static() and given.dimension != computed.dimension:
         raise DimError(f"{calling_op()} gives {computed.dimension} entries, which do not fit the dim {given}.")
     return given
 

@@ -58,6 +58,13 @@ def _place(dim: Dim, axes: tuple[Dim, ...], target: tuple[Dim, ...]) -> int:
     return axis_of(target, dim)
 
 
+def unshared(backend: Backend, raw: Array) -> Array:
+    """The same values in an array that can be written to without changing ``raw``."""
+    if not backend.mutable_arrays:
+        return raw
+    return backend.concat([raw], 0) if backend.shape(raw) else backend.binary("mul", raw, 1)
+
+
 def show_dims(dims: Sequence[Dim]) -> str:
     """Dims as they appear in messages."""
     return f"({', '.join(map(str, dims))})"

@@ -14,11 +14,11 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from seqloom import tensor as tensors  # Sizes are tensors, and tensors have dims: look these names up late.
-from seqloom.backend import Array, Size, get_backend
+from seqloom.backend import Array, Backend, Size, get_backend
 from seqloom.backend.dtypes import INT, KINDS
 from seqloom.errors import DimError
 from seqloom.tensor import algebra, defaults
-from seqloom.tensor.axes import calling_op
+from seqloom.tensor.axes import calling_op, unshared
 from seqloom.tensor.dim_arithmetic import DimArithmetic
 from seqloom.tensor.lengths import Lengths
 
@@ -81,10 +81,13 @@ class Dim(DimArithmetic):
         self._sizes: Tensor | None = None
         self._lengths: Lengths | None = None
         self._early_width: Size | None = None
+        self._filled_from: Dim | None = None
         if dyn_size_ext is not None:
             self.dyn_size_ext = dyn_size_ext
         if kind is DimKind.Batch and dimension is None:
             self.declare_same_as(batch_dim)
+        if dyn_size_ext is not None and dyn_size_ext.storage is not None:
+            self.dyn_size_ext = dyn_size_ext.copy()  # They may be another dim's, which must not change with this one.
 
     # What a dim is
 
@@ -252,7 +255,17 @@ class Dim(DimArithmetic):
             raise DimError(f"the sizes of {self} must be a Tensor. Wrap them with sl.convert_to_tensor(x, dims=[...]).")
         if sizes is not None and self._dimension is not None:
             raise DimError(f"{self} is static, so it cannot get other sizes. Make it with Dim(None).")
-        self._sizes, self._lengths = sizes, None
+        self._sizes, self._lengths, self._filled_from = sizes, None, None
+
+    def fill_from(self, computed: Dim) -> None:
+        """Take the sizes of the dim that an op has computed, unless this one has sizes from somewhere else.
+
+        A dim that a model keeps is thus filled again in each step.
+        """
+        if self.dyn_size is None or self._filled_from == computed:
+            self.dyn_size_ext = computed.get_size_tensor().copy()
+            self.record_width(computed.width)
+            self._filled_from = computed
 
     @property
     def dyn_size(self) -> Array | None:
@@ -266,7 +279,7 @@ class Dim(DimArithmetic):
             return self._sizes.to_device(device)
         lengths = self.current_lengths()
         backend = lengths.backend if self._dimension is None else get_backend()
-        return tensors.wrap(lengths.sizes(backend, device or "cpu"), tensors.Layout.padded(lengths.dims))
+        return _from_cache(lengths.sizes(backend, device or "cpu"), lengths.dims, backend)
 
     def get_dyn_size_ext_for_device(self, device: str | None) -> Tensor:
         """The same as ``get_size_tensor``."""
@@ -293,7 +306,7 @@ class Dim(DimArithmetic):
         dims = tuple(dict.fromkeys([*(dim for dim in dim_order or () if dim in own), *own]))
         backend = like.backend if like is not None else lengths.backend if self._dimension is None else get_backend()
         device = device or (defaults.get_default_device() if like is None else like.device)
-        return tensors.wrap(lengths.mask(self, dims, backend, device), tensors.Layout.padded(dims))
+        return _from_cache(lengths.mask(self, dims, backend, device), dims, backend)
 
     def reset_eager(self) -> None:
         """Forget the sizes, but keep their template."""
@@ -477,6 +490,11 @@ def _make_alias(target: Dim, name: str | None, match_priority: int) -> Dim:
     return alias
 
 
+def _from_cache(raw: Array, dims: tuple[Dim, ...], backend: Backend) -> Tensor:
+    """A cached array as a tensor for users. It is a copy, because they may write to it."""
+    return tensors.wrap(unshared(backend, raw), tensors.Layout.padded(dims))
+
+
 def _static_value(expression: algebra.Sum) -> int | None:
     if any(dim.dimension is None for dim, _ in algebra.atoms(expression)):
         return None
@@ -487,11 +505,11 @@ def as_dims(dims: Dim | Sequence[Dim]) -> tuple[Dim, ...]:
     """One dim or several, as a tuple."""
     if isinstance(dims, Dim):
         return (dims,)
-    several = (*dims,) if type(dims) is list or hasattr(dims, "__len__") else (dims,)
+    several: tuple[Any, ...] = (*dims,) if type(dims) is list or hasattr(dims, "__len__") else (dims,)
     for dim in several:
         if not isinstance(dim, Dim):
             raise DimError(f"{calling_op()} needs a Dim or a list of them, but got {dims!r}. A Dim names an axis.")
-    return several  # type: ignore[return-value]
+    return several
 
 
 batch_dim = Dim(None, name="batch")

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from seqloom.backend import Size
-from seqloom.tensor.axes import axis_of
+from seqloom.errors import DimError
+from seqloom.tensor.axes import axis_of, calling_op, show_dims
 from seqloom.tensor.dim import Dim
 from seqloom.tensor.packing import Packing
 
@@ -100,4 +101,10 @@ class Layout:
             return self
         moved = self.axes_of(dims)
         order = [axis for axis in range(len(self.axes)) if axis not in moved] + moved
-        return self.stored_as(tuple(self.axes[axis] for axis in order))
+        axes = tuple(self.axes[axis] for axis in order)
+        if axes == self.axes and order != sorted(order):  # Equal dims would change places, which no layout can show.
+            raise DimError(
+                f"{calling_op()} cannot work on the first of two equal dims in {show_dims(self.dims)}. Move it to the "
+                "end with copy_transpose, or give it another Dim with sl.replace_dim."
+            )
+        return self.stored_as(axes)

@@ -127,6 +127,14 @@ class Lengths:
         options = {"width": width, "source": self.source, "has_capacity": self.has_capacity}
         return Lengths(self.dims, self.values, self.backend, **options)
 
+    def require_count(self, dim: Dim, axis: int, count: Size) -> None:
+        """Raise unless these sizes of ``dim`` have ``count`` entries along one of their axes, as an array has."""
+        if self.known and type(count) is int and count != self.values.shape[axis]:
+            raise DimError(
+                f"{calling_op()} got an array with {count} entries for {self.dims[axis]}, but {dim} has sizes for "
+                f"{self.values.shape[axis]}. Do the sizes belong to another batch?"
+            )
+
     def memo(self, key: Hashable, backend: Backend, build: Callable[[], Any]) -> Any:
         """``build()``, computed once for these sizes in the backend's current scope."""
         key = (key, backend, backend.scope())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from seqloom import tensor as tensors  # The functions behind the operators need the Tensor class: look them up late.
 from seqloom.errors import DTypeError
@@ -14,16 +14,25 @@ if TYPE_CHECKING:
     from seqloom.tensor.tensor import Tensor
 
 
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _named(op: str, method: Method) -> Method:
+    """Give the method the name by which messages call it."""
+    method.__code__ = method.__code__.replace(co_qualname=f"the operator '{op}'")
+    return method
+
+
 def _operator(op: str) -> Callable[[Any, Operand], Tensor]:
-    return lambda self, other: tensors.binary(op, self, other)
+    return _named(op, lambda self, other: tensors.binary(op, self, other))
 
 
 def _reflected(op: str) -> Callable[[Any, Operand], Tensor]:
-    return lambda self, other: tensors.binary(op, other, self)
+    return _named(op, lambda self, other: tensors.binary(op, other, self))
 
 
 def _unary(op: str) -> Callable[[Any], Tensor]:
-    return lambda self: tensors.unary(op, self)
+    return _named(op, lambda self: tensors.unary(op, self))
 
 
 def _equality(op: str) -> Any:
@@ -31,7 +40,7 @@ def _equality(op: str) -> Any:
         comparable = isinstance(other, Operators | bool | int | float | complex | str) or hasattr(other, "__array__")
         return tensors.binary(op, self, other) if comparable else NotImplemented
 
-    return compare
+    return _named(op, compare)
 
 
 class Operators:

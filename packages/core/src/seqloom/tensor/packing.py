@@ -82,6 +82,7 @@ class Packing(Dim):
         rest = tuple(dim for dim in axes if dim not in own)
         raw = permute(backend, raw, axes, (*own, *rest))
         count, width, *others = backend.shape(raw)
+        self.frames.require_count(self.time, 0, count)
         flat = backend.reshape(raw, (count * width, *others))
         return backend.take(flat, self.positions(backend, device, width), 0), (self, *rest)
 

@@ -7,12 +7,12 @@ from typing import Any
 
 from seqloom import tensor as tensors  # Masking and casting need this class: look them up late.
 from seqloom.backend import Array, Backend, Scalar, backend_of, get_backend
-from seqloom.backend.dtypes import check_dtype
+from seqloom.backend.dtypes import BOOL, INT, KINDS, check_dtype
 from seqloom.backend.registry import BACKENDS_BY_TYPE
 from seqloom.errors import DimError, DTypeError
 from seqloom.tensor import older_form
 from seqloom.tensor.alignment import arrange
-from seqloom.tensor.axes import axis_of, calling_op, missing_dim, show_dims
+from seqloom.tensor.axes import axis_of, calling_op, missing_dim, show_dims, unshared
 from seqloom.tensor.axis_methods import AxisMethods
 from seqloom.tensor.dim import Dim, DimKind, as_dims
 from seqloom.tensor.layout import Layout
@@ -212,6 +212,8 @@ class Tensor(Operators, AxisMethods):
 
     def _variant(self, layout: Layout, storage: Array | None, name: str | None = None) -> Tensor:
         result = Tensor.__new__(Tensor)
+        if storage is not None:
+            self.zero_padded = False  # The array can now be written to through the copy.
         result.storage, result.layout, result.backend, result.zero_padded = storage, layout, self.backend, False
         result.name, result._template_dtype = name or self.name, self.dtype
         result.version, result.available_for_inference = self.version, self.available_for_inference
@@ -323,9 +325,19 @@ class Tensor(Operators, AxisMethods):
     def copy_masked(
         self, mask_value: Scalar | Tensor, *, dims: Sequence[Dim | int] | None = None, allow_int: Any = NotSpecified
     ) -> Tensor:
-        """The same values with ``mask_value`` in the padding of ``dims``, by default of all of them."""
+        """A copy with ``mask_value`` in the padding of ``dims``, by default of all of them.
+
+        If they can have padding, it has an array of its own, also in a batch that happens to have none.
+        """
         masked = self.dims if dims is None else [self.dims[self.get_axis_from_description(d, allow_int)] for d in dims]
-        return tensors.fill_padding(self, masked, mask_value)
+        if not any(dim.need_masking() for dim in masked):
+            return self.copy()
+        if not isinstance(mask_value, Tensor) and (kind := KINDS[self.dtype]) in (BOOL, INT):
+            if not float(mask_value).is_integer() or (kind == BOOL and mask_value not in (0, 1)):
+                raise DTypeError(f"{self} cannot hold the mask value {mask_value}. Convert it with sl.cast first.")
+            mask_value = bool(mask_value) if kind == BOOL else int(mask_value)
+        result = tensors.fill_padding(self, masked, mask_value)
+        return wrap(unshared(self.backend, self.storage) if result is self else result.storage, result.layout)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "storage": self.raw_tensor, "layout": self.layout.stored_as(self.dims)}

@@ -202,3 +202,55 @@ def test_a_manifest_with_other_columns(manifest, tmp_path):
 def test_bad_manifests_are_named(manifest, name, content, message):
     with pytest.raises(DataError, match=f"{name}.*{message}"):
         read(manifest(name, content))
+
+
+def test_a_field_that_the_first_row_lacks_is_still_read(manifest):
+    rows = [{"audio": "short.flac"}, {"audio": "long.flac", "text": "one", "id": "second"}]
+    found = read(manifest("m.jsonl", "\n".join(map(json.dumps, rows)), targets=None))
+    assert [(row["tag"], row["raw"]) for row in found] == [("short.flac", ""), ("second", "one")]
+
+
+def test_rows_with_an_offset_are_parts_of_a_recording(manifest, tmp_path):
+    ramp = np.arange(1000) / 1024
+    soundfile.write(tmp_path / "talk.wav", ramp, 1000)
+    options = {"audio": {"features": "raw", "peak_normalization": False}, "targets": None}
+    rows = "audio,offset,duration\ntalk.wav,0,0.3\ntalk.wav,0.5,0.1\ntalk.wav,0.8,\ntalk.wav,,0.5\n"
+    found = [(row["tag"], np.ravel(row["data"]).tolist()) for row in read(manifest("m.csv", rows, **options))]
+    assert found == [
+        ("talk.wav@0.5", ramp[500:600].tolist()),
+        ("talk.wav@0.8", ramp[800:].tolist()),
+        ("talk.wav", ramp[:300].tolist()),
+        ("talk.wav", ramp.tolist()),
+    ]
+    with pytest.raises(DataError, match=r"line 2 \(talk.wav\): the offset is 2.0 s, but the audio ends at 1.0 s"):
+        read(manifest("m.csv", "audio,offset,duration\ntalk.wav,2,1\n", **options))
+
+
+@pytest.mark.parametrize("name", ["m.json", "m.ndjson", "m,1.jsonl"])
+def test_the_path_of_a_manifest_is_a_spec(manifest, tmp_path, name):
+    manifest(name, json.dumps(ROWS[0]))
+    assert column(tmp_path / name, "raw") == ["two, one"]
+
+
+def test_an_index_that_replaces_none_is_refused(tmp_path):
+    index = write(tmp_path / "other.txt.gz", gzip.compress(INDEX.encode()))
+    with pytest.raises(ConfigError, match=r"other\.txt\.gz .* must be called set\.txt\.gz"):
+        init_dataset(oggzip([zip_of(tmp_path), index]))
+
+
+def test_a_subset_of_one_whole_is_everything(tmp_path):
+    path = zip_of(tmp_path, INDEX.replace("},", "}, {'file': 'x.flac', 'text': 'one', 'duration': 0.2}"))
+    assert [len(read(oggzip(path, fixed_random_subset=size))) for size in (1, 0.5, 1.0)] == [1, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"targets": "words.txt"}, "A vocabulary is described by a dict .* not by 'words.txt'"),
+        ({"audio": "raw"}, "audio must be a dict of options, not 'raw'"),
+        ({"audio": {"norm_mean": [0, 0, 0], "with_delta": True}}, "norm_mean has 3 numbers, but a frame has 80"),
+    ],
+)
+def test_options_of_the_wrong_form_are_named(manifest, options, message):
+    with pytest.raises(ConfigError, match=message):
+        read(manifest("m.jsonl", json.dumps(ROWS[0]), **options))

@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pytest
 
-from seqloom.errors import ConfigError, DataError
+from seqloom.errors import ArgumentError, ConfigError, DataError
 from seqloom_datasets import Batching, EpochBatches, FromListDataset, StaticDataset, collate, init_dataset
 from tests.datasets.helpers import Stream, numbered
 from tests.datasets.scenarios import FIXTURES
@@ -183,6 +183,9 @@ def test_forms_of_chunking(chunking):
             "max_seq_length names the key 'clases'.*Did you mean 'classes'",
         ),
         ({"chunking": "big"}, ConfigError, "chunking"),
+        ({"buckets": [10, 20]}, ConfigError, "buckets must be pairs"),
+        ({"buckets": [(10, 0)]}, ConfigError, "buckets must be pairs"),
+        ({"max_seqs": {"data": 3}}, ConfigError, "max_seqs must be one number"),
         ({"batch_size": "100"}, ConfigError, "batch_size must be a number"),
     ],
 )
@@ -205,3 +208,8 @@ def test_collate_pads_every_axis_and_select_trims():
     for first, second in itertools.permutations([{"x": np.ones(2)}, {"x": np.ones((2, 2))}, {"z": np.ones(2)}], 2):
         with pytest.raises(DataError, match="'second'"):
             collate([first, second], ["first", "second"])
+
+
+def test_an_epoch_cannot_start_before_its_first_batch(dataset):
+    with pytest.raises(ArgumentError, match="start must be"):
+        run(dataset, {"max_seqs": 4}, start=-1)

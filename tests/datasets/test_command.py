@@ -1,6 +1,7 @@
 """``seqloom data``."""
 
 import re
+from pathlib import Path
 
 import pytest
 
@@ -70,3 +71,12 @@ def test_mistakes_are_told_without_a_traceback(data):
     text = data("show", "absent.hdf", status=1)
     assert "absent.hdf does not exist" in text
     assert "Traceback" not in text
+
+
+def test_a_config_sets_buckets_for_training_only(data):
+    write(Path("buckets.py"), CONFIG + "dev, max_seqs, batch_buckets = train, None, [(1, 2), (4, 1)]\n")
+    text = data("info", "buckets.py")
+    assert "1 of them dropped\n3 batches with max_seq_length=5, buckets=[(1, 2), (4, 1)]" in text
+    assert " 0.0% padding" in text
+    assert "1 batches" in data("info", "buckets.py", "--dataset", "dev")
+    assert "'dat'" in data("info", "buckets.py", "++batch_bucket_key", "dat", status=1)

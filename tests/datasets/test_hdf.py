@@ -1,5 +1,6 @@
 import gc
 import os
+import pickle
 import shutil
 
 import h5py
@@ -9,7 +10,7 @@ import pytest
 from seqloom.errors import ArgumentError, DataError
 from seqloom_datasets import Batching, EpochBatches, HDFDataset, HDFDatasetWriter, SimpleHDFWriter, init_dataset
 from seqloom_datasets.hdf import builder, file
-from tests.datasets.helpers import column, numbered, read, write
+from tests.datasets.helpers import Stream, column, numbered, read, write
 from tests.datasets.scenarios import FIXTURES, random_seqs, write_hdf
 
 TAGS = ["a", "grüße/1", "c", "d", "e"]
@@ -54,7 +55,7 @@ def test_every_kind_of_storage_reads_alike(tmp_path, frame, storage):
     assert array.dtype == np.float32
     array += 1  # It is the caller's own.
     assert dataset.get_data_by_seq_tag("grüße/1", "data").tolist() == seqs["grüße/1"][0].tolist()
-    assert dataset.get_seq_length(2) == {"data": 0, "classes": len(seqs["c"][1])}
+    assert dataset.get_seq_length(2).dict == {"data": 0, "classes": len(seqs["c"][1])}
 
 
 def test_chunks_that_were_never_written_are_zero(tmp_path):
@@ -199,3 +200,40 @@ def test_a_refused_batch_changes_nothing(tmp_path):
             with pytest.raises(error, match=message):
                 writer.insert_batch(*arguments)
     assert read(tmp_path / "out.hdf") == [{"tag": "a", "data": [1, 2]}]
+
+
+class Renamed(HDFDataset):
+    def __init__(self, stem, **kwargs):
+        super().__init__([FIXTURES / f"hdf/{stem}.hdf"], **kwargs)
+
+
+def test_a_subclass_is_pickled_with_its_own_arguments():
+    assert read(pickle.loads(pickle.dumps(Renamed("dense")))) == read(FIXTURES / "hdf/dense.hdf")
+
+
+def test_a_refused_file_leaves_the_dataset_as_it_was(tmp_path):
+    first, last = (write_hdf(tmp_path / f"{tags}.hdf", random_seqs(tags)) for tags in ("ab", "cd"))
+    dataset = HDFDataset([first])
+    with pytest.raises(DataError, match="does not match"):
+        dataset.add_file(FIXTURES / "hdf/sparse.hdf")
+    dataset.add_file(last)
+    assert (dataset.files, read(dataset)) == ([first, last], read(first) + read(last))
+
+
+def test_an_empty_list_does_not_turn_labels_into_floats(tmp_path):
+    with HDFDatasetWriter(tmp_path / "out.hdf") as writer:
+        seqs = [{"data": []}, {"data": np.array([3, 4], "int32")}, {"data": []}]
+        writer.dump_from_dataset(init_dataset({"class": Stream, "seqs": seqs}), use_progress_bar=False)
+    dataset = init_dataset(tmp_path / "out.hdf")
+    assert (dataset.get_data_dtype("data"), column(dataset)) == ("int32", [[], [3, 4], []])
+
+
+def test_two_writers_of_one_file_both_keep_their_sequences(tmp_path):
+    first, second = (SimpleHDFWriter(tmp_path / "out.hdf", dim=None) for _ in range(2))
+    first.insert_batch(np.ones((1, 2)), [2], ["first"])
+    first.close()
+    with pytest.raises(FileExistsError, match=r"out\.hdf has appeared") as caught, second:
+        second.insert_batch(np.ones((1, 2)), [2], ["second"])
+    (spare,) = set(tmp_path.iterdir()) - {tmp_path / "out.hdf"}
+    assert str(spare) in str(caught.value)
+    assert (column(tmp_path / "out.hdf", "tag"), column(spare, "tag")) == (["first"], ["second"])

@@ -53,7 +53,7 @@ def test_lengths_that_are_announced_are_true(specs, name):
     lengths, count = dataset.epoch_lengths(), dataset.num_seqs_if_known()
     seqs = list(dataset.iter_seqs())
     assert count in (None, len(seqs))
-    for key in seqs[0].num_frames if lengths else ():
+    for key in seqs[0].lengths if lengths else ():
         assert lengths[key].tolist() == [len(seq.features[key]) for seq in seqs]
 
 

@@ -82,7 +82,7 @@ def test_a_dataset_that_only_goes_forward():
         [],
     )
     dataset.load_seqs(1, 3)
-    assert (dataset.get_tag(2), dataset.get_data(1, "data").tolist(), dataset.get_seq_length(2)) == (
+    assert (dataset.get_tag(2), dataset.get_data(1, "data").tolist(), dataset.get_seq_length(2).dict) == (
         "seq-2",
         [2, 2],
         {"data": 3},
@@ -195,3 +195,14 @@ def test_the_file_cache_follows_the_original_and_makes_room(tmp_path):
         with pytest.warns(UserWarning, match="no room"):
             assert cache.get_file(other) == other
         assert copy.exists() != is_old
+
+
+@pytest.mark.parametrize("source", ["hdf", "static"])
+def test_lengths_can_be_calculated_with(source):
+    dataset = init_dataset(FIXTURES / "hdf/multi_key.hdf")
+    seqs = list(dataset.iter_seqs())
+    dataset = dataset if source == "hdf" else init_dataset(StaticDataset([seq.features for seq in seqs]))
+    first, second = ({key: len(value) for key, value in seq.features.items()} for seq in seqs[:2])
+    lengths = dataset.get_seq_length(0)
+    assert (lengths.dict, seqs[0].num_frames.dict, lengths.max_value()) == (first, first, max(first.values()))
+    assert (1 + lengths + dataset.get_seq_length(1) * 2).dict == {k: 1 + n + second[k] * 2 for k, n in first.items()}

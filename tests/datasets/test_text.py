@@ -134,3 +134,13 @@ def test_finding_tags_survives_equal_hashes(monkeypatch):
         -1,
     ]
     assert strings.NumberedStrings("s", 11).find(["s10", "s11", "s01", "t1", "s"]).tolist() == [10, -1, -1, -1, -1]
+
+
+def test_a_stray_carriage_return_does_not_shift_the_tags(tmp_path):
+    path = write(tmp_path / "text.txt", "a\rb\r\nc\n")
+    assert read(lm(path, seq_ordering="sorted")) == [{"tag": "line-1", "data": [2]}, {"tag": "line-0", "data": [0, 1]}]
+
+
+def test_bytes_are_shown_as_their_text(tmp_path):
+    dataset = init_dataset(lm(write(tmp_path / "text.txt", "grüße"), orth_vocab={"class": "Utf8ByteTargets"}))
+    assert dataset.serialize_data("data", dataset.get_data(0, "data")) == "grüße"

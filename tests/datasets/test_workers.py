@@ -136,3 +136,14 @@ def test_workers_sit_out_signals_to_the_group_but_not_the_death_of_their_parent(
         assert all(map(is_running, workers))
         parent.kill()
     assert all_end(workers)
+
+
+@pytest.mark.parametrize("num_workers", [1, 2])
+def test_numpys_global_random_stream_does_not_repeat_in_the_next_epoch(num_workers):
+    class Noise(FromListDataset):
+        def __getitem__(self, index):
+            return {"data": np.random.rand(1)}
+
+    dataset = init_dataset({"class": "MapDatasetWrapper", "map_dataset": Noise([None] * 2)})
+    epochs = [next(EpochBatches(dataset, Batching(), epoch=epoch, num_workers=num_workers)) for epoch in (1, 2)]
+    assert len(np.unique([batch.data["data"] for batch in epochs])) == 4

@@ -221,3 +221,48 @@ def test_joining_sequences(tmp_path):
     assert read(spec | {"remove_in_between_postfix": {"classes": 0}}) == [joined]
     with pytest.raises(DataError, match="'classes' of 'seq-1' does not end in 5"):
         read(spec | {"remove_in_between_postfix": {"classes": 5}})
+
+
+def twice(items):
+    for item in items:
+        yield from (item, item)
+
+
+REARRANGED = [
+    ({"class": "MultiEpochDataset", "dataset": numbered([1] * 2), "multi_epoch": 2}, [0, 1, 0, 1]),
+    (postprocessed(numbered([1] * 3), map_seq_stream=twice), [0, 0, 1, 1, 2, 2]),
+    (postprocessed(numbered([4, 3, 2, 1]), map_seq_stream=LaplaceOrdering(4)), [3, 2, 1, 0]),
+]
+
+
+@pytest.mark.parametrize(("inner", "expected"), REARRANGED)
+def test_wrapping_a_dataset_whose_positions_are_not_those_of_its_corpus(inner, expected):
+    assert firsts(postprocessed(inner, map_seq=lambda item: item)) == expected
+    assert firsts({"class": "MultiProcDataset", "dataset": inner, "num_workers": 2, "buffer_size": 1}) == expected
+
+
+def test_multi_proc_around_distributed_files(tmp_path):
+    inner = {
+        "class": "DistributeFilesDataset",
+        "files": [write(tmp_path / "file", "x")],
+        "get_sub_epoch_dataset": lambda files: {"class": Ordered, "size": 3},
+    }
+    assert firsts({"class": "MultiProcDataset", "dataset": inner, "num_workers": 2, "buffer_size": 1}) == [0, 1, 2]
+
+
+def test_parts_that_do_not_fit_together_are_refused():
+    narrow, wide = ({"class": "DummyDataset", "input_dim": dim, "output_dim": 2, "num_seqs": 1} for dim in (3, 4))
+    for spec in (combined(narrow, wide), {"class": "ConcatDataset", "datasets": [narrow, wide]}):
+        with pytest.raises(DataError, match=r"'data' has frames of shape \(4,\) in .* but \(3,\)"):
+            init_dataset(spec)
+    with pytest.raises(ConfigError, match="no dataset 'bb'"):
+        init_dataset(combined(narrow, narrow, sampling_sizes={"a": 1, "bb": 1}))
+
+
+def test_options_that_cannot_work_are_named(tmp_path):
+    path = write(tmp_path / "tags", "seq-0")
+    spec = {"class": "DistributeFilesDataset", "files": [path], "get_sub_epoch_dataset": lambda _: numbered([1, 1])}
+    with pytest.raises(ConfigError, match=r"seq_list_filter_file .* get_sub_epoch_dataset"):
+        init_dataset(spec, {"seq_list_filter_file": path})
+    with pytest.raises(ConfigError, match=r"must map 'data' to \(dataset name, its key\), not to 'first'"):
+        init_dataset(meta(numbered([1]), numbered([1]), data_map={"data": "first"}))

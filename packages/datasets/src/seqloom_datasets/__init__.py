@@ -16,6 +16,7 @@ from seqloom_datasets.file_cache import CachedFile
 from seqloom_datasets.hdf import HDFDataset, HDFDatasetWriter, SimpleHDFWriter
 from seqloom_datasets.keys import KeyInfo
 from seqloom_datasets.loader import EpochBatches
+from seqloom_datasets.numbers_dict import NumbersDict
 from seqloom_datasets.seq import DatasetSeq
 from seqloom_datasets.sources.generated import (
     AnythingDataset,
@@ -82,6 +83,7 @@ __all__ = [
     "MetaDataset",
     "MultiEpochDataset",
     "MultiProcDataset",
+    "NumbersDict",
     "OggZipDataset",
     "PackedStrings",
     "PostprocessingDataset",

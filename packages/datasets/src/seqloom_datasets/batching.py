@@ -46,6 +46,13 @@ class Batching:
             value = getattr(self, name)
             if value is not None and not (callable(value) and name in ("batch_size", "max_seqs")):
                 _check_numbers(name, value)
+        if isinstance(self.max_seqs, Mapping):
+            raise ConfigError(f"max_seqs must be one number for all keys, not {self.max_seqs!r}.")
+        if not all(map(_is_bucket, self.buckets or ())):
+            raise ConfigError(
+                "buckets must be pairs of (longest length, sequences per batch), such as [(100, 64), (400, 16)], "
+                f"not {self.buckets!r}."
+            )
         _parse_chunking(self.chunking)
 
     @property
@@ -66,7 +73,7 @@ class Rules:
         steps = self._per_key("chunking", step)
         self.chunk_step = {key: steps.get(key, size) for key, size in self.chunk_size.items()}
         self.shortest_chunk = self._per_key("min_chunk_size", batching.min_chunk_size)
-        self.buckets = sorted(batching.buckets or ())
+        self.buckets = sorted(batching.buckets or (), key=tuple)
         if self.buckets:
             self._per_key("bucket_key", {batching.bucket_key: 1})
 
@@ -142,6 +149,13 @@ def _check_numbers(option: str, value: object, kind: type = numbers.Real) -> Non
     values = value.values() if isinstance(value, Mapping) else [value]
     if not all(number is None or isinstance(number, kind) for number in values):
         raise ConfigError(f"{option} must be a number, or a dict of numbers by key, not {value!r}.")
+
+
+def _is_bucket(bucket: object) -> bool:
+    match bucket:
+        case (numbers.Real(), numbers.Integral() as size):
+            return int(size) > 0
+    return False
 
 
 def _parse_chunking(chunking: Any) -> tuple[Limit, Limit]:

@@ -13,10 +13,12 @@ import numpy as np
 from seqloom.errors import ConfigError, DataError, did_you_mean
 from seqloom_datasets.batch import Array
 from seqloom_datasets.files import PathLike
+from seqloom_datasets.numbers_dict import NumbersDict
 from seqloom_datasets.ordering import Ordering, partition
-from seqloom_datasets.seq import DatasetSeq, Lengths
+from seqloom_datasets.seq import DatasetSeq
 from seqloom_datasets.strings import PackedStrings, Strings
 from seqloom_datasets.tag_files import read_lengths, read_tags
+from seqloom_datasets.vocab import Utf8ByteTargets
 from seqloom_datasets.workers import in_workers, note_sequence
 
 Tags = Sequence[str]
@@ -235,10 +237,10 @@ class Dataset(_RemembersArguments):
         """The name of a loaded sequence."""
         return f"seq-{sorted_seq_idx}"
 
-    def get_seq_length(self, seq_idx: int) -> Lengths:
+    def get_seq_length(self, seq_idx: int) -> NumbersDict:
         """The length of each key of a loaded sequence. A scalar counts as 1."""
         shapes = {key: np.shape(self.get_data(seq_idx, key)) for key in self.get_data_keys()}
-        return Lengths({key: shape[0] if shape else 1 for key, shape in shapes.items()})
+        return NumbersDict({key: shape[0] if shape else 1 for key, shape in shapes.items()})
 
     def get_complete_frac(self, sorted_seq_idx: int, *, allow_only_lr_suitable: bool = False) -> float | None:
         """The share of the epoch that is done after this sequence: a guess or, with the flag, None if it is unknown."""
@@ -274,7 +276,7 @@ class Dataset(_RemembersArguments):
             for first in range(worker * size, len(positions), count * size):
                 yield [self.read_seq(position) for position in positions[first : first + size]]
 
-        with contextlib.closing(in_workers(read_blocks, num_workers)) as blocks:
+        with contextlib.closing(in_workers(read_blocks, num_workers, epoch=self.epoch)) as blocks:
             yield from itertools.chain.from_iterable(blocks)
 
     def _iter_forward(self, num_workers: int) -> Iterator[DatasetSeq]:
@@ -294,6 +296,10 @@ class Dataset(_RemembersArguments):
     def has_random_access(self) -> bool:
         """Whether the epoch's sequences can be read in any order, and by several processes, with the same result."""
         return False
+
+    def can_be_split(self) -> bool:
+        """Whether asking for parts of the current order, as ``seq_order``, gives the epoch's sequences."""
+        return True
 
     def epoch_lengths(self) -> dict[str, Array] | None:
         """Per key with a time axis, the lengths in the epoch's order. None unless they are exact and cost no reading.
@@ -376,8 +382,10 @@ class Dataset(_RemembersArguments):
         return len(self.labels.get(key) or ()) > 1
 
     def serialize_data(self, key: str, data: Array) -> str:
-        """Class indices as text. Labels are joined with spaces, unless each is one character."""
+        """Class indices as text. Labels are joined with spaces, unless each is one character or byte."""
         labels = self.labels[key]
+        if labels[1:] == [chr(byte) for byte in range(1, 256)]:  # An HDF file cannot store the label of byte 0.
+            return Utf8ByteTargets().get_seq_labels(data)
         return ("" if all(len(label) == 1 for label in labels) else " ").join(labels[index] for index in data)
 
     def _dim_and_rank(self, key: str) -> tuple[int | None, int]:

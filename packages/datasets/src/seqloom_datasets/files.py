@@ -21,6 +21,10 @@ class MissingFileError(DataError, FileNotFoundError):
     """A data file does not exist."""
 
 
+class ExistingFileError(DataError, FileExistsError):
+    """Writing would overwrite a file."""
+
+
 class MissingExtraError(SeqloomError, ImportError):
     """A feature needs a library that is not installed."""
 

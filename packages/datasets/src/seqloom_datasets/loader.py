@@ -52,9 +52,11 @@ class EpochBatches:
     ):
         if not 0 <= rank < world_size:
             raise ArgumentError(f"rank must be at least 0 and below world_size, got {rank} and {world_size}.")
+        self._start = Cursor(*start) if isinstance(start, Sequence) else Cursor(start)
+        if self._start.batch < 0:
+            raise ArgumentError(f"start must be a batch's cursor or an index from 0, not {start}.")
         self.dataset, self.batching, self.epoch = dataset, batching, epoch
         dataset.init_seq_order(epoch=epoch)
-        self._start = Cursor(*start) if isinstance(start, Sequence) else Cursor(start)
         self._rank, self._world_size = (0, 1) if dataset.is_sharded() else (rank, world_size)
         self._num_workers, self._keys = num_workers, keys
         self._rng = np.random.RandomState([seed % 2**32, epoch, rank])
@@ -89,12 +91,12 @@ class EpochBatches:
     def _run(self) -> Generator[Batch, None, None]:
         plan = self.plan
         if plan is not None:
-            num_workers = max(self._num_workers, self.dataset.requested_workers())
             indices = range(self._start.batch, len(plan))
-            yield from in_workers(lambda w, n: self._planned(plan, indices[w::n]), min(num_workers, len(indices)))
+            num_workers = min(max(self._num_workers, self.dataset.requested_workers()), len(indices))
+            yield from in_workers(lambda w, n: self._planned(plan, indices[w::n]), num_workers, epoch=self.epoch)
         else:
             # Batch boundaries depend on all earlier lengths, so one process draws them while others may read for it.
-            yield from in_workers(lambda w, n: self._streamed(), min(self._num_workers, 1))
+            yield from in_workers(lambda w, n: self._streamed(), min(self._num_workers, 1), epoch=self.epoch)
 
     def _make_plan(self) -> Plan | None:
         lengths = self.dataset.epoch_lengths()
@@ -131,7 +133,7 @@ class EpochBatches:
                 if origin.batch == 0:
                     self._refuse_empty_epoch(0)
                 return
-            rules = Rules(self.batching, first.num_frames.keys(), self.epoch)
+            rules = Rules(self.batching, first.lengths.keys(), self.epoch)
             pieces = _pieces(itertools.chain([first], seqs), rules)
             groups = group(itertools.dropwhile(lambda piece: piece[:2] < origin[1:], pieces), rules)
             index = origin.batch
@@ -182,7 +184,7 @@ class EpochBatches:
 def _pieces(seqs: Iterable[DatasetSeq], rules: Rules) -> Iterator[Piece[DatasetSeq]]:
     """The sequences that pass the length filter, or their chunks."""
     for seq in seqs:
-        lengths = seq.num_frames
+        lengths = seq.lengths
         if lengths.keys() != rules.keys:
             raise DataError(
                 f"Sequence {seq.seq_tag!r} has a time axis in {sorted(lengths)}, "

@@ -11,6 +11,8 @@ T = TypeVar("T")
 
 def construct(cls: type[T], options: Mapping[str, Any], name: str | None = None) -> T:
     """``cls(**options)``, but a misspelt or missing option is named, and not blamed on a base class's ``__init__``."""
+    if not isinstance(options, Mapping):
+        raise ConfigError(f"{name or cls.__name__} must be a dict of options, not {options!r:.100}.")
     required, known = _options_of(cls)
     for option in options:
         if known is not None and option not in known:

@@ -6,18 +6,7 @@ from typing import Any
 import numpy as np
 
 from seqloom_datasets.batch import Array
-
-
-class Lengths(dict[str, int]):
-    """The length of each key of a sequence."""
-
-    def max_value(self) -> int:
-        """The longest length."""
-        return max(self.values())
-
-    def min_value(self) -> int:
-        """The shortest length."""
-        return min(self.values())
+from seqloom_datasets.numbers_dict import NumbersDict
 
 
 class DatasetSeq:
@@ -47,9 +36,14 @@ class DatasetSeq:
         return f"DatasetSeq({self.seq_idx}, {self.seq_tag!r}, {shapes})"
 
     @property
-    def num_frames(self) -> Lengths:
+    def lengths(self) -> dict[str, int]:
         """The lengths of the keys that are not scalars."""
-        return Lengths({key: len(value) for key, value in self.features.items() if value.ndim})
+        return {key: len(value) for key, value in self.features.items() if value.ndim}
+
+    @property
+    def num_frames(self) -> NumbersDict:
+        """The same, with arithmetic."""
+        return NumbersDict(self.lengths)
 
     def get_data(self, key: str) -> Array:
         """The array of a key."""

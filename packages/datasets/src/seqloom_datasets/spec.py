@@ -12,7 +12,7 @@ from seqloom_datasets.files import suffix_of
 from seqloom_datasets.literals import parse_dict
 from seqloom_datasets.options import construct, subclasses_by_name
 
-MANIFEST_SUFFIXES = (".jsonl", ".csv", ".tsv")
+MANIFEST_SUFFIXES = (".jsonl", ".json", ".ndjson", ".csv", ".tsv")
 
 
 @hookspec
@@ -40,7 +40,9 @@ def init_dataset(
         return kwargs
     if callable(kwargs):
         return init_dataset(kwargs(), extra_kwargs, default_kwargs, parent_dataset=parent_dataset)
-    spec = _parse(os.fspath(kwargs)) if isinstance(kwargs, str | os.PathLike) else kwargs
+    spec = _parse(kwargs) if isinstance(kwargs, str) else kwargs
+    if isinstance(spec, os.PathLike):
+        spec = _spec_for_files([os.fspath(spec)])
     if not isinstance(spec, Mapping) or "class" not in spec:
         raise ConfigError(
             f"A dataset is described by a dict such as {{'class': 'HDFDataset', 'files': [...]}}, not by {spec!r:.200}."

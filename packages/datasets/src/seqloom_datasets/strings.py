@@ -80,6 +80,11 @@ class PackedStrings(Strings):
         self._text += b"".join(strings)
         self.__dict__.pop("_by_hash", None)
 
+    def truncate(self, count: int) -> None:
+        """Keep only the first strings."""
+        del self._text[self._bounds[count] :], self._bounds[count + 1 :]
+        self.__dict__.pop("_by_hash", None)
+
     def __len__(self) -> int:
         return len(self._bounds) - 1
 

@@ -49,7 +49,7 @@ def summarize(dataset: Dataset, batching: Batching, *, epoch: int = 1, num_worke
         found, count, total = defaultdict(list), 0, count
         for seq in progress(dataset.iter_seqs(num_workers=num_workers), "Reading", total):
             count += 1
-            for key, length in seq.num_frames.items():
+            for key, length in seq.lengths.items():
                 found[key].append(length)
         lengths = {key: np.array(values) for key, values in found.items()}
     if not count:

@@ -47,20 +47,26 @@ def note_sequence(tag: str, relation: str = "at") -> None:
 
 
 def in_workers(
-    produce: Callable[[int, int], Iterable[T]], num_workers: int, prefetch: int = 4
+    produce: Callable[[int, int], Iterable[T]], num_workers: int, prefetch: int = 4, *, epoch: int | None = None
 ) -> Generator[T, None, None]:
     """Run ``produce(index, count)`` in each of ``num_workers`` processes, and yield one item of each in turn.
 
     Each works up to ``prefetch`` items ahead. A failure of any is raised at the next request, without waiting for its
     turn. With no workers, this is ``produce(0, 1)``.
     """
+
+    def seeded(index: int, count: int) -> Iterable[T]:
+        # Or users' code would draw the same in every worker and epoch, as the parent's generator does not advance.
+        np.random.seed([np.random.randint(2**31), epoch or 0, index])
+        return produce(index, count)
+
     if num_workers < 1 or not hasattr(os, "fork"):
         yield from produce(0, 1)
         return
     with contextlib.ExitStack() as stack:
         turns: deque[_Worker] = deque()
         for index in range(num_workers):
-            turns.append(_Worker(produce, index, num_workers, prefetch))
+            turns.append(_Worker(seeded, index, num_workers, prefetch))
             stack.callback(turns[-1].stop)
         while turns:
             ready = connection.wait([turns[0].items, *(worker.status for worker in turns if not worker.succeeded)])
@@ -88,7 +94,7 @@ class _Worker:
         self.pid = os.fork()
         if self.pid == 0:
             try:
-                self._become_worker(index)
+                self._become_worker()
                 _work(lambda: produce(index, count), prefetch, items, status)
             finally:
                 os._exit(0)
@@ -142,7 +148,7 @@ class _Worker:
         hint = " The system may have run out of memory." if code == -signal.SIGKILL else ""
         return WorkerError(f"The data worker with process id {self.pid} {cause}{place}.{hint}")
 
-    def _become_worker(self, index: int) -> None:
+    def _become_worker(self) -> None:
         global _note
         _note = self.note
         # A collection would write to every inherited object, and so copy the parent's memory page by page.
@@ -150,7 +156,6 @@ class _Worker:
         # These often go to the whole process group, and the parent may want to finish its batch first.
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
             signal.signal(number, signal.SIG_IGN)
-        np.random.seed([np.random.randint(2**31), index])  # Or users' code would draw the same in every worker.
         if torch := sys.modules.get("torch"):
             torch.set_num_threads(1)  # Its thread pool does not survive a fork, and using it would hang.
         threading.Thread(target=self._follow_parent, daemon=True).start()

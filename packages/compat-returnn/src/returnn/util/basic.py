@@ -11,8 +11,8 @@ from typing import Any, NoReturn, TypeVar
 
 import returnn
 from returnn._behavior import BehaviorVersion
-from returnn.util._numbers_dict import NumbersDict
 from seqloom.util import NotSpecified
+from seqloom_datasets import NumbersDict
 
 __all__ = [
     "BehaviorVersion",

@@ -5,7 +5,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from seqloom_datasets.audio.features import ExtractAudioFeatures
+from seqloom_datasets.audio.features import WHOLE_FILE, ExtractAudioFeatures
 from seqloom_datasets.batch import Array
 from seqloom_datasets.cleaners import Cleaners, get_cleaner
 from seqloom_datasets.corpus import CorpusDataset
@@ -44,12 +44,17 @@ class AudioDataset(CorpusDataset):
     def _open_audio(self, index: int) -> IO[bytes] | PathLike:
         raise NotImplementedError
 
+    def _span(self, index: int) -> tuple[float, float]:
+        """Where the sequence starts and ends in its file, in seconds."""
+        return WHOLE_FILE
+
     def read_corpus_seq(self, index: int) -> dict[str, Array]:
         arrays, text = {}, self._texts[index]
         if extractor := self.feature_extractor:
             if extractor.is_random:
                 extractor.random_state.seed(self.seed_for_seq(index))
-            arrays["data"] = extractor.get_audio_features_from_raw_bytes(self._open_audio(index), self.tags[index])
+            file, span = self._open_audio(index), self._span(index)
+            arrays["data"] = extractor.get_audio_features_from_raw_bytes(file, self.tags[index], span=span)
         if self.targets:
             arrays["classes"] = self.targets.encode(self._clean(text), lambda: self.seed_for_seq(index))
         return arrays | {"raw": np.array(text)}

@@ -1,6 +1,7 @@
 """From an audio file to features."""
 
 import io
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import IO, Any
@@ -14,6 +15,7 @@ from seqloom_datasets.batch import Array
 from seqloom_datasets.files import PathLike, read_text, require
 from seqloom_datasets.options import construct
 
+WHOLE_FILE = 0.0, math.inf
 _SPECTRA = ("mfcc", "log_mel_filterbank", "db_mel_filterbank", "log_log_mel_filterbank", "linear_spectrogram")
 
 
@@ -64,11 +66,14 @@ class ExtractAudioFeatures:
         """The size of a frame."""
         return self._size * (self.with_delta + 1) * (self.join_frames or 1)
 
-    def get_audio_features_from_raw_bytes(self, raw_bytes: IO[bytes] | PathLike, seq_name: str | None = None) -> Array:
-        """The features of a file in any format that libsndfile reads."""
+    def get_audio_features_from_raw_bytes(
+        self, raw_bytes: IO[bytes] | PathLike, seq_name: str | None = None, *, span: tuple[float, float] = WHOLE_FILE
+    ) -> Array:
+        """The features of a file in any format that libsndfile reads, between the two seconds in ``span``."""
         soundfile = require("soundfile", "audio")
         try:
-            audio, sample_rate = soundfile.read(raw_bytes)
+            with soundfile.SoundFile(raw_bytes) as file:
+                audio, sample_rate = _read_span(file, span), file.samplerate
         except soundfile.LibsndfileError as error:
             raise DataError(f"the audio cannot be decoded: {error.error_string}") from None
         return self.get_audio_features(audio, sample_rate, seq_name)
@@ -82,6 +87,9 @@ class ExtractAudioFeatures:
         features = self._extract(self._prepare(audio, sample_rate), sample_rate)
         if self.with_delta:
             features = np.hstack([features, *(delta(features, order + 1) for order in range(self.with_delta))])
+        for name in ("norm_mean", "norm_std_dev"):
+            if (size := np.size(getattr(self, name))) not in (1, features.shape[-1]):
+                raise ConfigError(f"{name} has {size} numbers, but a frame has {features.shape[-1]} features.")
         if self.norm_mean is not None:
             features = features - (features.mean(0) if isinstance(self.norm_mean, str) else self.norm_mean)
         if self.norm_std_dev is not None:
@@ -126,6 +134,15 @@ class ExtractAudioFeatures:
             )
         features: Array = getattr(self._spectra[sample_rate], self.features)(audio)
         return features
+
+
+def _read_span(file: Any, span: tuple[float, float]) -> Any:
+    first, end = (round(min(seconds * file.samplerate, file.frames)) for seconds in span)
+    if first and first == file.frames:
+        raise DataError(f"the offset is {span[0]} s, but the audio ends at {file.frames / file.samplerate} s.")
+    if first:
+        file.seek(first)
+    return file.read(end - first)
 
 
 def _statistics(value: Any) -> Any:

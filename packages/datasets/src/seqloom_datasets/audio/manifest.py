@@ -12,6 +12,7 @@ import numpy as np
 
 from seqloom.errors import DataError
 from seqloom_datasets.audio.dataset import AudioDataset
+from seqloom_datasets.audio.features import WHOLE_FILE
 from seqloom_datasets.audio.tables import column_name, read_rows
 from seqloom_datasets.batch import Array
 from seqloom_datasets.cleaners import Cleaners
@@ -25,6 +26,7 @@ _USUAL_NAMES = {
     "text": ("text", "sentence", "transcript", "transcription"),
     "tag": ("id", "tag", "seq_name"),
     "duration": ("duration",),
+    "offset": ("offset",),
 }
 
 
@@ -33,7 +35,8 @@ class ManifestDataset(AudioDataset):
 
     The columns have their usual names, or those given as options. The text is needed only with ``targets``. Without a
     tag column, the audio path is the tag; without durations, sorting reads them from the audio files. Relative paths
-    start at ``audio_root``, which by default is the manifest's folder.
+    start at ``audio_root``, which by default is the manifest's folder. A row with an ``offset`` is the ``duration``
+    seconds of its file from there on.
     """
 
     def __init__(
@@ -54,20 +57,21 @@ class ManifestDataset(AudioDataset):
         self.sources = as_paths(path)
         self._roots = [Path(audio_root or Path(source).parent).absolute() for source in self.sources]
         self._given = {"audio": audio_column, "text": text_column, "tag": tag_column, "duration": duration_column}
-        self._files, self._durations = PackedStrings(), array("d")
+        self._files, self._durations, self._offsets = PackedStrings(), array("d"), array("d")
         self._source_of, self._lines = array("i"), array("i")
         for number in range(len(self.sources)):
             self._add(number)
 
     def _add(self, number: int) -> None:
         path = self.sources[number]
-        names = {role: (column_name(name),) if name else _USUAL_NAMES[role] for role, name in self._given.items()}
+        names = _USUAL_NAMES | {role: (column_name(name),) for role, name in self._given.items() if name}
         columns: dict[str, str | None] = {}
         for line, row in read_rows(path, names["audio"]):
-            columns = columns or {role: next((name for name in names[role] if name in row), None) for role in names}
+            columns = {role: columns.get(role) or next(filter(row.__contains__, names[role]), None) for role in names}
             cells = {role: row.get(column or "") for role, column in columns.items()}
             for role, cell in cells.items():
-                is_needed = role == "audio" or self._given[role] or (role == "text" and (self.targets or columns[role]))
+                is_text = role == "text" and (self.targets or columns[role])
+                is_needed = role == "audio" or self._given.get(role) or is_text
                 if is_needed and not isinstance(cell, str if role in ("audio", "text") else str | int | float):
                     raise DataError(
                         f"{path}, line {line}: found no {role} in {row!r:.200}. "
@@ -80,16 +84,22 @@ class ManifestDataset(AudioDataset):
     def _append(self, cells: Mapping[str, Any], place: str) -> None:
         if not cells["audio"]:
             raise DataError(f"{place}: the audio path is empty.")
-        self._durations.append(math.nan if cells["duration"] in (None, "") else _seconds(cells["duration"], place))
+        self._durations.append(_seconds(cells, "duration", place))
+        self._offsets.append(offset := _seconds(cells, "offset", place))
         self._files.append(cells["audio"])
         self._texts.append(cells["text"] or "")
-        self.tags.append(cells["audio"] if cells["tag"] in (None, "") else str(cells["tag"]))
+        default_tag = f"{cells['audio']}@{offset}" if offset > 0 else cells["audio"]
+        self.tags.append(default_tag if cells["tag"] in (None, "") else str(cells["tag"]))
 
     def _open_audio(self, index: int) -> Path:
         path = self._roots[self._source_of[index]] / self._files[index]
         if not path.is_file():
             raise DataError(f"the audio file {path} does not exist. Relative paths start at audio_root.")
         return path
+
+    def _span(self, index: int) -> tuple[float, float]:
+        offset, duration = self._offsets[index], self._durations[index]
+        return WHOLE_FILE if math.isnan(offset) else (offset, math.inf if math.isnan(duration) else offset + duration)
 
     def sort_lengths(self) -> Array:
         return self._centiseconds
@@ -104,7 +114,7 @@ class ManifestDataset(AudioDataset):
         for index in progress(missing, "Reading durations", len(missing)) if missing else ():
             soundfile = require("soundfile", "audio")
             try:
-                durations[index] = soundfile.info(self._open_audio(index)).duration
+                durations[index] = soundfile.info(self._open_audio(index)).duration - self._span(index)[0]
             except (DataError, soundfile.LibsndfileError) as error:
                 raise DataError(f"{self.locate(index)}: {error}") from None
         return np.asarray(durations * 100, np.int64)
@@ -113,10 +123,13 @@ class ManifestDataset(AudioDataset):
         return f"{self.sources[self._source_of[index]]}, line {self._lines[index]} ({self._files[index]})"
 
 
-def _seconds(cell: Any, place: str) -> float:
+def _seconds(cells: Mapping[str, Any], role: str, place: str) -> float:
+    """NaN stands for a cell that is empty or missing."""
+    if (cell := cells[role]) in (None, ""):
+        return math.nan
     try:
         if 0 <= float(cell) < math.inf:
             return float(cell)
     except (TypeError, ValueError):
         pass
-    raise DataError(f"{place}: the duration must be in seconds, written like 1.5, not {cell!r}.")
+    raise DataError(f"{place}: the {role} must be in seconds, written like 1.5, not {cell!r}.")

@@ -59,9 +59,12 @@ class OggZipDataset(AudioDataset):
         indices = {Path(each).name.removesuffix(".txt.gz"): each for each in paths if each.endswith(".txt.gz")}
         self.sources = [each for each in paths if each not in indices.values()]
         wanted = set(read_tags(segment_file)) if segment_file else None
-        for source in self.sources:
-            named = Path(source).resolve() if resolve_symlink_for_name else Path(source)
-            name = content_name or named.name.removesuffix(".zip")
+        named = (Path(source).resolve() if resolve_symlink_for_name else Path(source) for source in self.sources)
+        names = [content_name or each.name.removesuffix(".zip") for each in named]
+        if unused := [index for name, index in indices.items() if name not in names]:
+            expected = f" It must be called {' or '.join(f'{name}.txt.gz' for name in names[:3])}." if names else ""
+            raise ConfigError(f"The index {unused[0]} belongs to none of the zips in path.{expected}")
+        for source, name in zip(self.sources, names, strict=True):
             local = FileCache().get_file(source) if use_cache_manager and not Path(source).is_dir() else source
             self._add(_Archive(local, name, zip_audio_files_have_name_as_prefix), indices.get(name), wanted)
         if wanted is not None and not self.tags:
@@ -81,7 +84,7 @@ class OggZipDataset(AudioDataset):
     def _keep_subset(self, size: float, seed: int) -> None:
         if size < 0:
             raise ConfigError(f"fixed_random_subset must be a count or a fraction, not {size}.")
-        count = int(size * len(self.tags) if size < 1 else size)
+        count = int(size * len(self.tags) if isinstance(size, float) and size <= 1 else size)
         kept = np.random.RandomState(seed).permutation(len(self.tags))[:count].tolist()
         self.tags, self._texts = (PackedStrings(each[index] for index in kept) for each in (self.tags, self._texts))
         for values in (self._archive_of, self._member_of, self._lengths):

@@ -11,7 +11,7 @@ import numpy as np
 
 from seqloom.errors import DataError
 from seqloom_datasets.batch import Array
-from seqloom_datasets.files import PathLike
+from seqloom_datasets.files import ExistingFileError, PathLike
 
 _BUFFER_BYTES = 2**23
 _CHUNK_BYTES = 2**16
@@ -34,6 +34,8 @@ class HdfBuilder:
         self.num_seqs = 0
         self.frames: dict[str, Array] = {}
         """Per key an empty array, with the dtype and the shape of a frame that the first sequence set."""
+        self._typed: set[str] = set()
+        """The keys whose dtype is settled. An empty sequence settles none, as NumPy makes floats of an empty list."""
         self._pending: dict[str, list[Array]] = {}
         self._tags: list[str] = []
         self._pending_bytes = 0
@@ -42,7 +44,10 @@ class HdfBuilder:
         """Append a sequence. One that does not fit the earlier ones is refused, and changes nothing."""
         arrays = self.check(tag, arrays)
         for key, array in arrays.items():
-            self.frames.setdefault(key, array[:0].copy())
+            if key not in self._typed:
+                self.frames[key] = array[:0].copy()
+            if len(array):
+                self._typed.add(key)
             self._pending.setdefault(key, []).append(array)
             self._pending_bytes += array.nbytes + 128
         self._tags.append(tag)
@@ -62,9 +67,10 @@ class HdfBuilder:
             frame = self.frames.get(key, array)
             if array.shape[1:] != frame.shape[1:]:
                 raise self._misfit(tag, f"frames of shape {array.shape[1:]} in {key!r}", str(frame.shape[1:]))
-            converted[key] = array.astype(frame.dtype, copy=False)
-            if array.dtype != frame.dtype and frame.dtype.kind != "f" and not np.array_equal(converted[key], array):
-                raise self._misfit(tag, f"{array.dtype} values in {key!r}", f"{frame.dtype}, which cannot hold them")
+            dtype = frame.dtype if key in self._typed or not len(array) else array.dtype
+            converted[key] = array.astype(dtype, copy=False)
+            if array.dtype != dtype and dtype.kind != "f" and not np.array_equal(converted[key], array):
+                raise self._misfit(tag, f"{array.dtype} values in {key!r}", f"{dtype}, which cannot hold them")
         return converted
 
     def describe_target(self, key: str, dim: int, labels: Sequence[str]) -> None:
@@ -76,14 +82,18 @@ class HdfBuilder:
         """Store labels as bytes of a fixed length."""
         self.file[name] = np.array([label.encode() for label in labels], "S")
 
-    def finish(self) -> None:
+    def finish(self, may_replace: bool) -> None:
         """Complete the file and give it its name."""
         self._flush()
         self.file.close()
         with self._temporary.open("rb+") as file:
             os.fsync(file.fileno())
-        self._temporary.replace(self.path)
+        is_taken = not may_replace and self.path.exists()
+        spare = self._temporary.with_name(self._temporary.stem.removeprefix("."))
+        self._temporary.replace(spare if is_taken else self.path)
         self.discard.detach()
+        if is_taken:
+            raise ExistingFileError(f"{self.path} has appeared since this writer began, so its data is in {spare}.")
 
     def _flush(self) -> None:
         keys = sorted(self._pending, key=lambda key: (key != "data", key))
@@ -91,9 +101,9 @@ class HdfBuilder:
         for column, key in enumerate(keys):
             arrays = self._pending[key]
             lengths[:, column] = [len(array) for array in arrays]
-            self._append(
-                "inputs" if key == "data" else f"targets/data/{key}", np.concatenate([self.frames[key], *arrays])
-            )
+            frames = np.concatenate([self.frames[key], *filter(len, arrays)])
+            self._append("inputs" if key == "data" else f"targets/data/{key}", frames)
+            self._typed.add(key)
             arrays.clear()
         self._append("seqLengths", lengths)
         self._append("seqTags", np.array(self._tags, object))

@@ -13,7 +13,7 @@ from seqloom_datasets.corpus import CorpusDataset
 from seqloom_datasets.file_cache import FileCache
 from seqloom_datasets.files import PathLike, as_paths
 from seqloom_datasets.hdf.file import HdfFile
-from seqloom_datasets.seq import Lengths
+from seqloom_datasets.numbers_dict import NumbersDict
 from seqloom_datasets.strings import PackedStrings
 
 
@@ -36,7 +36,8 @@ class HDFDataset(CorpusDataset):
     ):
         super().__init__(**kwargs)
         self.files = self.sources
-        self._construction = (self.files, use_cache_manager), kwargs
+        if type(self).__init__ is HDFDataset.__init__:  # So that a copy has the files that are added later.
+            self._construction = (self.files, use_cache_manager), kwargs
         self._use_cache_manager = use_cache_manager
         self._files: list[HdfFile] = []
         self._first_indices: list[int] = []
@@ -46,14 +47,20 @@ class HDFDataset(CorpusDataset):
     def add_file(self, filename: PathLike) -> None:
         """Append the sequences of a file. They take part from the next epoch on."""
         path, first_index = os.fspath(filename), len(self.tags)
-        file = HdfFile(FileCache().get_file(path) if self._use_cache_manager else path, self.tags)
+        try:
+            file = HdfFile(FileCache().get_file(path) if self._use_cache_manager else path, self.tags)
+            if file.num_seqs:
+                self._append(file, first_index)
+        except BaseException:
+            self.tags.truncate(first_index)
+            raise
         self.files.append(path)
-        if not file.num_seqs:
-            return
+
+    def _append(self, file: HdfFile, first_index: int) -> None:
         if not self._files:
             self.declare_keys(file.infos)
         elif (theirs := _signature(file)) != (ours := _signature(self._files[0])):
-            raise DataError(f"{path} holds {theirs}, which does not match {ours} in {self._files[0].path}.")
+            raise DataError(f"{file.path} holds {theirs}, which does not match {ours} in {self._files[0].path}.")
         self._files.append(file)
         self._first_indices.append(first_index)
 
@@ -68,11 +75,11 @@ class HDFDataset(CorpusDataset):
     def load_seqs(self, start: int, end: int) -> None:
         """There is nothing to load, and scripts call this for every sequence."""
 
-    def get_seq_length(self, seq_idx: int) -> Lengths:
+    def get_seq_length(self, seq_idx: int) -> NumbersDict:
         if self._customized:
             return super().get_seq_length(seq_idx)
         file, index = self._find(self.order.item(seq_idx))
-        return Lengths({key: bounds.item(index + 1) - bounds.item(index) for key, bounds in file.bounds.items()})
+        return NumbersDict({key: bounds.item(index + 1) - bounds.item(index) for key, bounds in file.bounds.items()})
 
     def get_data_by_seq_tag(self, seq_tag: str, key: str) -> Array:
         """One array of the sequence with this tag."""

@@ -9,10 +9,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from seqloom.errors import ArgumentError, DataError
+from seqloom.errors import ArgumentError
 from seqloom_datasets.batch import Array
 from seqloom_datasets.dataset import Dataset
-from seqloom_datasets.files import PathLike
+from seqloom_datasets.files import ExistingFileError, PathLike
 from seqloom_datasets.hdf.builder import HdfBuilder
 from seqloom_datasets.hdf.file import HdfFile
 from seqloom_datasets.progress import progress
@@ -20,15 +20,11 @@ from seqloom_datasets.seq import DatasetSeq
 from seqloom_datasets.strings import PackedStrings
 
 
-class ExistingFileError(DataError, FileExistsError):
-    """Writing would overwrite a file."""
-
-
 class _Writer:
     """The file appears at :meth:`close`, or at the end of a ``with`` block that no exception leaves."""
 
-    def __init__(self, filename: PathLike, min_columns: int):
-        self.filename = filename
+    def __init__(self, filename: PathLike, min_columns: int, may_replace: bool):
+        self.filename, self._may_replace = filename, may_replace
         self._builder = HdfBuilder(filename, min_columns)
 
     @property
@@ -40,7 +36,7 @@ class _Writer:
         """Complete the file and give it its name."""
         if self._builder.discard.alive:
             self._describe()
-            self._builder.finish()
+            self._builder.finish(self._may_replace)
 
     def _describe(self) -> None:
         """Write dims and labels."""
@@ -80,7 +76,7 @@ class SimpleHDFWriter(_Writer):
             raise ExistingFileError(f"{filename} exists already. Remove it, or pass extend_existing_file=True.")
         if labels and dim is not None and len(labels) != dim:
             raise ArgumentError(f"There are {len(labels)} labels, but dim is {dim}.")
-        super().__init__(filename, min_columns=2)
+        super().__init__(filename, min_columns=2, may_replace=extend_existing_file)
         self.dim, self.labels = dim, labels
         self.ndim = (1 if dim is None else 2) if ndim is None else ndim
         self._extra_type, self._extra_labels = dict(extra_type or {}), dict(extra_labels or {})
@@ -170,7 +166,7 @@ class HDFDatasetWriter(_Writer):
     """Writes a dataset's sequences, with all keys but ``raw`` and ``orth``. An existing file is replaced at the end."""
 
     def __init__(self, filename: PathLike):
-        super().__init__(filename, min_columns=1)
+        super().__init__(filename, min_columns=1, may_replace=True)
         self._keys: dict[str, tuple[int, list[str]]] = {}
 
     def dump_from_dataset(

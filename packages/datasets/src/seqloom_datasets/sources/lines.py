@@ -1,6 +1,8 @@
 """Random access to the lines of large text files."""
 
 import codecs
+import io
+import itertools
 import mmap
 import os
 import shutil
@@ -59,9 +61,9 @@ class LineFile:
             except UnicodeDecodeError as error:
                 line = self._line_at(offset + error.start)
                 raise DataError(f"{self.path}, line {line}: this is not UTF-8. Save the file as UTF-8.") from None
-            lines = block.splitlines(keepends=True)
+            lines = io.BytesIO(block).readlines()  # A stray CR must not end a line, or parallel corpora would shift.
             whole = np.fromiter(map(len, lines), np.int64, len(lines))
-            sizes = np.fromiter(map(len, block.splitlines()), np.int32, len(lines))
+            sizes = np.fromiter(map(len, map(bytes.rstrip, lines, itertools.repeat(b"\r\n"))), np.int32, len(lines))
             kept = ~np.fromiter(map(bytes.isspace, lines), bool, len(lines)) if skip_empty else slice(None)
             yield (offset + np.cumsum(whole) - whole)[kept], sizes[kept]
             offset += len(block)

@@ -200,4 +200,10 @@ class Vocabulary:
 
 def as_vocab(description: Vocabulary | Mapping[str, Any]) -> Vocabulary:
     """A vocabulary, given as itself or by the options of :meth:`Vocabulary.create_vocab`."""
-    return description if isinstance(description, Vocabulary) else Vocabulary.create_vocab(**description)
+    if isinstance(description, Vocabulary):
+        return description
+    if not isinstance(description, Mapping):
+        raise ConfigError(
+            f"A vocabulary is described by a dict such as {{'vocab_file': 'words.txt'}}, not by {description!r:.100}."
+        )
+    return Vocabulary.create_vocab(**description)

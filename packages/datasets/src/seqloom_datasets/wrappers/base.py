@@ -84,6 +84,9 @@ class WrapperDataset(DeclaredDataset):
     def epoch_lengths(self) -> dict[str, Array] | None:
         return self.dataset.epoch_lengths() if self.has_random_access() else None
 
+    def can_be_split(self) -> bool:
+        return self.dataset.can_be_split()
+
     def requested_workers(self) -> int:
         return self.dataset.requested_workers()
 

@@ -58,6 +58,12 @@ class MultiEpochDataset(WrapperDataset):
     def _can_jump(self) -> bool:
         return False
 
+    def can_be_split(self) -> bool:
+        return False
+
+    def have_corpus_seq_idx(self) -> bool:
+        return False
+
     @property
     def num_seqs(self) -> int:
         return super(WrapperDataset, self).num_seqs

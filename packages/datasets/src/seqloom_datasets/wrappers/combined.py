@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from seqloom.errors import ConfigError, did_you_mean
+from seqloom.errors import ConfigError, DataError, did_you_mean
 from seqloom_datasets.batch import Array
-from seqloom_datasets.dataset import Indices, Tags
+from seqloom_datasets.dataset import Dataset, Indices, Tags
 from seqloom_datasets.declared import DeclaredDataset
 from seqloom_datasets.keys import KeyInfo, with_dims
 from seqloom_datasets.seq import DatasetSeq
@@ -46,18 +46,28 @@ class CombinedDataset(DeclaredDataset):
         self._sampling_sizes = (
             dict.fromkeys(datasets, sampling_sizes) if isinstance(sampling_sizes, int) else sampling_sizes
         )
+        for name in self._sampling_sizes or ():
+            self._part(name)
         self._noise = interleave_gumbel_scale or 0.0
         self._map_keys(data_map, data_dims)
         self._schedule: tuple[Array, Array] | None = None
         """For each position, the number of the part and the position there. None if some part's size is unknown."""
         self._stream: Iterator[tuple[int, DatasetSeq]] = iter(())
 
+    def _part(self, name: str) -> Dataset:
+        if name not in self.datasets:
+            raise ConfigError(f"{self} has no dataset {name!r}.{did_you_mean(name, self.datasets)}")
+        return self.datasets[name]
+
     def _map_keys(self, data_map: Mapping[tuple[str, str], str], data_dims: Any) -> None:
         infos: dict[str, KeyInfo] = {}
         for (name, own), key in data_map.items():
-            if name not in self.datasets:
-                raise ConfigError(f"{self} has no dataset {name!r}.{did_you_mean(name, self.datasets)}")
-            infos.setdefault(key, KeyInfo.of_dataset(self.datasets[name], own))
+            info = KeyInfo.of_dataset(self._part(name), own)
+            theirs, ours = info.shape, infos.setdefault(key, info).shape
+            if theirs != ours and None not in theirs + ours:  # Padding would hide that.
+                raise DataError(
+                    f"{key!r} has frames of shape {theirs} in {self.datasets[name]}, but {ours} elsewhere in {self}."
+                )
         self.declare_keys(with_dims(infos, data_dims))
         self._key_maps = [{key: own for (of, own), key in data_map.items() if of == name} for name in self.datasets]
 

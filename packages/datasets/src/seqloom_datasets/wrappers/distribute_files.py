@@ -40,6 +40,10 @@ class DistributeFilesDataset(WrapperDataset):
         **kwargs: Any,
     ):
         super().__init__(**kwargs)
+        if self.seq_tags_filter is not None:
+            raise ConfigError(
+                f"{self} only orders files. Set seq_list_filter_file in the spec of get_sub_epoch_dataset."
+            )
         self.files = _list_files(files() if callable(files) else files)
         self.get_sub_epoch_dataset = get_sub_epoch_dataset
         self._num_preloaded = 1 if preload_next_n_sub_epochs is None else preload_next_n_sub_epochs
@@ -79,6 +83,9 @@ class DistributeFilesDataset(WrapperDataset):
         self.dataset.init_seq_order(epoch=(epoch - 1) // self.partition_epoch + 1)
         coming = range(epoch + 1, epoch + 1 + self._num_preloaded)
         copy_in_background([self.get_sub_epoch_dataset(self.files_for_epoch(later)) for later in coming])
+
+    def can_be_split(self) -> bool:
+        return False
 
     def is_sharded(self) -> bool:
         return self.num_shards > 1

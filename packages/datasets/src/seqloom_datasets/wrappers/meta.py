@@ -45,6 +45,11 @@ class MetaDataset(CorpusDataset):
         self._seq_lens_file = seq_lens_file
         if not data_map:
             raise ConfigError(f"The data_map of {self} is empty.")
+        for key, source in data_map.items():
+            if np.shape(source) != (2,):
+                raise ConfigError(
+                    f"The data_map of {self} must map {key!r} to (dataset name, its key), not to {source!r}."
+                )
         self._main, _ = data_map.get("data") or next(iter(data_map.values()))
         names = [seq_order_control_dataset or self._main, *(name for name, _ in data_map.values())]
         self.datasets = {name: self._build(datasets, name) for name in dict.fromkeys(names)}

@@ -1,5 +1,6 @@
 """Loading a dataset in worker processes."""
 
+import functools
 from collections.abc import Generator, Iterator
 from typing import Any
 
@@ -12,8 +13,9 @@ from seqloom_datasets.wrappers.base import WrapperDataset
 class MultiProcDataset(WrapperDataset):
     """The sequences of ``dataset``, in its order, read by ``num_workers`` processes.
 
-    A dataset without random access is shared out through ``init_seq_order(seq_order=...)``, if it can tell its order,
-    and otherwise read by one process. ``buffer_size`` is how many sequences a worker then reads ahead.
+    A dataset without random access is shared out through ``init_seq_order(seq_order=...)``, if it can tell its order
+    and that changes nothing. Otherwise one process runs it, for which the others read where they can. ``buffer_size``
+    is how many sequences a worker then reads ahead.
     """
 
     def __init__(
@@ -48,10 +50,9 @@ class MultiProcDataset(WrapperDataset):
     def _iterate(self, num_workers: int) -> Generator[DatasetSeq, None, None]:
         if self.dataset.has_random_access():
             return self.dataset.iter_seqs(num_workers=num_workers)
-        try:
-            order = list(self.dataset.get_current_seq_order())
-        except NotImplementedError:
-            return in_workers(lambda *_: self.dataset.iter_seqs(), min(self.num_workers, 1), self.buffer_size)
+        run = functools.partial(in_workers, prefetch=self.buffer_size, epoch=self.epoch)
+        if not (order := self._order_to_split()):
+            return run(lambda *_: self.dataset.iter_seqs(num_workers=num_workers), min(self.num_workers, 1))
 
         def read_share(worker: int, count: int) -> Iterator[DatasetSeq]:
             self.dataset.init_seq_order(epoch=self.epoch, seq_order=order[worker::count])
@@ -60,4 +61,10 @@ class MultiProcDataset(WrapperDataset):
                 yield seq
 
         # Not the loader's number of workers: the dataset's results may depend on it, if it has one random generator.
-        return in_workers(read_share, min(self.num_workers, len(order)), self.buffer_size)
+        return run(read_share, min(self.num_workers, len(order)))
+
+    def _order_to_split(self) -> list[int] | None:
+        try:
+            return list(self.dataset.get_current_seq_order()) if self.dataset.can_be_split() else None
+        except NotImplementedError:
+            return None

@@ -58,6 +58,12 @@ class PostprocessingDataset(WrapperDataset):
     def _can_jump(self) -> bool:
         return not self._is_stream and super()._can_jump()
 
+    def can_be_split(self) -> bool:
+        return not self._is_stream and super().can_be_split()
+
+    def have_corpus_seq_idx(self) -> bool:
+        return not self._is_stream and super().have_corpus_seq_idx()
+
     def epoch_lengths(self) -> None:
         return None
 

@@ -66,7 +66,8 @@ def _prepare(engine: Engine) -> tuple[Step, Source]:
 
 def _sample(source: Source, tries: int = _BATCHES_TO_CHOOSE_FROM) -> Feed:
     """A few sequences, of which one is padded in as many inputs as can be."""
-    source = replace(source, batching=replace(source.batching, batch_size=None, max_seqs=_SEQS, shuffle_batches=None))
+    batching = replace(source.batching, batch_size=None, max_seqs=_SEQS, buckets=None, shuffle_batches=None)
+    source = replace(source, batching=batching)
     with source.batches(1, Pass(source.name)) as batches:
         return max(map(source.feeder, itertools.islice(batches, tries)), key=lambda feed: most_padded_row(feed)[1])
 

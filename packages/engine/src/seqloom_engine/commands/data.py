@@ -89,7 +89,7 @@ def _opened(arguments: argparse.Namespace) -> Iterator[tuple["Dataset", "Batchin
         if arguments.ordering:
             dataset.set_seq_ordering(arguments.ordering)
         batching = options.batching_rules(training=name == "train")
-        is_limited = batching.batch_size or batching.max_seqs not in (None, 0, -1)
+        is_limited = batching.batch_size or batching.buckets or batching.max_seqs not in (None, 0, -1)
         yield dataset, batching if is_limited else replace(batching, max_seqs=_SEQS_PER_BATCH)
 
 

@@ -74,6 +74,8 @@ class Options:
     allow_skipping_seqs_in_forward: bool = False
     chunking: Any = None
     min_chunk_size: Limit = 0
+    batch_buckets: Sequence[tuple[int, int]] | None = None
+    batch_bucket_key: str = "data"
     online_shuffle_batches: int | Mapping[str, Any] | None = None
 
     # Updates
@@ -184,6 +186,8 @@ class Options:
             max_seq_length=self.max_seq_length,
             chunking=self.chunking or None,
             min_chunk_size=self.min_chunk_size,
+            buckets=self.batch_buckets if training else None,
+            bucket_key=self.batch_bucket_key,
             shuffle_batches=shuffle.get("buffer_size") if isinstance(shuffle, Mapping) else shuffle,
         )
 

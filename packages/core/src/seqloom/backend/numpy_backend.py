@@ -45,7 +45,7 @@ def _like(value: Array | Scalar, other: Array | Scalar) -> Array:
     if not isinstance(value, int | float) or not isinstance(other, np.generic | np.ndarray):
         return value
     if other.dtype.kind in "iu" and not other.ndim and isinstance(value, int):
-        limits = np.iinfo(other.dtype)
+        limits = np.iinfo(other.dtype.name)
         return other.dtype.type(value) if limits.min <= value <= limits.max else value
     return other.dtype.type(value) if other.dtype.kind == "f" else value
 

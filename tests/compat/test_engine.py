@@ -121,3 +121,8 @@ def test_a_timeout_is_reported(capfd):
                 thread.join()
     diagnose_gpu.garbage_collect()
     assert "Timeout: waiting" in capfd.readouterr().err
+
+
+def test_an_option_that_the_frontend_honours_gets_no_warning(capsys):
+    Engine(Config({"rf_batch_norm_distributed": True}))
+    assert capsys.readouterr().out == ""

@@ -3,6 +3,7 @@
 import pickle
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from seqloom.errors import ConfigError
 from seqloom.switches import Switches, get_switches
 from seqloom_engine import Engine, load_config
+from seqloom_engine.config import advice
 from seqloom_engine.config.functions import call
 from seqloom_engine.config.options import Options
 from seqloom_engine.config.source import split_overrides
@@ -84,7 +86,7 @@ def test_warnings(load, capsys):
     Engine(load(text + "use_horovod = False\ncache_size = '0'\ntorch_dataloader_opts = {'pin_memory': True}"))
     assert capsys.readouterr().out.splitlines() == [
         "Warning: The config sets learning_rat, which is no option. Did you mean learning_rate?",
-        "Warning: torch_cuda_graph is set, but seqloom does not honour it.",
+        "Warning: torch_cuda_graph is set, but seqloom does not honour it. Steps run eagerly.",
         "Warning: Of torch_dataloader_opts only num_workers is honoured, not pin_memory.",
     ]
 
@@ -98,6 +100,8 @@ def test_warnings(load, capsys):
         ({"train_step": 3}, "train_step must be a function"),
         ({"learning_rates": 0.1}, "learning_rates must be a list or a dict"),
         ({"gradient_clip_norm": 1.0}, "Use gradient_clip_global_norm"),
+        ({"torch_batching": lambda dataset, train: dataset}, "torch_batching is not supported. Use batch_buckets"),
+        ({"packed_batch_size": 1000}, "packed_batch_size is not supported. Use batch_size"),
     ],
 )
 def test_a_wrong_value_is_named(entries, message):
@@ -130,4 +134,19 @@ def test_a_function_takes_the_arguments_that_it_wants():
 
 def test_the_manual_lists_every_option():
     manual = (Path(__file__).parents[2] / "docs" / "training.md").read_text()
-    assert [name for name in vars(Options()) if f"`{name}`" not in manual] == []
+    names = [*vars(Options()), *advice._NEEDLESS, *advice._NOT_HONOURED, *advice._REFUSED]
+    assert [name for name in names if f"`{name}`" not in manual] == []
+
+
+def test_the_startup_callback_may_change_options():
+    assert Engine({"startup_callback": lambda config: config.update(task="forward")}).options.task == "forward"
+
+
+def test_lovely_tensors_are_used_if_they_are_installed(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "lovely_tensors", library := mock.Mock())
+    Engine({})
+    Engine({"use_lovely_tensors": True})
+    library.monkey_patch.assert_called_once_with()
+    monkeypatch.setitem(sys.modules, "lovely_tensors", None)
+    Engine({"use_lovely_tensors": True})
+    assert "pip install lovely-tensors" in capsys.readouterr().out

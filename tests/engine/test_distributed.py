@@ -70,6 +70,17 @@ def test_a_rank_without_any_data_does_not_hang(launcher, tmp_path):
     np.testing.assert_allclose(actual, expected, atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"max_seq_length": 1}, "no sequence for any rank after filtering with max_seq_length=1."),
+        ({"num_seqs": 1, "distributed": {"joint_batch": False}}, "no sequence for rank 1."),
+    ],
+)
+def test_an_empty_epoch_ends_all_ranks(launcher, tmp_path, options, message):
+    assert launcher.run(tmp_path, options, ranks=2, expect=1).count(message) == 2
+
+
 def test_the_death_of_one_rank_ends_the_other(launcher, tmp_path):
     launcher.start(tmp_path, ranks=2, send="SIGKILL", at="train_step", nth=4, on_rank=1)
     survivor, victim = launcher.wait()

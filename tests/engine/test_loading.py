@@ -183,3 +183,10 @@ def test_cleanup_keeps_the_last_the_best_and_milestones(tmp_path, latest, milest
     removed = Cleanup({"keep_best_n": 2}).expendable(files, history)
     kept = {epoch for epoch in range(1, latest + 1) if files.weights(epoch) not in removed}
     assert kept == {latest - 1, latest, 2, 3, 7, 1, *milestones}
+
+
+def test_cleanup_keeps_epochs_whose_scores_are_lost(toy):
+    options = {"learning_rate_file": None, "cleanup_old_models": {"keep_last_n": 1, "keep_best_n": 1, "keep": []}}
+    toy.train(num_epochs=2, **options)
+    toy.train(num_epochs=6, **options)
+    assert toy.path(2).exists() and not toy.path(3).exists()

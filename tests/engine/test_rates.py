@@ -137,3 +137,9 @@ def test_newbob_resumes_from_the_file_and_needs_it(toy, capsys):
         toy.train(num_epochs=4, **options)
     toy.train(num_epochs=4, learning_rate_file=toy.folder / "moved", **options)
     assert_close(toy.saved(4), toy.by_hand(4, rate=lambda step: toy.rate * [1, 1, 0.5, 0.25][step // 4])[0])
+
+
+def test_a_file_left_from_an_earlier_training_is_pointed_out(toy, capsys):
+    write_rate_file(toy.folder / "net.learning_rates", {1: EpochData(0.02)})
+    toy.train(learning_rate_control="newbob", num_epochs=1)
+    assert "gives epoch 1 the learning rate 0.01, but the rate file" in capsys.readouterr().out

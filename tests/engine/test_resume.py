@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from seqloom.errors import CheckpointError
-from seqloom_engine import RunStopped
+from seqloom_engine import Engine, RunStopped
 from seqloom_engine.rates.file import read_rate_file
 from seqloom_engine.storage.formats import read_weights
 from seqloom_engine.storage.lock import AlreadyTrainingError
@@ -156,6 +156,33 @@ def test_from_python_a_stop_is_an_exception_and_the_handlers_come_back(toy):
     assert stop.value.code == STOPPED and signal.getsignal(signal.SIGTERM) == before
     assert_close(toy.train().history.get_epoch_error_dict(2)["train_loss_sq"], toy.by_hand()[1])
     assert_close(toy.saved(2), toy.by_hand()[0])
+
+
+def test_an_engine_that_has_stopped_can_train_on(toy):
+    def epoch_end(epoch):
+        if epoch == 1:
+            signal.raise_signal(signal.SIGUSR1)
+
+    engine = Engine(toy.config(epoch_end=epoch_end))
+    with pytest.raises(RunStopped):
+        engine.train()
+    engine.train()
+    assert_close(toy.saved(2), toy.by_hand()[0])
+
+
+def test_fewer_epochs_do_not_throw_a_training_away(toy):
+    toy.train(num_epochs=4)
+    before = {path.name: path.read_bytes() for path in toy.folder.iterdir()}
+    with pytest.raises(CheckpointError, match=r"has reached epoch 4, but num_epochs is 2, and .*net\.002\.opt"):
+        toy.train(num_epochs=2)
+    assert {path.name: path.read_bytes() for path in toy.folder.iterdir()} == before
+
+
+def test_only_training_renames_files(toy):
+    toy.train()
+    toy.path(2, ".opt").unlink()
+    Engine(toy.config()).init_training()
+    assert toy.path(2).exists()
 
 
 def test_a_snapshot_is_not_used_with_other_batches(toy, capsys):

@@ -17,6 +17,7 @@ from seqloom_engine.config.config import Config, as_config
 from seqloom_engine.config.functions import call
 from seqloom_engine.config.options import Options
 from seqloom_engine.data import Sources
+from seqloom_engine.extras import use_lovely_tensors
 from seqloom_engine.log import configure_log, log
 from seqloom_engine.passes import Passes
 from seqloom_engine.position import Pass, Position
@@ -73,6 +74,9 @@ class Engine:
         if self.options.startup_callback:
             with self.run_config.activated():
                 call("startup_callback", self.options.startup_callback, config=self.run_config.public)
+            self._read_options()
+        if self.options.use_lovely_tensors:
+            use_lovely_tensors()
 
     @property
     def trainer(self) -> Trainer:

@@ -44,6 +44,7 @@ class Interruption:
         finally:
             for number, handler in previous.items():
                 signal.signal(number, handler)
+            self._received = None  # A program may catch RunStopped and train on.
 
     def _receive(self, number: int, frame: FrameType | None) -> None:
         if number == self._received == signal.SIGINT:

@@ -29,6 +29,17 @@ class _Standing(NamedTuple):
     wish: Wish | None
 
 
+def _nothing_left(source: Source, epoch: int, standings: list[_Standing]) -> DataError:
+    empty = [str(rank) for rank, standing in enumerate(standings) if not standing.has_batch]
+    ranks = "any rank" if len(empty) == len(standings) else f"rank {', '.join(empty)}"
+    names = ("min_seq_length", "max_seq_length", "min_chunk_size", "buckets")
+    filters = ", ".join(f"{name}={value!r}" for name in names if (value := getattr(source.batching, name)))
+    return DataError(
+        f"In epoch {epoch}, the dataset {source.name!r} has no sequence for {ranks}"
+        + (f" after filtering with {filters}." if filters else ".")
+    )
+
+
 class Passes:
     """Runs passes, and keeps ``position.current`` up to date. A pass starts wherever that says."""
 
@@ -73,10 +84,7 @@ class Passes:
                 self._reporter.step(feed, totals, seconds, rate)
         source.dataset.finish_epoch()
         if not current.num_steps:
-            raise DataError(
-                f"The dataset {source.name!r} gives no batch in epoch {position.epoch}, or none for some rank. "
-                "Check its size against max_seq_length and min_seq_length."
-            )
+            raise _nothing_left(source, position.epoch, standings)
         totals = Totals()
         for of_rank in group.gather(current.totals):
             totals.add(of_rank)

@@ -52,8 +52,12 @@ class Saver:
         """Otherwise it may be of an epoch beyond ``num_epochs``, and of use later."""
         self._last_saved = time.monotonic()
         self.interruption = Interruption(mind_time_limit=options.stop_for_resubmission_when_low_time_left)
-        for path in start.unusable if self._group.rank == 0 else ():
-            if path.exists():
+        self._unusable = list(start.unusable) if self._group.rank == 0 else []
+
+    def make_way(self) -> None:
+        """Rename the files of the progress that has to be made again."""
+        while self._unusable:
+            if (path := self._unusable.pop()).exists():
                 log.warning(f"{path} is renamed to {set_aside(path).name}.")
 
     def wish(self) -> Wish:

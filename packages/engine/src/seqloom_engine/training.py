@@ -61,6 +61,7 @@ class Training:
         with ExitStack() as stack:
             if self._saver:
                 stack.enter_context(self._saver.interruption.listening())
+                self._saver.make_way()
             board = self._open_board()
             reporter = Reporter(self._options, self._trainer, position, board and stack.enter_context(closing(board)))
             passes = Passes(self._options, self._trainer, position, reporter, self._saver)

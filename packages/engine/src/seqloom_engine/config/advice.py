@@ -15,30 +15,27 @@ _NEEDLESS = frozenset(
     {"cache_size", "forward_auto_split_batch_on_oom", "packed_fallback_allowed", "torch_dataloader_shard_workers"}
 )
 """What these ask for is always the case."""
-_NOT_HONOURED = frozenset(
-    {
-        "file_cache_opts",
-        "forward_batch_size",
-        "forward_use_search",
-        "packed_batch_size",
-        "reset_dev_memory_caches",
-        "rf_batch_norm_distributed",
-        "tf_session_opts",
-        "torch_batching",
-        "torch_cuda_graph",
-        "torch_optimizer_step",
-        "torch_profile",
-        "use_horovod",
-        "use_lovely_tensors",
-        "use_train_proc_manager",
-        "wandb_opts",
-    }
-)
+_NOT_HONOURED = {
+    "file_cache_opts": "The variable SEQLOOM_CACHE_DIR sets the folder of the cache.",
+    "forward_batch_size": "Use batch_size_dev.",
+    "forward_use_search": "Search in forward_step.",
+    "reset_dev_memory_caches": "A batch that does not fit into memory is split.",
+    "tf_session_opts": "Set up TensorFlow in the config, through tf.config.",
+    "torch_cuda_graph": "Steps run eagerly.",
+    "torch_optimizer_step": "The optimizer's own step is used.",
+    "torch_profile": "Start and stop torch.profiler in epoch_start and epoch_end.",
+    "use_horovod": "Use distributed.",
+    "use_train_proc_manager": "After a crash, the same command goes on from the last snapshot.",
+    "wandb_opts": "Set use_tensorboard, and let wandb sync its folder.",
+}
+"""With what to do instead."""
 _REFUSED = {
     "grad_clip": "gradient_clip",
     "gradient_clip_norm": "gradient_clip_global_norm",
     "gradient_clip_avg_norm": "gradient_clip_global_norm",
     "gradient_nan_inf_filter": "num_allowed_consec_invalid_gradient_steps",
+    "packed_batch_size": "batch_size, which counts the padding too",
+    "torch_batching": "batch_buckets and online_shuffle_batches, or functions as batch_size and max_seqs",
 }
 _OPTIONS = frozenset({option.name for option in fields(Options)} | ALIASES | _NEEDLESS)
 _SIMILARITY = 0.85
@@ -53,7 +50,7 @@ def advise(config: Config) -> Iterator[str]:
                 raise ConfigError(f"{name} is not supported. Use {_REFUSED[name]}.")
         elif name in _NOT_HONOURED:
             if value is not None and value is not False:
-                yield f"{name} is set, but seqloom does not honour it."
+                yield f"{name} is set, but seqloom does not honour it. {_NOT_HONOURED[name]}"
         elif name.startswith("rf_") and "behavior_version" not in known:
             yield f"{name} has no effect in a native config. Set behavior_version to make this one of RETURNN's."
         elif name == "torch_dataloader_opts":

@@ -129,6 +129,7 @@ class Options:
     log_grad_norm: bool | float = False
     log_memory_usage: bool = False
     calculate_exp_loss: bool = False
+    use_lovely_tensors: bool = False
     use_tensorboard: bool = False
     tensorboard_opts: Mapping[str, Any] | None = None
 

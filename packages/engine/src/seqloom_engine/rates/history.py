@@ -65,8 +65,8 @@ class History:
         elif finished_epoch and not self.path and not is_constant:
             log.warning(f"Without a learning_rate_file, {options.learning_rate_control} forgets the past on resuming.")
         wanted = dict(self._planned)
-        if is_constant and not wanted and options.learning_rate is not None:
-            wanted[finished_epoch + 1] = options.learning_rate
+        if options.learning_rate is not None and (not finished_epoch or (is_constant and not wanted)):
+            wanted.setdefault(finished_epoch + 1, options.learning_rate)
         for epoch, rate in sorted(wanted.items()):
             if finished_epoch < epoch <= options.last_epoch and not math.isclose(
                 rate, actual := self.get_learning_rate_for_epoch(epoch)

@@ -104,6 +104,13 @@ def _latest_whole_epoch(options: Options, trainer: type[Trainer], files: ModelFi
         try:
             verify_files([files.weights(epoch), files.optimizer(epoch)], trainer)
         except DamagedFileError as error:
+            if (latest := files.epochs()[-1]) > options.last_epoch and not files.optimizer(epoch).exists():
+                # Old epochs lose their optimizer files by design, so all of them would be trained again.
+                raise CheckpointError(
+                    f"The training under {files.prefix} has reached epoch {latest}, but num_epochs is "
+                    f"{options.num_epochs}, and {files.optimizer(epoch)} is gone. "
+                    "Raise num_epochs to go on, or change model to start anew."
+                ) from error
             log.warning(f"{error}. Epoch {epoch} is trained again.")
             unusable += files.existing(epoch)
         else:

@@ -23,6 +23,11 @@ SOURCES = sorted(path.parent for top in ("packages", "examples") for path in Pat
 
 TORCH = "torch==2.13.0"
 OLDEST_TORCH, OLDEST_NUMPY = "torch==2.11.0", "numpy==1.26.4"
+JAX = "jax==0.10.2"
+# Eager JAX compiles each op for each shape, which is nearly all of the tests' time. These flags go with that version.
+QUICK_XLA = (
+    "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
+)
 TEST_TOOLS = ["pytest", "pytest-xdist", "hypothesis"]
 LINT_TOOLS = ["ruff==0.17.8", "mypy==2.5.0", "import-linter==2.18"]
 
@@ -134,7 +139,8 @@ def both(session: nox.Session) -> None:
 @nox.session(requires=["wheels"])
 def plugin(session: nox.Session) -> None:
     """The engine with the JAX example."""
-    install(session, *ENGINE, "backend-jax", others=TEST_TOOLS)
+    install(session, *ENGINE, "backend-jax", others=[*TEST_TOOLS, JAX])
+    session.env["XLA_FLAGS"] = QUICK_XLA
     pytest(session, "examples/backend-jax/tests", *CONFORMANCE, "--backend", "jax")
 
 

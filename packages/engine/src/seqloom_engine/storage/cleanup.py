@@ -30,8 +30,8 @@ class Cleanup:
             return []
         keep = {*epochs[-self._last :], *(_milestones(epochs[-1]) if self._milestones is None else self._milestones)}
         scores = {epoch: history.get_epoch_error_dict(epoch) for epoch in epochs}
-        if self._best:  # Without its scores, there is no telling whether an epoch is among the best.
-            keep.update(epoch for epoch in epochs if not scores[epoch])
+        if self._best:  # Without its scores, there is no telling whether a trained epoch is among the best.
+            keep.update(epoch for epoch in epochs if epoch > 0 and not scores[epoch])
         for key in {key for of_epoch in scores.values() for key in of_epoch}:
             # NaN is unequal to itself, and is never among the best.
             ranked = sorted((s[key], epoch) for epoch, s in scores.items() if key in s and s[key] == s[key])

@@ -54,6 +54,8 @@ class Passes:
     ) -> dict[str, float]:
         """Call ``process`` on each remaining batch. Returns the scores of the whole pass, over all ranks."""
         position, current, group = self._position, self._position.current, self._trainer.group
+        if self._options.reset_dev_memory_caches:
+            self._trainer.free_cached_memory()
         self._trainer.start_pass(training=trains)
         self._call_hook("epoch_start")
         with self._reporter.showing_progress(), source.batches(position.epoch, current) as batches:

@@ -1,5 +1,6 @@
 """The trainer contract on torch."""
 
+import gc
 import os
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -178,6 +179,11 @@ class TorchTrainer(Trainer):
 
     def peak_device_memory(self) -> int | None:
         return torch.cuda.max_memory_allocated(self._device) if self._device.type == "cuda" else None
+
+    def free_cached_memory(self) -> None:
+        gc.collect()  # Tensors in reference cycles would keep their blocks.
+        if self._device.type == "cuda":
+            torch.cuda.empty_cache()
 
     # Training
 

@@ -179,6 +179,9 @@ class Trainer(ABC):
         """The most bytes that were in use on an accelerator, if that is known."""
         return None
 
+    def free_cached_memory(self) -> None:  # noqa: B027
+        """Give back the device memory that the framework holds but does not use, if it can do that."""
+
     # Training
 
     @abstractmethod

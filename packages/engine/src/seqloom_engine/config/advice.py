@@ -19,7 +19,6 @@ _NOT_HONOURED = {
     "file_cache_opts": "The variable SEQLOOM_CACHE_DIR sets the folder of the cache.",
     "forward_batch_size": "Use batch_size_dev.",
     "forward_use_search": "Search in forward_step.",
-    "reset_dev_memory_caches": "A batch that does not fit into memory is split.",
     "tf_session_opts": "Set up TensorFlow in the config, through tf.config.",
     "torch_cuda_graph": "Steps run eagerly.",
     "torch_optimizer_step": "The optimizer's own step is used.",

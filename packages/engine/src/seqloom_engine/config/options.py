@@ -38,6 +38,7 @@ class Options:
     grad_scaler: Mapping[str, Any] | None = None
     distributed: Mapping[str, Any] | None = None
     PYTORCH_CUDA_ALLOC_CONF: str | None = None
+    reset_dev_memory_caches: bool = False
     dry_run: bool = False
 
     # The config's functions

@@ -1,7 +1,12 @@
 """Options that serve the operation of a run: caches, limits, outside reports and restarts."""
 
+from pathlib import Path
+
 import pytest
 
+from seqloom.errors import ConfigError
+from seqloom_datasets import CachedFile
+from seqloom_datasets.file_cache import localize
 from seqloom_engine import Engine
 from tests.engine.toy import static
 
@@ -16,3 +21,25 @@ def test_cached_memory_is_freed_before_each_pass(toy, monkeypatch, reset):
     monkeypatch.setattr(engine.trainer, "free_cached_memory", lambda: (free(), events.append("free")))
     engine.train()
     assert events == 2 * (["free", "train", "free", "dev"] if reset else ["train", "dev"])
+
+
+def test_the_config_sets_up_the_file_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("SCRATCH", str(tmp_path))
+    first, second = tmp_path / "a", tmp_path / "b"
+    first.write_text("a")
+    second.write_text("b")
+    options = {"cache_directory": "$SCRATCH/cache", "cleanup_disk_usage_wanted_free_ratio": 0}
+    try:
+        Engine({"file_cache_opts": options})
+        copy = Path(localize(CachedFile(first)))
+        assert copy.is_relative_to(tmp_path / "cache") and copy.read_text() == "a"
+        for days in (1, 0):
+            full = {"cleanup_disk_usage_wanted_free_ratio": 1, "cleanup_files_wanted_older_than_days": days}
+            Engine({"file_cache_opts": options | full})
+            with pytest.warns(UserWarning, match="no room"):
+                localize(CachedFile(second))
+            assert copy.exists() == bool(days)
+    finally:
+        Engine({})
+    with pytest.raises(ConfigError, match="file_cache_opts has the key 'cache_dir'"):
+        Engine({"file_cache_opts": {"cache_dir": "cache"}})

@@ -4,19 +4,47 @@ import contextlib
 import getpass
 import os
 import shutil
+import string
 import tempfile
 import threading
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from seqloom.errors import DataError
+from seqloom.errors import ConfigError, DataError, did_you_mean
 from seqloom_datasets.files import PathLike, reading
 
 _DAY = 24 * 60 * 60
+_DEFAULTS: Mapping[str, Any] = {
+    "cache_directory": None,
+    "cleanup_disk_usage_wanted_free_ratio": 0.1,
+    "cleanup_files_wanted_older_than_days": 1,
+}
+_settings = dict(_DEFAULTS)
+
+
+def configure_file_cache(options: Mapping[str, Any]) -> None:
+    """Put a config's ``file_cache_opts`` in force, for this process and the workers that it forks."""
+    for key, value in options.items():
+        if key not in _DEFAULTS:
+            raise ConfigError(
+                f"file_cache_opts has the key {key!r}, but takes only {', '.join(_DEFAULTS)}."
+                + did_you_mean(str(key), _DEFAULTS)
+            )
+        kind, noun = (str | os.PathLike, "a path") if key == "cache_directory" else (int | float, "a number")
+        if not isinstance(value, kind):
+            raise ConfigError(f"file_cache_opts[{key!r}] must be {noun}, not {value!r}.")
+    _settings.update({**_DEFAULTS, **options})
+
+
+def _default_directory() -> Path:
+    variables = {"TMPDIR": tempfile.gettempdir(), "USER": getpass.getuser(), **os.environ}
+    if configured := _settings["cache_directory"]:
+        return Path(string.Template(os.fspath(configured)).safe_substitute(variables)).expanduser()
+    return Path(variables.get("SEQLOOM_CACHE_DIR") or Path(tempfile.gettempdir(), f"seqloom-cache-{getpass.getuser()}"))
 
 
 @dataclass(frozen=True)
@@ -31,12 +59,13 @@ class FileCache:
 
     It is ``$SEQLOOM_CACHE_DIR``, or else a folder for this user under ``$TMPDIR``. When a copy would leave less than
     ``min_free`` of the disk free, those that were last asked for over a day ago are removed, oldest first.
+    :func:`configure_file_cache` changes these defaults.
     """
 
-    def __init__(self, directory: PathLike | None = None, *, min_free: float = 0.1):
-        default = Path(tempfile.gettempdir(), f"seqloom-cache-{getpass.getuser()}")
-        self.directory = Path(directory or os.environ.get("SEQLOOM_CACHE_DIR") or default)
-        self.min_free = min_free
+    def __init__(self, directory: PathLike | None = None, *, min_free: float | None = None):
+        self.directory = Path(directory or _default_directory())
+        self.min_free = _settings["cleanup_disk_usage_wanted_free_ratio"] if min_free is None else min_free
+        self.min_age_days = _settings["cleanup_files_wanted_older_than_days"]
 
     def get_file(self, filename: PathLike) -> str:
         """The path of an up-to-date copy, which keeps the file's name. Without room for one, the original's path."""
@@ -70,7 +99,7 @@ class FileCache:
             return True
         copies = [lock.with_suffix("") for lock in self.directory.rglob("*.lock")]
         for used, copy in sorted((copy.stat().st_atime, copy) for copy in copies if copy.exists()):
-            if has_room() or used > time.time() - _DAY:
+            if has_room() or used > time.time() - self.min_age_days * _DAY:
                 break
             with contextlib.suppress(Timeout), FileLock(f"{copy}.lock", timeout=0):
                 copy.unlink(missing_ok=True)

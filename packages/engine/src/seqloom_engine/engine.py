@@ -11,6 +11,7 @@ import seqloom as sl
 from seqloom.backend import Backend, installed_backends
 from seqloom.errors import CheckpointError, ConfigError
 from seqloom.training import Checkpoint, InferenceTrainer, ProcessGroup, Progress, Step, Trainer
+from seqloom_datasets.file_cache import configure_file_cache
 from seqloom_engine.callback import ForwardCallback
 from seqloom_engine.config.advice import advise
 from seqloom_engine.config.config import Config, as_config
@@ -187,6 +188,7 @@ class Engine:
         """Read the config as it is now, since a program may change it between calls."""
         self.options = Options.parse(self.run_config.entries())
         self._configure_log()
+        configure_file_cache(self.options.file_cache_opts or {})
         for warning in advise(self.run_config):
             if warning not in self._advice_given:
                 self._advice_given.add(warning)

@@ -16,7 +16,6 @@ _NEEDLESS = frozenset(
 )
 """What these ask for is always the case."""
 _NOT_HONOURED = {
-    "file_cache_opts": "The variable SEQLOOM_CACHE_DIR sets the folder of the cache.",
     "forward_batch_size": "Use batch_size_dev.",
     "forward_use_search": "Search in forward_step.",
     "tf_session_opts": "Set up TensorFlow in the config, through tf.config.",

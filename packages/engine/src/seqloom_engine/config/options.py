@@ -63,6 +63,7 @@ class Options:
     dataset_random_seed_offset: int | None = None
     use_dummy_datasets: bool = False
     check_data: bool = True
+    file_cache_opts: Mapping[str, Any] | None = None
     num_workers: int = _at_least(0, 0)
 
     # Batches

@@ -72,3 +72,9 @@ def test_workers_share_the_sequences_and_follow_the_epoch(dataset):
     loader = create_data_loader_from_batches(BatchingIterDataPipe(items, None, max_seqs=1), {"num_workers": 2})
     for epoch.value in (4, 7):
         assert [(b["seq_tag"].item(), b["epoch"]) for b in loader] == [(f"seq-{i}", epoch.value) for i in range(3)]
+
+
+def test_the_batching_pipe_limits_the_real_frames():
+    items = [{"data": np.zeros(length)} for length in (5, 2, 3, 1, 12, 4, 6, 1)]
+    batches = BatchingIterDataPipe(items, batch_size=None, packed_batch_size=10)
+    assert [[len(item["data"]) for item in batch] for batch in batches] == [[5, 2, 3], [1], [12], [4, 6], [1]]

@@ -101,7 +101,6 @@ def test_warnings(load, capsys):
         ({"learning_rates": 0.1}, "learning_rates must be a list or a dict"),
         ({"gradient_clip_norm": 1.0}, "Use gradient_clip_global_norm"),
         ({"torch_batching": lambda dataset, train: dataset}, "torch_batching is not supported. Use batch_buckets"),
-        ({"packed_batch_size": 1000}, "packed_batch_size is not supported. Use batch_size"),
     ],
 )
 def test_a_wrong_value_is_named(entries, message):

@@ -1,5 +1,6 @@
 """Options that serve the operation of a run: caches, limits, outside reports and restarts."""
 
+import itertools
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,7 @@ from seqloom.errors import ConfigError
 from seqloom_datasets import CachedFile
 from seqloom_datasets.file_cache import localize
 from seqloom_engine import Engine
-from tests.engine.toy import static
+from tests.engine.toy import assert_close, sequences, static
 
 
 @pytest.mark.parametrize("reset", [False, True])
@@ -43,3 +44,19 @@ def test_the_config_sets_up_the_file_cache(tmp_path, monkeypatch):
         Engine({})
     with pytest.raises(ConfigError, match="file_cache_opts has the key 'cache_dir'"):
         Engine({"file_cache_opts": {"cache_dir": "cache"}})
+
+
+@pytest.mark.parametrize("buckets", [None, [(99, 99)]], ids=["planned at once", "filled one by one"])
+@pytest.mark.parametrize(
+    ("limits", "bounds"),
+    [
+        ({"packed_batch_size": 10}, [0, 3, 4, 5, 7, 8]),
+        ({"packed_batch_size": {"x": 10}, "batch_size": 12}, [0, 2, 4, 5, 7, 8]),
+        ({"packed_batch_size": lambda seq_idx, **_: 23 if seq_idx else 7}, [0, 2, 6, 8]),
+    ],
+)
+def test_packed_batch_size_limits_the_real_frames(toy, buckets, limits, bounds):
+    toy.seqs = sequences((5, 2, 3, 1, 12, 4, 6, 1))
+    toy.train(num_epochs=1, max_seqs=None, batch_buckets=buckets, batch_bucket_key="x", **limits)
+    batches = [toy.seqs[start:end] for start, end in itertools.pairwise(bounds)]
+    assert_close(toy.saved(1), toy.by_hand(1, batches=batches)[0])

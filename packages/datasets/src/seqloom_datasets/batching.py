@@ -8,7 +8,7 @@ import functools
 import numbers
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from seqloom.errors import ConfigError, DataError, did_you_mean
 from seqloom_datasets.batch import Array
@@ -35,16 +35,19 @@ class Batching:
     """The key whose length picks the bucket."""
     batch_size: Limit | Callable[..., Limit] = None
     """The most frames per batch, with padding. A longer sequence forms a batch of its own."""
+    packed_batch_size: Limit | Callable[..., Limit] = None
+    """The most frames per batch, without padding."""
     max_seqs: int | Callable[..., int | None] | None = None
-    """The most sequences per batch. For both limits, a function gets ``epoch``, ``epoch_continuous`` and ``seq_idx``
-    of each batch's first sequence."""
+    """The most sequences per batch. For these three limits, a function gets ``epoch``, ``epoch_continuous`` and
+    ``seq_idx`` of each batch's first sequence."""
     shuffle_batches: int | None = None
     """Shuffle the batches through a buffer of this many."""
 
     def __post_init__(self) -> None:
-        for name in ("min_seq_length", "max_seq_length", "min_chunk_size", "batch_size", "max_seqs"):
+        sizes = ("batch_size", "packed_batch_size", "max_seqs")
+        for name in ("min_seq_length", "max_seq_length", "min_chunk_size", *sizes):
             value = getattr(self, name)
-            if value is not None and not (callable(value) and name in ("batch_size", "max_seqs")):
+            if value is not None and not (callable(value) and name in sizes):
                 _check_numbers(name, value)
         if isinstance(self.max_seqs, Mapping):
             raise ConfigError(f"max_seqs must be one number for all keys, not {self.max_seqs!r}.")
@@ -59,6 +62,14 @@ class Batching:
     def keeps_order(self) -> bool:
         """Whether the sequences come in the dataset's order."""
         return not (self.buckets or self.shuffle_batches)
+
+
+class BatchLimits(NamedTuple):
+    """The most that one batch may hold. Frames are counted by key."""
+
+    seqs: float
+    padded_frames: dict[str, float]
+    real_frames: dict[str, float]
 
 
 class Rules:
@@ -120,17 +131,17 @@ class Rules:
         length = lengths[self.batching.bucket_key]
         return next((bucket for bucket, (longest, _) in enumerate(self.buckets) if length <= longest), None)
 
-    def limits(self, position: int, complete_frac: float | None, bucket: int = 0) -> tuple[float, dict[str, Any]]:
-        """The most sequences, and the most frames per key, of the batch that starts with this sequence."""
+    def limits(self, position: int, complete_frac: float | None, bucket: int = 0) -> BatchLimits:
+        """The limits of the batch that starts with this sequence."""
         progress = None if complete_frac is None else self.epoch - 1 + complete_frac
-        max_seqs, frames = (
+        max_seqs, padded, real = (
             limit(epoch=self.epoch, epoch_continuous=progress, seq_idx=position) if callable(limit) else limit
-            for limit in (self.batching.max_seqs, self.batching.batch_size)
+            for limit in (self.batching.max_seqs, self.batching.batch_size, self.batching.packed_batch_size)
         )
         most = max_seqs if isinstance(max_seqs, numbers.Real) and float(max_seqs) > 0 else float("inf")
         if self.buckets:
             most = min(float(most), self.buckets[bucket][1])
-        return float(most), self._per_key("batch_size", frames)
+        return BatchLimits(float(most), self._per_key("batch_size", padded), self._per_key("packed_batch_size", real))
 
     def _per_key(self, option: str, limit: Limit) -> dict[str, Any]:
         """The limits that are in force. Zero and negative numbers mean none."""

@@ -13,7 +13,7 @@ _BAR_WIDTH = 40
 def format_summary(dataset: Dataset, summary: Summary) -> str:
     """The counts, and for each key its type, its lengths and its padding."""
     plan, batching = summary.plan, summary.plan.rules.batching
-    names = ("batch_size", "max_seqs", "min_seq_length", "max_seq_length", "chunking", "buckets")
+    names = ("batch_size", "packed_batch_size", "max_seqs", "min_seq_length", "max_seq_length", "chunking", "buckets")
     limits = ", ".join(f"{name}={value}" for name in names if (value := getattr(batching, name)) not in (None, 0, -1))
     lines = [
         _printable(f"{dataset}, epoch {plan.rules.epoch}"),

@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from seqloom_datasets.batch import Array
-from seqloom_datasets.batching import Rules
+from seqloom_datasets.batching import BatchLimits, Rules
 
 T = TypeVar("T")
 
@@ -24,21 +24,23 @@ class Piece(NamedTuple, Generic[T]):
 
 @dataclass
 class _OpenBatch(Generic[T]):
-    max_seqs: float
-    max_frames: dict[str, float]
+    limits: BatchLimits
     pieces: list[Piece[T]] = field(default_factory=list)
     room: float = float("inf")
     """How many sequences fit, given the longest so far."""
+    real_frames: dict[str, int] = field(default_factory=dict)
 
     def add(self, piece: Piece[T]) -> bool:
         """Take the piece if there is room. The first one is always taken."""
         room = self.room
-        for key, frames in self.max_frames.items():
+        for key, frames in self.limits.padded_frames.items():
             if (length := piece.lengths[key]) and frames / length < room:
                 room = frames / length
-        if self.pieces and len(self.pieces) + 1 > room:
+        real = {key: self.real_frames.get(key, 0) + piece.lengths[key] for key in self.limits.real_frames}
+        overflows = any(real[key] > frames for key, frames in self.limits.real_frames.items())
+        if self.pieces and (overflows or len(self.pieces) + 1 > room):
             return False
-        self.room = room
+        self.room, self.real_frames = room, real
         self.pieces.append(piece)
         return True
 
@@ -54,9 +56,9 @@ def group(pieces: Iterable[Piece[T]], rules: Rules) -> Iterator[list[Piece[T]]]:
         if batch is None or not batch.add(piece):
             if batch is not None:
                 yield batch.pieces
-            batch = batches[bucket] = _OpenBatch(*rules.limits(piece.position, piece.complete_frac, bucket))
+            batch = batches[bucket] = _OpenBatch(rules.limits(piece.position, piece.complete_frac, bucket))
             batch.add(piece)
-        if len(batch.pieces) >= batch.max_seqs:
+        if len(batch.pieces) >= batch.limits.seqs:
             yield batches.pop(bucket).pieces
     for _, batch in sorted(batches.items()):
         yield batch.pieces
@@ -131,14 +133,17 @@ class Plan:
 
     def _size_of_batch_at(self, start: int, guess: int) -> int:
         position = int(self.positions[start])
-        max_seqs, max_frames = self.rules.limits(position, (position + 1) / self.num_seqs)
-        most = int(min(max_seqs, len(self.positions) - start))
+        limits = self.rules.limits(position, (position + 1) / self.num_seqs)
+        most = int(min(limits.seqs, len(self.positions) - start))
         while True:
             window = size = min(2 * guess, most)
             counts = np.arange(1, window + 1)
-            for key, frames in max_frames.items():
+            for key, frames in limits.padded_frames.items():
                 padded = np.maximum.accumulate(self.lengths[key][start : start + window]) * counts
                 size = min(size, int(padded.searchsorted(frames, side="right")))
+            for key, frames in limits.real_frames.items():
+                real = self.lengths[key][start : start + window].cumsum()
+                size = min(size, int(real.searchsorted(frames, side="right")))
             if size < window or window == most:
                 return max(size, 1)
             guess = window

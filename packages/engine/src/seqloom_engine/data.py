@@ -89,7 +89,8 @@ class Sources:
     def _source(self, name: str, dataset: Dataset, step: Step, *, is_shared: bool = True) -> Source:
         options, group = self._options, self._group
         batching = options.batching_rules(training=name == TRAIN and not step.is_forward)
-        is_unlimited = batching.batch_size is None and batching.max_seqs in (None, 0, -1) and not batching.buckets
+        has_other_limit = batching.packed_batch_size or batching.buckets or batching.max_seqs not in (None, 0, -1)
+        is_unlimited = batching.batch_size is None and not has_other_limit
         if is_unlimited and "batch_size" not in self._config.entries():
             raise ConfigError("The config lacks batch_size, the most frames in a batch. max_seqs alone would do too.")
         loader_options = {"num_workers": options.num_workers, "seed": options.random_seed}

@@ -32,7 +32,6 @@ _REFUSED = {
     "gradient_clip_norm": "gradient_clip_global_norm",
     "gradient_clip_avg_norm": "gradient_clip_global_norm",
     "gradient_nan_inf_filter": "num_allowed_consec_invalid_gradient_steps",
-    "packed_batch_size": "batch_size, which counts the padding too",
     "torch_batching": "batch_buckets and online_shuffle_batches, or functions as batch_size and max_seqs",
 }
 _OPTIONS = frozenset({option.name for option in fields(Options)} | ALIASES | _NEEDLESS)

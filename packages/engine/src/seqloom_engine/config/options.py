@@ -70,6 +70,7 @@ class Options:
     batch_size: Limit | Function | None = None
     batch_size_train: Limit | Function | None = None
     batch_size_dev: Limit | Function | None = None
+    packed_batch_size: Limit | Function | None = None
     max_seqs: float | Function | None = None
     max_seq_length: Limit | None = None
     min_seq_length: Limit | None = None
@@ -184,6 +185,7 @@ class Options:
         shuffle = self.online_shuffle_batches if training else None
         return Batching(
             batch_size=self.batch_size if size is None else size,
+            packed_batch_size=self.packed_batch_size,
             max_seqs=self.max_seqs,  # type: ignore[arg-type]
             min_seq_length=self.min_seq_length,
             max_seq_length=self.max_seq_length,

@@ -20,21 +20,26 @@ _WIDER = {"uint16": np.int32, "uint32": np.int64}
 
 
 class BatchingIterDataPipe(IterDataPipe[list[Item]]):
-    """Groups items into lists of at most ``max_seqs`` items and ``batch_size`` padded frames."""
+    """Groups items into lists of at most ``max_seqs`` items and ``batch_size`` padded frames.
+
+    ``packed_batch_size`` limits the frames without the padding.
+    """
 
     def __init__(
         self,
         dataset: Iterable[Item],
         batch_size: Any = 1,
         max_seqs: Any = None,
-        packed_batch_size: None = None,
+        packed_batch_size: Any = None,
         packed_batch_cost: None = None,
     ):
-        if packed_batch_size is not None or packed_batch_cost is not None:
-            raise ArgumentError("packed_batch_size is not supported. Use batch_size, which counts the padding too.")
-        if isinstance(batch_size, NumbersDict):
-            batch_size = batch_size.dict or batch_size.value
-        self._dataset, self._batching = dataset, Batching(batch_size=batch_size, max_seqs=max_seqs)
+        if packed_batch_cost is not None:
+            raise ArgumentError("packed_batch_cost is not supported. packed_batch_size alone counts the real frames.")
+        padded, real = (
+            size.dict or size.value if isinstance(size, NumbersDict) else size
+            for size in (batch_size, packed_batch_size)
+        )
+        self._dataset, self._batching = dataset, Batching(batch_size=padded, packed_batch_size=real, max_seqs=max_seqs)
 
     def __iter__(self) -> Iterator[list[Item]]:
         pieces = itertools.starmap(_as_piece, enumerate(self._dataset))

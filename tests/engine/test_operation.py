@@ -1,7 +1,9 @@
 """Options that serve the operation of a run: caches, limits, outside reports and restarts."""
 
 import itertools
+import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -60,3 +62,18 @@ def test_packed_batch_size_limits_the_real_frames(toy, buckets, limits, bounds):
     toy.train(num_epochs=1, max_seqs=None, batch_buckets=buckets, batch_bucket_key="x", **limits)
     batches = [toy.seqs[start:end] for start, end in itertools.pairwise(bounds)]
     assert_close(toy.saved(1), toy.by_hand(1, batches=batches)[0])
+
+
+def test_wandb_gets_the_scores(toy, monkeypatch):
+    monkeypatch.setitem(sys.modules, "wandb", wandb := mock.Mock(__spec__=mock.Mock()))
+    toy.train(wandb_opts={"project": "toy"}, dry_run=True)
+    toy.train(wandb_opts={"project": "toy"}, num_epochs=1)
+    wandb.init.assert_called_once_with(project="toy", resume="allow")
+    run = wandb.init.return_value
+    assert [call.kwargs["step"] for call in run.log.call_args_list] == [1, 2, 3, 4, 4]
+    assert run.log.call_args_list[0].args[0]["step/learning_rate"] == toy.rate
+    assert run.log.call_args.args[0] == {"train/sq": pytest.approx(toy.by_hand(1)[1], rel=1e-5)}
+    run.finish.assert_called_once_with()
+    monkeypatch.setitem(sys.modules, "wandb", None)
+    with pytest.raises(ConfigError, match=r"seqloom-engine\[wandb\]"):
+        toy.train(wandb_opts={})

@@ -3,7 +3,7 @@
 import math
 import socket
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +19,7 @@ from seqloom_engine.passes import Passes
 from seqloom_engine.position import TRAIN, Pass, Position, Totals
 from seqloom_engine.rates.history import History
 from seqloom_engine.rates.schedule import Schedule
-from seqloom_engine.reporting.board import Board
+from seqloom_engine.reporting.board import Board, TensorBoard, WandbBoard
 from seqloom_engine.reporting.reporter import Reporter
 from seqloom_engine.saving import Saver
 from seqloom_engine.seeds import derive_seed
@@ -62,8 +62,8 @@ class Training:
             if self._saver:
                 stack.enter_context(self._saver.interruption.listening())
                 self._saver.make_way()
-            board = self._open_board()
-            reporter = Reporter(self._options, self._trainer, position, board and stack.enter_context(closing(board)))
+            boards = [stack.enter_context(closing(board)) for board in self._open_boards()]
+            reporter = Reporter(self._options, self._trainer, position, boards)
             passes = Passes(self._options, self._trainer, position, reporter, self._saver)
             while position.epoch <= self._options.last_epoch:
                 if position.current.dataset == TRAIN:
@@ -181,9 +181,12 @@ class Training:
                 self.record(passes.evaluate(source, self.data.step))
         self._history.review_measure(position.epoch)
 
-    def _open_board(self) -> Board | None:
+    def _open_boards(self) -> Iterator[Board]:
         options = self._options
-        if not options.use_tensorboard or options.dry_run or self._trainer.group.rank != 0:
-            return None
-        folder = (options.tensorboard_opts or {}).get("log_dir") or f"{options.model or 'run'}.tensorboard"
-        return Board(Path(folder), self._position.step)
+        if options.dry_run or self._trainer.group.rank != 0:
+            return
+        if options.use_tensorboard:
+            folder = (options.tensorboard_opts or {}).get("log_dir") or f"{options.model or 'run'}.tensorboard"
+            yield TensorBoard(Path(folder), self._position.step)
+        if options.wandb_opts is not None:
+            yield WandbBoard(options.wandb_opts)

@@ -24,7 +24,6 @@ _NOT_HONOURED = {
     "torch_profile": "Start and stop torch.profiler in epoch_start and epoch_end.",
     "use_horovod": "Use distributed.",
     "use_train_proc_manager": "After a crash, the same command goes on from the last snapshot.",
-    "wandb_opts": "Set use_tensorboard, and let wandb sync its folder.",
 }
 """With what to do instead."""
 _REFUSED = {

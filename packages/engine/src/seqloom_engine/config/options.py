@@ -135,6 +135,7 @@ class Options:
     use_lovely_tensors: bool = False
     use_tensorboard: bool = False
     tensorboard_opts: Mapping[str, Any] | None = None
+    wandb_opts: Mapping[str, Any] | None = None
 
     @classmethod
     def parse(cls, entries: Mapping[str, Any]) -> "Options":

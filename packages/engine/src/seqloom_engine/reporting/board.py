@@ -1,17 +1,39 @@
-"""TensorBoard logs."""
+"""The boards that show a training's curves: TensorBoard, and Weights & Biases."""
 
+import importlib
 import os
 import socket
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from seqloom_engine.extras import require
 
 
-class Board:
+class Board(Protocol):
+    def write(self, step: int, scalars: Mapping[str, float], *, flush: bool = False) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class WandbBoard:
+    """One run of Weights & Biases."""
+
+    def __init__(self, keywords: Mapping[str, Any]):
+        require("wandb", "wandb", "wandb_opts")
+        self._run = importlib.import_module("wandb").init(**{"resume": "allow", **keywords})
+
+    def write(self, step: int, scalars: Mapping[str, float], *, flush: bool = False) -> None:
+        # To flush would close the step, and wandb would drop the evaluation scores that follow at the same one.
+        self._run.log(dict(scalars), step=step)
+
+    def close(self) -> None:
+        self._run.finish()
+
+
+class TensorBoard:
     """Writes one event file. TensorBoard's own writer would import TensorFlow, if that is installed."""
 
     def __init__(self, folder: Path, first_step: int):

@@ -1,11 +1,11 @@
-"""What the log, the terminal and TensorBoard show of a pass through a dataset."""
+"""What the log, the terminal and the boards show of a pass through a dataset."""
 
 import datetime
 import logging
 import resource
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 
 from seqloom.training import Feed, Trainer
@@ -22,8 +22,8 @@ _SECONDS_PER_REDRAW = 0.2
 class Reporter:
     """Every step gets a line at verbosity 5. Below that, a terminal has a bar, and a log gets a line each minute."""
 
-    def __init__(self, options: Options, trainer: Trainer, position: Position, board: Board | None = None):
-        self._options, self._trainer, self._position, self._board = options, trainer, position, board
+    def __init__(self, options: Options, trainer: Trainer, position: Position, boards: Sequence[Board] = ()):
+        self._options, self._trainer, self._position, self._boards = options, trainer, position, boards
         self._bar: Bar | None = None
         self._next_line = self._next_redraw = 0.0
 
@@ -41,9 +41,10 @@ class Reporter:
     def step(self, feed: Feed, totals: Totals, seconds: float, learning_rate: float | None) -> None:
         """Report the batch that has just been added to the position."""
         current, now = self._position.current, time.monotonic()
-        if self._board and learning_rate is not None:
+        if self._boards and learning_rate is not None:
             scalars = {f"step/{name}": value for name, value in self.means(totals).items()}
-            self._board.write(self._position.step, scalars | {"step/learning_rate": learning_rate})
+            for board in self._boards:
+                board.write(self._position.step, scalars | {"step/learning_rate": learning_rate})
         if self._bar and now >= self._next_redraw:
             self._next_redraw = now + _SECONDS_PER_REDRAW
             self._bar.show(current.complete_frac, ", ".join([*self._scores(current.totals), *self._timing()]))
@@ -75,9 +76,9 @@ class Reporter:
         for name, (kind, total, _) in totals.scores.items():
             if kind == "tally" and total:
                 log.warning(f"{head} {total:.0f} {name}.")
-        if self._board:
+        for board in self._boards:
             scalars = {f"{current.dataset}/{name}": value for name, value in self.means(totals).items()}
-            self._board.write(self._position.step, scalars, flush=True)
+            board.write(self._position.step, scalars, flush=True)
 
     def means(self, totals: Totals) -> Mapping[str, float]:
         return totals.means(with_exp=self._options.calculate_exp_loss)

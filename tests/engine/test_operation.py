@@ -1,13 +1,14 @@
 """Options that serve the operation of a run: caches, limits, outside reports and restarts."""
 
 import itertools
+import json
 import sys
 from pathlib import Path
 from unittest import mock
 
 import pytest
 
-from seqloom.errors import ConfigError
+from seqloom.errors import BackendError, ConfigError
 from seqloom_datasets import CachedFile
 from seqloom_datasets.file_cache import localize
 from seqloom_engine import Engine
@@ -77,3 +78,20 @@ def test_wandb_gets_the_scores(toy, monkeypatch):
     monkeypatch.setitem(sys.modules, "wandb", None)
     with pytest.raises(ConfigError, match=r"seqloom-engine\[wandb\]"):
         toy.train(wandb_opts={})
+
+
+@pytest.mark.parametrize("exits", [True, False])
+def test_a_profile_holds_the_active_steps(toy, monkeypatch, exits):
+    monkeypatch.chdir(toy.folder)
+    if toy.backend != "torch":
+        with pytest.raises(BackendError, match="does not support torch_profile"):
+            toy.train(torch_profile=True)
+        return
+    with pytest.raises(ConfigError, match="torch_profile cannot have the key 'once'"):
+        toy.train(torch_profile={"once": True})
+    schedule = {"wait": 2, "warmup": 1, "active": 2}
+    engine = toy.train(torch_profile={"schedule": schedule, "exit_after_profile": exits, "with_stack": False})
+    names = {event["name"] for event in json.loads(Path("torch_profile.json").read_text())["traceEvents"]}
+    assert {name for name in names if name.startswith("ProfilerStep")} == {"ProfilerStep#3", "ProfilerStep#4"}
+    assert "aten::mul" in names
+    assert (engine.position.step, toy.path(2).exists()) == ((5, False) if exits else (8, True))

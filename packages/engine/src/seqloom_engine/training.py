@@ -20,6 +20,7 @@ from seqloom_engine.position import TRAIN, Pass, Position, Totals
 from seqloom_engine.rates.history import History
 from seqloom_engine.rates.schedule import Schedule
 from seqloom_engine.reporting.board import Board, TensorBoard, WandbBoard
+from seqloom_engine.reporting.profile import TrainBatch, profiled
 from seqloom_engine.reporting.reporter import Reporter
 from seqloom_engine.saving import Saver
 from seqloom_engine.seeds import derive_seed
@@ -65,9 +66,12 @@ class Training:
             boards = [stack.enter_context(closing(board)) for board in self._open_boards()]
             reporter = Reporter(self._options, self._trainer, position, boards)
             passes = Passes(self._options, self._trainer, position, reporter, self._saver)
+            train_batch: TrainBatch = self._train_batch
+            if self._options.torch_profile and not self._options.dry_run:
+                train_batch = stack.enter_context(profiled(train_batch, self._trainer, self._options.torch_profile))
             while position.epoch <= self._options.last_epoch:
                 if position.current.dataset == TRAIN:
-                    self._train_epoch(passes)
+                    self._train_epoch(passes, train_batch)
                 self._evaluate(passes)
                 if self._saver:
                     self._saver.clean_up()
@@ -83,7 +87,7 @@ class Training:
             if self._trainer.group.rank == 0 and not self._options.dry_run:
                 self._history.save()
 
-    def _train_epoch(self, passes: Passes) -> None:
+    def _train_epoch(self, passes: Passes, train_batch: TrainBatch) -> None:
         position, trainer = self._position, self._trainer
         first_step = position.step - position.current.num_steps
         self._schedule.apply()
@@ -94,7 +98,7 @@ class Training:
             log.info(
                 f"Epoch {position.epoch} starts at global train step {first_step}, learning rate {position.first_rate}"
             )
-        scores = passes.run(self.data.train, self._train_batch, trains=True)
+        scores = passes.run(self.data.train, train_batch, trains=True)
         trainer.end_epoch()
         position.pending_batches = position.invalid_updates = 0
 

@@ -4,7 +4,7 @@ import gc
 import os
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,7 @@ from seqloom.training import (
 from seqloom_torch.bridge import ModuleAsTorch, to_torch_module
 from seqloom_torch.training import files
 from seqloom_torch.training.group import TorchGroup
+from seqloom_torch.training.profiling import profiling
 from seqloom_torch.training.replicas import Replicas, replicate
 from seqloom_torch.training.shards import sharded_like, whole
 from seqloom_torch.training.updater import Updater
@@ -184,6 +185,10 @@ class TorchTrainer(Trainer):
         gc.collect()  # Tensors in reference cycles would keep their blocks.
         if self._device.type == "cuda":
             torch.cuda.empty_cache()
+
+    def profiling(self, settings: Mapping[str, Any]) -> AbstractContextManager[Callable[[], bool]]:
+        rank = f".rank{self.group.rank}" if self.group.size > 1 else ""
+        return profiling(settings, f"torch_profile{rank}.json")
 
     # Training
 

@@ -21,6 +21,7 @@ In a group, all ranks make the same calls in the same order, so any of them may 
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, ClassVar
@@ -181,6 +182,10 @@ class Trainer(ABC):
 
     def free_cached_memory(self) -> None:  # noqa: B027
         """Give back the device memory that the framework holds but does not use, if it can do that."""
+
+    def profiling(self, settings: Mapping[str, Any]) -> AbstractContextManager[Callable[[], bool]]:
+        """Profile some steps. Call the function after each one: it tells whether the trace has been written."""
+        raise BackendError(f"The backend {self.backend.name!r} does not support torch_profile. Remove that option.")
 
     # Training
 

@@ -21,7 +21,6 @@ _NOT_HONOURED = {
     "tf_session_opts": "Set up TensorFlow in the config, through tf.config.",
     "torch_cuda_graph": "Steps run eagerly.",
     "torch_optimizer_step": "The optimizer's own step is used.",
-    "torch_profile": "Start and stop torch.profiler in epoch_start and epoch_end.",
     "use_horovod": "Use distributed.",
     "use_train_proc_manager": "After a crash, the same command goes on from the last snapshot.",
 }

@@ -136,6 +136,7 @@ class Options:
     use_tensorboard: bool = False
     tensorboard_opts: Mapping[str, Any] | None = None
     wandb_opts: Mapping[str, Any] | None = None
+    torch_profile: bool | Mapping[str, Any] = False
 
     @classmethod
     def parse(cls, entries: Mapping[str, Any]) -> "Options":

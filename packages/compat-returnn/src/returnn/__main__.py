@@ -44,7 +44,7 @@ def _run(arguments: Sequence[str]) -> None:
 
     config = EngineConfig()
     config.load([Source.read(path) for path in paths], {k: v for k, v in flags.items() if v is not None} | overrides)
-    run_task(config)
+    run_task(config, command=["returnn", *arguments])
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -22,7 +22,7 @@ def _run(argv: Sequence[str]) -> int | None:
     arguments = parser.parse_args(others)
     if overrides and "overrides" not in arguments:
         parser.error(f"{arguments.command} reads no config, so ++{min(overrides)} has no meaning")
-    arguments.overrides = overrides
+    arguments.overrides, arguments.argv = overrides, argv
     status: int | None = arguments.run(arguments)
     return status
 

@@ -1,6 +1,6 @@
 """What the option ``task`` can ask for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from seqloom.errors import ConfigError
@@ -10,14 +10,19 @@ from seqloom_engine.engine import Engine
 from seqloom_engine.interruption import RunStopped
 from seqloom_engine.log import log
 from seqloom_engine.rates.history import History
+from seqloom_engine.restarting import needs_manager, train_with_restarts
 from seqloom_engine.storage.cleanup import Cleanup
 from seqloom_engine.storage.model_files import SUFFIXES, ModelFiles
 
 
-def run_task(config: Config, task: str | None = None) -> None:
-    """Run ``task``, or else the one that the config names."""
+def run_task(config: Config, task: str | None = None, *, command: Sequence[str] = ()) -> None:
+    """Run ``task``, or else the one that the config names. ``python -m COMMAND`` would do the same in a new process."""
     engine = Engine(config)
     task = task or engine.options.task
+    if task == "train" and command and needs_manager(engine.options):
+        if status := train_with_restarts(command, engine.options.required("model", "the prefix of the checkpoints")):
+            raise SystemExit(status)
+        return
     kind, colon, name = task.partition(":")
     if colon and kind in ("config", "optional-config"):
         if name in config.values:

@@ -26,4 +26,4 @@ def run_config_task(arguments: argparse.Namespace, task: str) -> None:
     config = load_config(arguments.configs, {"task": task, **arguments.overrides})
     if getattr(arguments, "epoch", None) is not None:
         config.values.update(load=None, load_epoch=arguments.epoch)
-    run_task(config, task)
+    run_task(config, task, command=["seqloom_engine", *arguments.argv])

@@ -22,7 +22,6 @@ _NOT_HONOURED = {
     "torch_cuda_graph": "Steps run eagerly.",
     "torch_optimizer_step": "The optimizer's own step is used.",
     "use_horovod": "Use distributed.",
-    "use_train_proc_manager": "After a crash, the same command goes on from the last snapshot.",
 }
 """With what to do instead."""
 _REFUSED = {

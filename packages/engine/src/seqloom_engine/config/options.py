@@ -115,6 +115,7 @@ class Options:
     save_interval: int = _at_least(1, 1)
     snapshot_interval_secs: float = _at_least(0, 300)
     stop_for_resubmission_when_low_time_left: bool = False
+    use_train_proc_manager: bool = False
     cleanup_old_models: bool | Mapping[str, Any] = False
     apply_cleanup_old_models_to_optim_states: bool = False
     load: str | None = None

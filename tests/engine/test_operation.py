@@ -11,8 +11,8 @@ import pytest
 from seqloom.errors import BackendError, ConfigError
 from seqloom_datasets import CachedFile
 from seqloom_datasets.file_cache import localize
-from seqloom_engine import Engine
-from tests.engine.toy import assert_close, sequences, static
+from seqloom_engine import Engine, RunStopped
+from tests.engine.toy import assert_close, sequences, static, stop_at
 
 
 @pytest.mark.parametrize("reset", [False, True])
@@ -95,3 +95,12 @@ def test_a_profile_holds_the_active_steps(toy, monkeypatch, exits):
     assert {name for name in names if name.startswith("ProfilerStep")} == {"ProfilerStep#3", "ProfilerStep#4"}
     assert "aten::mul" in names
     assert (engine.position.step, toy.path(2).exists()) == ((5, False) if exits else (8, True))
+
+
+@pytest.mark.parametrize("epoch", [1, 2])
+def test_a_signal_after_an_epochs_last_batch_stops_the_run(toy, epoch):
+    with pytest.raises(RunStopped):
+        toy.train(**stop_at(4 * epoch))
+    assert_close(toy.saved(epoch), toy.by_hand(epoch)[0])
+    toy.train()
+    assert_close(toy.saved(2), toy.by_hand(2)[0])

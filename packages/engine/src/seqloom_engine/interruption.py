@@ -29,6 +29,10 @@ class Interruption:
         self._deadline = int(end) - _SECONDS_BEFORE_TIME_LIMIT if end else None
 
     @property
+    def was_signalled(self) -> bool:
+        return self._received is not None
+
+    @property
     def reason(self) -> str | None:
         if self._received is not None:
             return self._received.name

@@ -80,6 +80,12 @@ class Saver:
             except WriteError as error:
                 log.warning(f"{error} Training goes on, and tries again later.")
 
+    def after_last_batch(self) -> None:
+        """Stop for a signal that no further batch will notice, or else the program would carry on regardless."""
+        if any(self._group.gather(self.interruption.was_signalled)):
+            log.warning("Stopped by a signal at the end of the training. Everything is saved.")
+            raise RunStopped
+
     def save_epoch(self) -> None:
         """Write the checkpoint of the epoch that has just been trained, if it is to have one."""
         epoch, files, trainer = self._position.epoch, self._files, self._trainer

@@ -78,6 +78,8 @@ class Training:
                 if position.epoch == self._options.last_epoch:
                     break
                 position.epoch, position.current = position.epoch + 1, Pass(TRAIN)
+            if self._saver:
+                self._saver.after_last_batch()
         log.info(f"Finished training at epoch {position.epoch}, global train step {position.step}")
 
     def record(self, scores: dict[str, float]) -> None:

@@ -45,7 +45,7 @@ def assert_same_packed_and_padded(function, lengths, *inner, stays_packed=True):
         np.testing.assert_allclose(backend.to_numpy(got), backend.to_numpy(expected), atol=1e-4)
 
 
-@pytest.mark.parametrize("lengths", [[7, 1, 4], [3, 0, 5]], ids=str)
+@pytest.mark.parametrize("lengths", [[7, 1, 4, 2, 7], [70, 2], [3, 0, 5]], ids=str)
 @pytest.mark.parametrize("value_size", [8, 4])
 @pytest.mark.parametrize(
     "cls", [sl.SelfAttention, sl.CausalSelfAttention, sl.RelPosSelfAttention, sl.RelPosCausalSelfAttention]

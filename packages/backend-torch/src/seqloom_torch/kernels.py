@@ -12,6 +12,7 @@ from seqloom_torch import recomputation, recurrence
 from seqloom_torch.depthwise import Depthwise
 from seqloom_torch.packed_attention import PackedAttention
 from seqloom_torch.primitives import TorchPrimitives
+from seqloom_torch.short_attention import ShortAttention
 
 _MAX_TAPS_AS_PRODUCT = 25
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
@@ -143,8 +144,11 @@ class TorchBackend(TorchPrimitives):
         dropout: float = 0.0,
     ) -> Array:
         operands = query, keys, values, query_lengths, key_lengths
-        if biases is None and not dropout and self._plainly_eager() and PackedAttention.supports(query, keys, values):
-            return PackedAttention.apply(*operands, scale, causal)  # type: ignore[no-untyped-call]
+        if biases is None and not dropout and self._plainly_eager():
+            if ShortAttention.supports(query, values, query_lengths, key_lengths):
+                return ShortAttention.apply(*operands, scale, causal)  # type: ignore[no-untyped-call]
+            if PackedAttention.supports(query, keys, values):
+                return PackedAttention.apply(*operands, scale, causal)  # type: ignore[no-untyped-call]
         return super().packed_attention(*operands, scale=scale, biases=biases, causal=causal, dropout=dropout)
 
     def _plainly_eager(self) -> bool:

@@ -67,17 +67,19 @@ class TorchBackend(TorchPrimitives):
         return x.logsumexp(tuple(axes))
 
     def log_softmax(self, x: Array, axis: int) -> Array:
-        return x.log_softmax(axis)
+        return torch.log_softmax(x, axis)
 
     def softmax(self, x: Array, axis: int) -> Array:
-        return x.softmax(axis)
+        return torch.softmax(x, axis)
 
     def linear(self, x: Array, weight: Array, bias: Array | None) -> Array:
+        if bias is None:
+            return torch.matmul(x, weight)
         if x.ndim == 2:
-            return torch.mm(x, weight) if bias is None else torch.addmm(bias, x, weight)
-        if not x.is_cpu:
-            return F.linear(x, weight.t(), bias)
-        return torch.matmul(x, weight) if bias is None else torch.matmul(x, weight).add_(bias)
+            return torch.addmm(bias, x, weight)
+        *leading, size = x.shape
+        y = torch.addmm(bias, torch.reshape(x, (math.prod(leading), size)), weight)
+        return torch.reshape(y, (*leading, *bias.shape))
 
     def rms_norm(self, x: Array, scale: Array | None, bias: Array | None, eps: float) -> Array:
         wide = _widened(x)

@@ -151,14 +151,14 @@ class TorchPrimitives(Backend):
 
     def take_along(self, x: Array, indices: Array, axis: int) -> Array:
         shape = [*x.shape]
-        shape[axis] = indices.shape[axis]
+        shape[axis] = indices.size(axis)
         row = math.prod(shape[axis + 1 :])
         if type(row) is int and row >= _MIN_ROW_TO_COPY and math.prod(indices.shape[axis + 1 :]) == 1:
             outer = x.shape[: axis + 1]
             rows = torch.arange(math.prod(outer), device=x.device).view(outer)
             rows = rows.gather(axis, indices.reshape(indices.shape[: axis + 1]).expand(shape[: axis + 1]))
             return x.flatten(0, axis).index_select(0, rows.flatten()).reshape(shape)
-        return x.gather(axis, indices.expand(*shape))
+        return torch.gather(x, axis, torch.broadcast_to(indices.long(), shape))
 
     def scatter(self, op: str, x: Array, indices: Array, size: Size) -> Array:
         result = x.new_zeros((size, *x.shape[1:]))

@@ -30,21 +30,24 @@ OPTIONS = (
     *(f"rf_use_mask_{op}" for op in sorted(MASKING_OPS)),
     *(option for _, option in _SINCE.values() if option),
 )
+_OPTION_SET = set(OPTIONS)
 _NO_CONFIG = Config()
 
 
 def current_switches() -> Switches:
     """The switches for the global config as it is now. Ops call this, and a config's globals may change at any time."""
     config = get_global_config(raise_exception=False) or _NO_CONFIG
-    lookup = config.parsed_value if config.dict else config.typed_dict.get
-    return _translate(BehaviorVersion.fixed, BehaviorVersion.minimum, *map(lookup, OPTIONS))
+    given: tuple[tuple[str, Any], ...] = ()
+    for name in OPTIONS if config.dict else config.typed_dict.keys() & _OPTION_SET:
+        given += ((name, config.parsed_value(name) if config.dict else config.typed_dict[name]),)
+    return _translate(BehaviorVersion.fixed, BehaviorVersion.minimum, given)
 
 
 @functools.cache
-def _translate(_fixed: int | None, _minimum: int, *values: Any) -> Switches:
+def _translate(_fixed: int | None, _minimum: int, given: tuple[tuple[str, Any], ...]) -> Switches:
     """The first two arguments only key the cache, since the version depends on them."""
     version = BehaviorVersion.get()
-    options = {name: value for name, value in zip(OPTIONS, values, strict=True) if value is not None}
+    options = {name: value for name, value in given if value is not None}
     masking = options.get("rf_use_mask", version >= 23)
     by_version: dict[str, Any] = {
         switch: bool(options.get(option or "", version >= since)) for switch, (since, option) in _SINCE.items()

@@ -53,10 +53,11 @@ def gather(source: Tensor, *, indices: Tensor | int, axis: Dim | None = None, cl
         indices = indices.to_device(source.device)
         indices = binary("maximum", binary("minimum", indices, sizes_like(axis, source) - 1), 0)
         source = fill_padding(source, [axis], 0) if not axis.current_lengths().shortest else source
+    if ragged := indices.layout.ragged():
+        indices = fill_padding(indices, ragged, 0)
+    elif (picked := _one_of_each(source, indices, axis)) is not None:
+        return picked
     added: tuple[Dim, ...] = ()
-    for dim in indices.layout.dims:
-        if dim.need_masking():
-            indices = fill_padding(indices, [dim], 0)
     for dim in indices.layout.dims:
         if dim == axis or dim not in source.layout.dims:
             added += (dim,)
@@ -86,6 +87,22 @@ def gather(source: Tensor, *, indices: Tensor | int, axis: Dim | None = None, cl
     if layout.feature_dim == axis:
         result = result.with_roles(indices.feature_dim, result.sparse_dim)
     return wrap(raw, result)
+
+
+def _one_of_each(source: Tensor, indices: Tensor, axis: Dim) -> Tensor | None:
+    """``gather`` for one index per sequence, if the two are stored so that nothing has to be arranged."""
+    layout, raw, backend, place = source.layout, source.storage, source.backend, len(indices.layout.axes)
+    if not place or raw is None or layout.axes[: place + 1] != (*indices.layout.axes, axis):
+        return None
+    shape = backend.shape(raw)
+    if type(shape[place]) is not int or not shape[place] or layout.axes.count(axis) > 1 or layout.feature_dim == axis:
+        return None
+    try:
+        picks = backend.reshape(indices.storage, shape[:place] + (1,) * (len(shape) - place))
+        raw = backend.take_along(raw, picks, place)
+    except Exception:
+        return None  # The general way moves the indices to the device, or names what is wrong with them.
+    return wrap(backend.reshape(raw, shape[:place] + shape[place + 1 :]), layout.replace(axis))
 
 
 def _flat_mask(mask: Tensor, dims: tuple[Dim, ...]) -> tuple[tuple[Dim, ...], Array]:

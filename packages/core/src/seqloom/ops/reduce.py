@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Protocol
 
-from seqloom.backend import Array, Scalar
+from seqloom.backend import Scalar
 from seqloom.backend.dtypes import FLOAT, HALF_PRECISION, KINDS, highest, lowest
 from seqloom.errors import ArgumentError, DimError
 from seqloom.ops.reshaping import split_dims
@@ -24,7 +24,6 @@ from seqloom.tensor import (
     unpacked,
     wrap,
 )
-from seqloom.tensor.axes import permute
 from seqloom.tensor.defaults import get_default_float_dtype
 
 Axes = Dim | Sequence[Dim]
@@ -123,19 +122,7 @@ def _count(source: Tensor, dims: tuple[Dim, ...], masked: list[Dim]) -> int | Te
 def _masked_mean(source: Tensor, dims: tuple[Dim, ...], masked: list[Dim], dtype: str) -> Tensor:
     if dtype in HALF_PRECISION:
         return cast(_masked_mean(cast(source, "float32"), dims, masked, "float32"), dtype)
-    total, backend = _reduce(source, "sum", dims, masked), source.backend
-    if len(dims) > 1 or masked != [dims[0]] or total.layout.packing is not None:
-        return total / _count(source, dims, masked)
-    # The mean over one ragged dim is by far the most common, so its divisor is cached, ready to broadcast.
-    lengths, axes = dims[0].current_lengths(), total.layout.axes
-
-    def divisor() -> Array:
-        counts = lengths.computer.cast(lengths.computer.binary("maximum", lengths.values, 1), dtype)
-        return permute(lengths.computer, counts, lengths.dims, axes)
-
-    key = ("divisor", dtype, len(axes), *map(axes.index, lengths.dims))
-    counts = lengths.array(key, backend, backend.device(total.storage), divisor)
-    return wrap(backend.binary("truediv", total.storage, counts), total.layout)
+    return _reduce(source, "sum", dims, masked) / _count(source, dims, masked)
 
 
 def _best_index(source: Tensor, mode: str, dims: tuple[Dim, ...], use_mask: bool) -> Tensor:
@@ -171,9 +158,21 @@ def reduce_sum(source: Tensor, *, axis: Axes, use_mask: bool = True, distributed
     return reduce(source, mode="sum", axis=axis, use_mask=use_mask, distributed=distributed)
 
 
+def reduce_mean(source: Tensor, *, axis: Axes, use_mask: bool = True) -> Tensor:
+    """The mean of the real elements of ``axis``. An empty sequence gives 0."""
+    if not use_mask or source.layout.ragged() != [axis] or (dtype := source.dtype) not in ("float32", "float64"):
+        return reduce(source, mode="mean", axis=axis, use_mask=use_mask)
+    # The mean over the one ragged dim is by far the most common, so its divisor is cached, ready to broadcast.
+    assert isinstance(axis, Dim)
+    source, backend = fill_padding(source, (axis,), 0), source.backend
+    total, layout = backend.reduce("sum", source.storage, (source.layout.axis_of(axis),)), source.layout.replace(axis)
+    counts = axis.current_lengths().divisor(layout.axes, dtype, backend, backend.device(total))
+    layout = layout if layout.feature_dim is None else layout.with_roles(None, None)
+    return wrap(backend.binary("truediv", total, counts), layout)
+
+
 reduce_max = _reduction("max", "The maximum over ``axis``. An empty sequence gives the dtype's lowest value.")
 reduce_min = _reduction("min", "The minimum over ``axis``. An empty sequence gives the dtype's highest value.")
-reduce_mean = _reduction("mean", "The mean of the real elements of ``axis``. An empty sequence gives 0.")
 reduce_logsumexp = _reduction("logsumexp", "``log(sum(exp(source)))`` over ``axis``. An empty sequence gives -inf.")
 reduce_logmeanexp = _reduction("logmeanexp", "``log(mean(exp(source)))`` over ``axis``.")
 reduce_any = _reduction("any", "Whether any element of ``axis`` is true.")
@@ -208,7 +207,7 @@ def log_softmax(a: Tensor, *, axis: Dim, use_mask: bool = True) -> Tensor:
 
 
 def _normalise(scores: Tensor, axis: Dim, use_mask: bool, *, log: bool) -> Tensor:
-    dims = as_dims(axis)
+    dims = (axis,) if type(axis) is Dim else as_dims(axis)
     if KINDS[scores.dtype] < FLOAT:
         scores = cast(scores, get_default_float_dtype())
     masked = use_mask and axis.need_masking()

@@ -22,13 +22,23 @@ def merge_dims(source: Tensor, *, dims: Sequence[Dim], out_dim: Dim | None = Non
         out_dim = result_dim(out_dim, Dim(1, name="merged"))
         return expand_dim(source, out_dim), out_dim
     merged = Dim.product(dims)
-    if merged.need_masking() and (any(d.need_masking() for d in dims[1:]) or set(dims) & set(dims[0].size_dims)):
+    ragged = merged.need_masking()
+    if ragged and (any(d.need_masking() for d in dims[1:]) or set(dims) & set(dims[0].size_dims)):
         source = fill_padding(source, dims, 0)
         merged = dim_of_width(math.prod(dim.width for dim in dims), source.backend, "merged")
     out_dim = merged if out_dim is None else result_dim(out_dim, merged)
+    layout, raw, backend, count = source.layout, source.storage, source.backend, len(dims)
+    size = merged.dimension
+    if (
+        out_dim is merged
+        and size
+        and not ragged
+        and raw is not None
+        and layout.axes[-count:] == dims == layout.dims[-count:]
+    ):
+        return _with_last_axes(source, count, (merged,), (size,)), merged
     layout, (raw,) = align(source, along=dims)
-    backend, axes, count = source.backend, layout.axes, len(dims)
-    end = layout.axis_of(dims[-1]) + 1
+    axes, end = layout.axes, layout.axis_of(dims[-1]) + 1
     if end < count or axes[end - count : end] != dims:
         # In storage they gather at the innermost one, which often needs no copy.
         places = layout.axes_of(dims)
@@ -47,6 +57,17 @@ def merge_dims(source: Tensor, *, dims: Sequence[Dim], out_dim: Dim | None = Non
     return wrap(raw, Layout(out_dims, out_axes, feature_dim, layout.sparse_dim)), out_dim
 
 
+def _with_last_axes(source: Tensor, count: int, dims: tuple[Dim, ...], sizes: tuple[Size, ...]) -> Tensor:
+    """Reshape the last dims, which are also stored last. Attention heads are split and merged like this."""
+    layout, backend = source.layout, source.backend
+    raw = backend.reshape(source.storage, backend.shape(source.storage)[:-count] + sizes)
+    feature_dim = layout.feature_dim
+    if feature_dim is not None and feature_dim not in layout.dims[:-count]:
+        feature_dim = dims[-1]
+    layout = Layout(layout.dims[:-count] + dims, layout.axes[:-count] + dims, feature_dim, layout.sparse_dim)
+    return wrap(raw, layout, source.zero_padded)
+
+
 def split_dims(
     source: Tensor,
     *,
@@ -59,26 +80,29 @@ def split_dims(
 
     A dynamic axis is filled up with ``pad_value`` (0) where the dims hold more, unless ``pad_to_multiples`` is false.
     """
-    dims = as_dims(dims)
-    layout, (raw,) = align(source, along=(axis,))
-    backend, place, zero_padded = source.backend, layout.axis_of(axis), source.zero_padded
-    sizes: list[Size] = []
+    dims, layout, zero_padded = as_dims(dims), source.layout, source.zero_padded
+    sizes: tuple[Size, ...] = ()
     for dim in dims:
-        sizes.append(dim.dimension)
-    if pad_to_multiples or None in sizes or axis.dimension is None:
+        sizes += (dim.dimension,)
+    last = layout.axes and layout.axes[-1] is axis is layout.dims[-1] and layout.dims.count(axis) == 1
+    if last and dims and source.storage is not None and None not in sizes and math.prod(sizes) == axis.dimension:
+        return _with_last_axes(source, 1, dims, sizes)
+    layout, (raw,) = align(source, along=(axis,))
+    backend, place = source.backend, layout.axis_of(axis)
+    if pad_to_multiples or None in sizes or (size := axis.dimension) is None:
         for dim in dims:
             if dim.is_dynamic() and dim.lengths() is None:
                 others = tuple(other for other in dims if other is not dim)
                 result_dim(dim, axis.ceildiv_right(Dim.product(others)) if others else axis)
-        sizes, zero_padded = [dim.width for dim in dims], False
+        sizes, zero_padded = tuple(dim.width for dim in dims), False
         if pad_to_multiples is not False:
             filled, total = fill_padding(wrap(raw, layout), [axis], pad_value or 0), math.prod(sizes)
             raw = backend.pad(filled.storage, place, 0, backend.larger_size(total - axis.width, 0), pad_value or 0)
             raw = backend.slice(raw, place, 0, total)
-    elif math.prod(sizes) != axis.dimension:
+    elif math.prod(sizes) != size:
         raise DimError(f"{calling_op()} cannot split {axis} into {show_dims(dims)}, whose sizes have another product.")
     shape = backend.shape(raw)
-    raw = backend.reshape(raw, (*shape[:place], *sizes, *shape[place + 1 :]))
+    raw = backend.reshape(raw, shape[:place] + sizes + shape[place + 1 :])
     return wrap(raw, layout.replace(axis, *dims), zero_padded)
 
 

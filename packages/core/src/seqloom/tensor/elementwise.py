@@ -69,7 +69,7 @@ def binary(op: str, a: Operand, b: Operand) -> Tensor:
     except Exception:
         explain_failure(a, b)
         raise
-    return wrap(result, layout.dense() if op in _DROPS_LABELS else layout)
+    return wrap(result, layout if layout.sparse_dim is None or op not in _DROPS_LABELS else layout.dense())
 
 
 def _with_scalar(op: str, a: Any, b: Any) -> Tensor:

@@ -77,10 +77,8 @@ class Layout:
         """Put any number of dims in the place of ``old``, which is not packed. The last of them inherits its role."""
         dims, axes = self.dims, self.axes
         i = dims.index(old) if dims.count(old) == 1 else axis_of(dims, old)
-        new_dims = dims[:i] + new + dims[i + 1 :]
-        if axes == dims:
-            new_axes = new_dims
-        else:
+        new_dims = new_axes = dims[:i] + new + dims[i + 1 :]
+        if axes != dims:
             i = axis_of(axes, old)
             new_axes = axes[:i] + new + axes[i + 1 :]
         feature_dim = self.feature_dim

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from seqloom.backend import Array, Backend, Size
+from seqloom.backend import Array, Backend, Shape, Size
 from seqloom.backend.numpy_backend import NumpyBackend
 from seqloom.errors import DimError
 from seqloom.tensor import algebra
-from seqloom.tensor.axes import calling_op, permute
+from seqloom.tensor.axes import axis_of, calling_op, permute
 
 if TYPE_CHECKING:
     from seqloom.tensor.dim import Dim
@@ -103,6 +103,11 @@ class Lengths:
         """The sum of sizes that are known."""
         return int(self.values.sum())
 
+    @functools.cached_property
+    def padding(self) -> int:
+        """The number of padded positions, for sizes that are known."""
+        return int(self.values.size * self.width - self.total)
+
     def _traced_maximum(self) -> Size:
         longest = self.backend.reduce("max", self.values, range(len(self.dims))) if self.dims else self.values
         return self.backend.as_size(self.backend.binary("maximum", longest, 0))
@@ -173,3 +178,34 @@ class Lengths:
             plain = self.array(("mask", at_least), backend, device, functools.partial(self.real_positions, at_least))
             mask = self._cache[key] = permute(backend, plain, own, axes)
         return mask
+
+    def mask_for(self, dim: Dim, axes: tuple[Dim, ...], raw: Array, backend: Backend) -> Array | None:
+        """``mask`` for an array that has these sizes' dims, checked against its shape. None if it has no padding."""
+        shape, device = backend.shape(raw), backend.device(raw)
+        key = (dim, axes, shape, backend, backend.scope(), device)
+        try:
+            return self._cache[key]
+        except KeyError:
+            mask = self._cache[key] = self._checked_mask(dim, axes, shape, backend, device)
+        except TypeError:  # Symbolic sizes cannot be hashed.
+            mask = self._checked_mask(dim, axes, shape, backend, device)
+        return mask
+
+    def _checked_mask(
+        self, dim: Dim, axes: tuple[Dim, ...], shape: Shape, backend: Backend, device: str
+    ) -> Array | None:
+        lengths = self.at_width(shape[axis_of(axes, dim)], dim)
+        if not lengths.padded:
+            return None
+        for axis, size_dim in enumerate(self.dims):
+            self.require_count(dim, axis, shape[axes.index(size_dim)])
+        return lengths.mask(dim, axes, backend, device)
+
+    def divisor(self, axes: tuple[Dim, ...], dtype: str, backend: Backend, device: str | None) -> Array:
+        """The sizes as floats, but at least 1, ready to broadcast against an array with these axes."""
+        key = (axes, dtype, backend, backend.scope(), device)
+        counts = self._cache.get(key)
+        if counts is None:
+            counts = backend.cast(backend.binary("maximum", self.sizes(backend, device), 1), dtype)
+            counts = self._cache[key] = permute(backend, counts, self.dims, axes)
+        return counts

@@ -39,16 +39,13 @@ def fill_padding(source: Tensor, dims: Sequence[Dim], value: Scalar | Tensor) ->
         if raw is None:
             raise no_values(source)
         backend, axes, plain = result.backend, layout.axes, not isinstance(value, Tensor)
-        shape = backend.shape(raw)
-        lengths = lengths.at_width(shape[layout.axis_of(dim)], dim)
         for size_dim in lengths.dims:
             plain = plain and size_dim in axes
         if not plain:
+            lengths.at_width(backend.shape(raw)[layout.axis_of(dim)], dim)
             result = where(dim.get_mask(like=result), result, value, broadcast=True)
-        elif lengths.padded:
-            for axis, size_dim in enumerate(lengths.dims):
-                lengths.require_count(dim, axis, shape[axes.index(size_dim)])
-            result = wrap(backend.where(lengths.mask(dim, axes, backend, backend.device(raw)), raw, value), layout)
+        elif (mask := lengths.mask_for(dim, axes, raw, backend)) is not None:
+            result = wrap(backend.where(mask, raw, value), layout)
     if zero and result is not source:
         result.zero_padded = True
         for dim in result.layout.dims:

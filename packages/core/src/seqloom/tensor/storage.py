@@ -59,12 +59,10 @@ def auto_packed(source: Tensor, products_per_frame: int) -> Tensor:
     switches = get_switches()
     if switches.packing == "auto":
         if lengths.known:
-            positions = lengths.values.size * lengths.width
-            padding = positions - lengths.total
-            if padding < MIN_PADDING_SHARE * positions:
-                return source
             in_use = dim in lengths.packings and lengths.packings[dim].in_use
-            if not in_use and padding * products_per_frame < MIN_PRODUCTS_SAVED:
+            if not in_use and lengths.padding * products_per_frame < MIN_PRODUCTS_SAVED:
+                return source
+            if lengths.padding < MIN_PADDING_SHARE * (lengths.padding + lengths.total):
                 return source
         if not source.backend.packing_pays(source.storage):
             return source

@@ -147,7 +147,7 @@ def plugin(session: nox.Session) -> None:
 @nox.session(requires=["wheels"])
 def compat(session: nox.Session) -> None:
     """RETURNN's import paths and command line, on torch."""
-    install(session, *ENGINE, "backend-torch", "compat-returnn", others=[*TEST_TOOLS, TORCH])
+    install(session, *ENGINE, "backend-torch", "compat-returnn", others=[*TEST_TOOLS, TORCH, "dm-tree"])
     pytest(session, "tests/compat", "--backend", "torch")
 
 

@@ -1,0 +1,21 @@
+"""Models that are given as RETURNN's ``network`` dicts, and their TensorFlow checkpoints."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from seqloom_netdict.checkpoint.bundle import read_variables
+
+__version__ = "0.1.0"
+__all__ = ["read_variables"]
+
+_HOMES = {
+    "read_variables": "checkpoint.bundle",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, because every program that looks for plugins imports this package."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

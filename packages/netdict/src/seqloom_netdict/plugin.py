@@ -1,0 +1,1 @@
+"""The hooks by which the engine finds this package."""

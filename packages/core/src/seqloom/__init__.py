@@ -94,6 +94,8 @@ from seqloom.ops.creation import (
 )
 from seqloom.ops.ctc import ctc_greedy_decode, ctc_loss
 from seqloom.ops.ctc_alignment import (
+    CtcAlignment,
+    ctc_align,
     ctc_best_path,
     ctc_durations_from_path,
     ctc_no_label_loop_blank_durations_from_path,
@@ -206,6 +208,7 @@ from seqloom.ops.smoothing import label_smoothed_log_prob_gradient, label_smooth
 from seqloom.ops.sorting import search_sorted, sort, top_k, top_k_mask, top_p_mask
 from seqloom.ops.spectrum import stft
 from seqloom.ops.tensor_array import TensorArray
+from seqloom.ops.transducer import transducer_loss
 from seqloom.ops.transposed_convolution import transposed_conv
 from seqloom.protocols import GetModelFunc, RawTensorTypes, StepFunc
 from seqloom.run_ctx import Loss, RunCtx, get_run_ctx, init_forward_step_run_ctx, init_train_step_run_ctx
@@ -234,6 +237,7 @@ __all__ = [
     "Conv2d",
     "Conv3d",
     "CrossAttention",
+    "CtcAlignment",
     "Dim",
     "Embedding",
     "Functional",
@@ -300,6 +304,7 @@ __all__ = [
     "copy_to_device",
     "cos",
     "cross_entropy",
+    "ctc_align",
     "ctc_best_path",
     "ctc_durations_from_path",
     "ctc_greedy_decode",
@@ -489,6 +494,7 @@ __all__ = [
     "top_k",
     "top_k_mask",
     "top_p_mask",
+    "transducer_loss",
     "transposed_conv",
     "true_divide",
     "unpack",

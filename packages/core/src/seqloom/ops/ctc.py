@@ -1,24 +1,13 @@
 """Connectionist temporal classification."""
 
-import math
-
-from seqloom.backend import Array
 from seqloom.backend.compositions import ctc as composition
-from seqloom.errors import ArgumentError
 from seqloom.ops.indexing import masked_select
 from seqloom.ops.joining import shift_right
+from seqloom.ops.lattice import Lattices, blank_class
 from seqloom.ops.reduce import log_softmax, reduce_argmax, reduce_sum
-from seqloom.ops.support import broadcast, feature_dim_of, require_integers
+from seqloom.ops.support import feature_dim_of, require_integers
 from seqloom.run_ctx import get_run_ctx
-from seqloom.tensor import Dim, Layout, Tensor, arrange, cast, fill_padding, unpacked, wrap
-from seqloom.tensor.axes import calling_op
-
-
-def blank_class(blank_index: int, classes: Dim) -> int:
-    """The blank's class. A negative index counts from the end."""
-    if not -classes.width <= blank_index < classes.width:
-        raise ArgumentError(f"{calling_op()} got blank_index={blank_index}, which is not among the classes {classes}.")
-    return int(blank_index % classes.width)
+from seqloom.tensor import Dim, Layout, Tensor, cast, fill_padding, unpacked, wrap
 
 
 def _tally_impossible(targets: Tensor, labels: Dim, frames: Dim, label_loop: bool) -> None:
@@ -61,27 +50,16 @@ def ctc_loss(
         _tally_impossible(targets, targets_spatial_dim, input_spatial_dim, label_loop)
     if not plain and not logits_normalized:
         logits = log_softmax(logits, axis=classes)
-    logits = unpacked(fill_padding(logits, [input_spatial_dim], 0))
-    targets = fill_padding(cast(targets, "int32"), targets.dims, 0)
-    others = [*logits.remaining_dims([input_spatial_dim, classes]), *targets.remaining_dims(targets_spatial_dim)]
-    layout = Layout.padded(tuple(dict.fromkeys(others)))
-    count = math.prod(layout.shape())
-
-    def flat(x: Tensor, *inner: Dim) -> Array:
-        axes = (*layout.axes, *inner)
-        raw = broadcast(backend, arrange(x, axes), axes, x.dims)
-        raw = backend.reshape(raw, (count, *backend.shape(raw)[len(layout.axes) :]))
-        maybe_empty = inner and (not isinstance(inner[0].width, int) or inner[0].width == 0)
-        return backend.pad(raw, 1, 0, 1) if maybe_empty else raw
-
-    sizes = [dim.current_lengths() for dim in (input_spatial_dim, targets_spatial_dim)]
-    lengths = [flat(wrap(n.sizes(backend, "cpu"), Layout.padded(n.dims))) for n in sizes]
-    arrays = flat(logits, input_spatial_dim, classes), flat(targets, targets_spatial_dim), lengths[0], lengths[1]
+    time = input_spatial_dim
+    lattices = Lattices(fill_padding(logits, [time], 0), targets, time, targets_spatial_dim)
+    maybe_empty = not isinstance(time.width, int) or time.width == 0
+    scores = backend.pad(lattices.scores, 1, 0, 1) if maybe_empty else lattices.scores
+    arrays = scores, lattices.labels, lattices.lengths, lattices.label_lengths
     if plain:
         losses = backend.ctc_loss(*arrays, blank=blank, normalize=not logits_normalized)
     else:
         losses = composition.ctc_loss(backend, *arrays, blank, label_loop=label_loop, best_only=max_approx)
-    return wrap(backend.reshape(losses, layout.shape()), layout)
+    return lattices.result(losses)
 
 
 def ctc_greedy_decode(

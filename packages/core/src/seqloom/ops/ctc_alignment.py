@@ -2,16 +2,16 @@
 
 import math
 import warnings
+from typing import NamedTuple
 
+from seqloom.backend.compositions.viterbi import best_ctc_path
 from seqloom.errors import DimError
-from seqloom.ops.control_flow import scan
-from seqloom.ops.ctc import blank_class
 from seqloom.ops.gradients import stop_gradient
 from seqloom.ops.indexing import gather
-from seqloom.ops.joining import reverse_sequence, shift_right
-from seqloom.ops.reduce import cumsum, reduce_sum
-from seqloom.ops.reshaping import expand_dims
-from seqloom.ops.scatter import count_positions
+from seqloom.ops.joining import shift_right
+from seqloom.ops.lattice import Lattices, blank_class, widened
+from seqloom.ops.reduce import cumsum, log_softmax, reduce_sum
+from seqloom.ops.scatter import count_positions, scatter
 from seqloom.ops.support import (
     dim_of_sizes,
     dim_of_width,
@@ -22,8 +22,29 @@ from seqloom.ops.support import (
     sizes_like,
     with_roles,
 )
-from seqloom.tensor import Dim, Tensor, binary, cast, fill_padding, unpacked, where
+from seqloom.tensor import Dim, Tensor, binary, cast, where
 from seqloom.tensor.axes import calling_op
+
+
+class CtcAlignment(NamedTuple):
+    """The result of ``ctc_align``. Targets that do not fit into their frames get the frames -1 and the score -inf."""
+
+    path: Tensor
+    """The class of each frame."""
+    first_frame: Tensor
+    """For each label, int32."""
+    last_frame: Tensor
+    """For each label, int32. It belongs to the label."""
+    score: Tensor
+    """For each label, its mean log-probability over its frames."""
+
+    def seconds(self, frame_duration: float) -> tuple[Tensor, Tensor]:
+        """When each label's first frame starts and its last one ends, or NaN if there is no alignment."""
+        start, end = (
+            where(self.first_frame >= 0, cast(frame, "float32") * frame_duration, math.nan)
+            for frame in (self.first_frame, self.last_frame + 1)
+        )
+        return start, end
 
 
 def ctc_best_path(
@@ -41,44 +62,49 @@ def ctc_best_path(
     Targets that do not fit into their frames give only blanks. Without ``label_loop`` a label lasts one frame.
     Normalising a frame shifts all paths alike, so the result is the same whatever ``logits_normalized`` says.
     """
-    classes, time = feature_dim_of(logits), input_spatial_dim
-    blank = blank_class(blank_index, classes)
-    require_integers("targets", targets)
-    states = dim_of_width(2 * targets_spatial_dim.width + 1, logits.backend, "states")
-    positions = positions_like(states, logits)
-    is_label = positions % 2 == 1
-    labels = gather(cast(targets, "int32"), indices=positions // 2, axis=targets_spatial_dim, clip_to_valid=True)
-    symbols = with_roles(where(is_label, labels, blank), None, classes)
-    may_skip = symbols != shift_right(symbols, axis=states, pad_value=blank, amount=2) if label_loop else is_label
-    logits = stop_gradient(cast(unpacked(logits), "float64" if logits.dtype == "float64" else "float32"))
-    emissions = with_roles(gather(logits, indices=symbols, axis=classes), None, None)
+    return _best_path(logits, targets, input_spatial_dim, targets_spatial_dim, blank_index, label_loop)[0]
 
-    def shifted(scores: Tensor, amount: int) -> Tensor:
-        return shift_right(scores, axis=states, pad_value=-math.inf, amount=amount)
 
-    def forward(emitted: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
-        """By how many states the best path into each state has moved on in this frame, and its score."""
-        staying = scores if label_loop else where(is_label, -math.inf, scores)
-        stepping, skipping = shifted(scores, 1), where(may_skip, shifted(scores, 2), -math.inf)
-        near = binary("maximum", staying, stepping)
-        moves = where(skipping > near, 2, cast(stepping > staying, "int32"))
-        return moves, binary("maximum", near, skipping) + emitted
+def ctc_align(
+    *,
+    logits: Tensor,
+    logits_normalized: bool = False,
+    targets: Tensor,
+    input_spatial_dim: Dim,
+    targets_spatial_dim: Dim,
+    blank_index: int,
+    label_loop: bool = True,
+) -> CtcAlignment:
+    """Forced alignment: where each label of ``targets`` lies on the path of ``ctc_best_path``. It has no gradient."""
+    time, labels, classes = input_spatial_dim, targets_spatial_dim, feature_dim_of(logits)
+    path, states = _best_path(logits, targets, time, labels, blank_index, label_loop)
+    logits = stop_gradient(widened(logits))
+    emitted = gather(logits if logits_normalized else log_softmax(logits, axis=classes), indices=path, axis=classes)
+    is_label = states % 2 == 1
+    bins = dim_of_width(labels.width + 1, logits.backend, "bins")  # The last blanks follow the last label.
 
-    def backward(moves: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        return state, state - gather(moves, indices=state, axis=states)
+    def by_label(values: Tensor) -> Tensor:
+        """Sums over each label's frames and the blanks before it."""
+        sums = scatter(values, indices=states // 2, indices_dim=time, out_dim=bins, use_mask=True)
+        return gather(sums, indices=positions_like(labels, sums), axis=bins)
 
-    others = emissions.remaining_dims([time, states])
-    start = expand_dims(cast(where(positions == 0, 0.0, -math.inf), emissions.dtype), others)
-    template = start.copy_template(dtype="int32")
-    moves, scores, _ = scan(spatial_dim=time, xs=emissions, initial=start, ys=template, body=forward)
-    last = 2 * sizes_like(targets_spatial_dim, logits)
-    on_blank, on_label = (gather(x, indices=last, axis=states) for x in (scores, shifted(scores, 1)))
-    end = last - cast(on_label > on_blank, "int32")
-    moves = reverse_sequence(fill_padding(moves, [time], 0), axis=time)
-    path, _, _ = scan(spatial_dim=time, xs=moves, initial=end, ys=end.copy_template(), body=backward)
-    path = gather(symbols, indices=reverse_sequence(path, axis=time), axis=states)
-    path = where(binary("maximum", on_blank, on_label) > -math.inf, path, blank)
-    return fill_padding(path, [time], blank).copy_transpose([time, *others])
+    blanks_before, durations, totals = map(by_label, (~is_label, is_label, where(is_label, emitted, 0.0)))
+    ends, found = cumsum(blanks_before + durations, spatial_dim=labels), durations > 0
+    score = where(found, totals / cast(binary("maximum", durations, 1), totals.dtype), -math.inf)
+    order = [*path.remaining_dims(time), labels]
+    spans = (where(found, ends - durations, -1), where(found, ends - 1, -1), score)
+    return CtcAlignment(path, *(with_roles(x, None, None).copy_transpose(order) for x in spans))
+
+
+def _best_path(
+    logits: Tensor, targets: Tensor, time: Dim, labels: Dim, blank_index: int, label_loop: bool
+) -> tuple[Tensor, Tensor]:
+    """The class and the state of each frame."""
+    lattices = Lattices(stop_gradient(widened(logits)), targets, time, labels)
+    arrays = lattices.scores, lattices.labels, lattices.lengths, lattices.label_lengths
+    blank = blank_class(blank_index, lattices.classes)
+    path, states = (lattices.result(x, time) for x in best_ctc_path(lattices.backend, *arrays, blank, label_loop))
+    return with_roles(path, None, lattices.classes).copy_transpose([time, *lattices.dims]), states
 
 
 def ctc_durations_from_path(

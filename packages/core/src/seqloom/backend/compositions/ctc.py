@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from seqloom.backend.kernels import Backend
 
 # Stands for log(0). With -inf itself, unreachable states would give NaN gradients.
-_IMPOSSIBLE = -1e30
+IMPOSSIBLE = -1e30
 
 
 def ctc_loss(
@@ -42,22 +42,22 @@ def ctc_loss(
     def combine(x: Array, axis: int) -> Array:
         return backend.reduce("max", x, [axis]) if best_only else backend.logsumexp(x, [axis])
 
-    emissions = backend.binary("maximum", emissions, _IMPOSSIBLE)
+    emissions = backend.binary("maximum", emissions, IMPOSSIBLE)
     is_label = backend.binary("equal", backend.binary("mod", backend.arange(states, "int32", device), 2), 1)
     may_skip = backend.binary("not_equal", symbols, shifted(symbols, 2, blank)) if label_loop else is_label
 
     def advance(state: list[Array]) -> list[Array]:
         frame, scores = state
-        skipping = backend.where(may_skip, shifted(scores, 2, _IMPOSSIBLE), _IMPOSSIBLE)
-        staying = scores if label_loop else backend.where(is_label, _IMPOSSIBLE, scores)
-        routes = [backend.expand_axes(route, [0]) for route in (staying, shifted(scores, 1, _IMPOSSIBLE), skipping)]
+        skipping = backend.where(may_skip, shifted(scores, 2, IMPOSSIBLE), IMPOSSIBLE)
+        staying = scores if label_loop else backend.where(is_label, IMPOSSIBLE, scores)
+        routes = [backend.expand_axes(route, [0]) for route in (staying, shifted(scores, 1, IMPOSSIBLE), skipping)]
         emitted = backend.reshape(backend.take(emissions, backend.reshape(frame, [1]), 1), (count, states))
         updated = backend.binary("add", combine(backend.concat(routes, 0), 0), emitted)
         return [frame + 1, backend.where(backend.binary("less", frame, lengths), updated, scores)]
 
-    start = backend.pad(backend.full((count, 1), 0.0, dtype, device), 1, 0, states - 1, _IMPOSSIBLE)
+    start = backend.pad(backend.full((count, 1), 0.0, dtype, device), 1, 0, states - 1, IMPOSSIBLE)
     first, end = (backend.full((), n, "int32", device) for n in (0, frames))
     _, scores = backend.while_loop(lambda state: backend.binary("less", state[0], end), advance, [first, start])
-    finals = [backend.take_along(x, 2 * label_lengths, 1) for x in (scores, shifted(scores, 1, _IMPOSSIBLE))]
+    finals = [backend.take_along(x, 2 * label_lengths, 1) for x in (scores, shifted(scores, 1, IMPOSSIBLE))]
     total = combine(backend.concat(finals, 1), 1)
-    return backend.where(backend.binary("less", total, _IMPOSSIBLE / 2), 0.0, backend.unary("neg", total))
+    return backend.where(backend.binary("less", total, IMPOSSIBLE / 2), 0.0, backend.unary("neg", total))

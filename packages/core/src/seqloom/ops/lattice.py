@@ -1,0 +1,52 @@
+"""What the ops that align targets with frames have in common."""
+
+import math
+
+from seqloom.backend import Array
+from seqloom.backend.dtypes import HALF_PRECISION
+from seqloom.errors import ArgumentError
+from seqloom.ops.support import broadcast, feature_dim_of, require_integers
+from seqloom.tensor import Dim, Layout, Tensor, arrange, cast, fill_padding, wrap
+from seqloom.tensor.axes import axis_of, calling_op
+
+
+def blank_class(blank_index: int, classes: Dim) -> int:
+    """The blank's class. A negative index counts from the end."""
+    if not -classes.width <= blank_index < classes.width:
+        raise ArgumentError(f"{calling_op()} got blank_index={blank_index}, which is not among the classes {classes}.")
+    return int(blank_index % classes.width)
+
+
+def widened(x: Tensor) -> Tensor:
+    """Half precision as float32."""
+    return cast(x, "float32") if x.dtype in HALF_PRECISION else x
+
+
+class Lattices:
+    """Logits and targets as raw arrays, in which axis 0 stands for all the dims that the op does not run along."""
+
+    def __init__(self, logits: Tensor, targets: Tensor, time: Dim, labels: Dim, *further: Dim):
+        require_integers("targets", targets)
+        axis_of(targets.dims, labels)
+        self.backend, self.classes = logits.backend, feature_dim_of(logits)
+        own = (time, *further, self.classes)
+        self.dims = tuple(dict.fromkeys([*logits.remaining_dims(own), *targets.remaining_dims(labels)]))
+        self.scores = self._flat(logits, *own)
+        # The extra label keeps that axis from being empty.
+        self.labels = self.backend.pad(
+            self._flat(fill_padding(cast(targets, "int32"), targets.dims, 0), labels), 1, 0, 1
+        )
+        self.lengths, self.label_lengths = (
+            self._flat(wrap(n.sizes(self.backend, "cpu"), Layout.padded(n.dims)))
+            for n in (time.current_lengths(), labels.current_lengths())
+        )
+
+    def result(self, raw: Array, *inner: Dim) -> Tensor:
+        """An array ``[n, inner...]`` as a tensor."""
+        shape = (*(dim.width for dim in self.dims), *self.backend.shape(raw)[1:])
+        return wrap(self.backend.reshape(raw, shape), Layout.padded((*self.dims, *inner)))
+
+    def _flat(self, x: Tensor, *inner: Dim) -> Array:
+        backend, axes = self.backend, (*self.dims, *inner)
+        raw = broadcast(backend, arrange(x, axes), axes, x.dims)
+        return backend.reshape(raw, (math.prod(dim.width for dim in self.dims), *backend.shape(raw)[len(self.dims) :]))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch.autograd import forward_ad
 
 from seqloom.backend import Array, Backend, Scalar, Shape, Size
 from seqloom.backend.dtypes import KINDS, TEXT, highest, lowest
@@ -262,6 +263,12 @@ class TorchPrimitives(Backend):
         with torch._C._DisableFuncTorch():
             plain = torch.func.debug_unwrap(x)
             return self.to_numpy(plain) if plain.ndim == x.ndim else None
+
+    def host_view(self, x: Array) -> NDArray[Any] | None:
+        if self.is_tracing() or torch._C._are_functorch_transforms_active() or type(x) is not torch.Tensor:
+            return None
+        differentiated = (x.requires_grad and torch.is_grad_enabled()) or forward_ad.unpack_dual(x).tangent is not None
+        return None if differentiated or not x.is_cpu or x.dtype is torch.bfloat16 else x.numpy()
 
     def scope(self) -> Hashable:
         return "tracing" if _is_compiling() or _is_jit_tracing() else torch.is_inference_mode_enabled()

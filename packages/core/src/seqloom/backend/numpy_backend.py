@@ -72,6 +72,9 @@ class NumpyBackend(Backend):
     def from_numpy(self, values: NDArray[Any], device: str | None = None) -> Array:
         return values
 
+    def host_view(self, x: Array) -> NDArray[Any] | None:
+        return np.asarray(x)
+
     def full(self, shape: Shape, value: Scalar | Size, dtype: str, device: str | None = None) -> Array:
         return np.full(shape, value, _numpy_dtype(dtype))
 

@@ -253,6 +253,13 @@ class Primitives(ABC):
         """The values of an array of sizes, or None if core must not base a decision on them."""
         return None if self.is_tracing() else self.to_numpy(x)
 
+    def host_view(self, x: Array) -> NDArray[Any] | None:
+        """The memory of ``x`` as a NumPy array, if computing on that loses no gradient and hides nothing from a tracer.
+
+        A decoder's cache is kept in such arrays, so give one only if ``from_numpy`` shares memory too.
+        """
+        return None
+
     def scope(self) -> Hashable:
         """Names the current graph and autograd mode. Core reuses a cached array only in the scope that made it."""
         return None

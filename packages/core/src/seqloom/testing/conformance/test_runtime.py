@@ -133,6 +133,19 @@ def test_host_values(subject: Backend) -> None:
     np.testing.assert_array_equal(subject.host_values(subject.from_numpy(sizes, "cpu")), sizes, strict=True)
 
 
+def test_host_view(subject: Backend) -> None:
+    values = sample(2, 3)
+    view = subject.host_view(subject.from_numpy(values, "cpu"))
+    assert view is None or (np.shares_memory(view, values) and np.array_equal(view, values))
+
+    def total(arrays: list[Array]) -> Array:
+        assert subject.host_view(arrays[0]) is None, "A view would cut the gradient."
+        return subject.reduce("sum", arrays[0], [0, 1])
+
+    if overrides(subject, "gradients"):
+        subject.gradients(total, [subject.from_numpy(values, "cpu")])
+
+
 def test_scope(subject: Backend) -> None:
     assert len({subject.scope(), subject.scope()}) == 1
 

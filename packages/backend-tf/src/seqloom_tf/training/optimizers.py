@@ -4,11 +4,13 @@ What depends on the rate or the number of steps is computed in Python, and enter
 """
 
 import dataclasses
+import functools
 import logging
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -89,6 +91,19 @@ class _Moments(Optimizer):
             slots[name].assign(averages[-1])
         return averages
 
+    @property
+    def _kernel_betas(self) -> list[float]:
+        """The kernel computes ``1 - beta`` in float32. The bias corrections must undo that very number."""
+        return [float(np.float32(beta)) for beta in self.betas]
+
+    def _run_kernel(self, kernel: Any, variable: tf.Variable, gradient: Array, slots: Slots, *factors: Array) -> None:
+        """Update by one of TensorFlow's Adam kernels, with the bias corrections folded into the rate and epsilon."""
+        (rate, epsilon), (beta1, beta2) = factors, self._kernel_betas
+        handles = {key: slots[name].handle for key, name in zip(("m", "v", "vhat"), self.slot_names, strict=False)}
+        numbers = {"beta1": beta1, "beta2": beta2, "beta1_power": 0.0, "beta2_power": 0.0}
+        constants = {key: tf.constant(number, variable.dtype) for key, number in numbers.items()}
+        kernel(var=variable.handle, grad=gradient, lr=rate, epsilon=epsilon, **handles, **constants)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Adam(_Moments):
@@ -98,23 +113,29 @@ class Adam(_Moments):
     def slot_names(self) -> tuple[str, ...]:
         return (*super().slot_names, "max_exp_avg_sq") if self.amsgrad else super().slot_names
 
-    @property
-    def _kernel_betas(self) -> list[float]:
-        """The kernel computes ``1 - beta`` in float32. The bias corrections must undo that very number."""
-        return [float(np.float32(beta)) for beta in self.betas]
-
     def factors(self, rate: float, step: int) -> Sequence[float]:
         first, second = (1 - beta**step for beta in self._kernel_betas)
         # TensorFlow adds its epsilon before the bias correction, and torch after it.
         return rate * math.sqrt(second) / first, self.eps * math.sqrt(second)
 
     def apply(self, variable: tf.Variable, gradient: Array, slots: Slots, *factors: Array) -> None:
-        (rate, epsilon), (beta1, beta2) = factors, self._kernel_betas
         kernel = tf.raw_ops.ResourceApplyAdamWithAmsgrad if self.amsgrad else tf.raw_ops.ResourceApplyAdam
-        handles = {key: slots[name].handle for key, name in zip(("m", "v", "vhat"), self.slot_names, strict=False)}
-        numbers = {"beta1": beta1, "beta2": beta2, "beta1_power": 0.0, "beta2_power": 0.0}
-        constants = {key: tf.constant(number, variable.dtype) for key, number in numbers.items()}
-        kernel(var=variable.handle, grad=gradient, lr=rate, epsilon=epsilon, **handles, **constants)
+        self._run_kernel(kernel, variable, gradient, slots, *factors)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TfAdam(_Moments):
+    """Adam, or with ``nesterov`` Nadam, by the formulas of TensorFlow 1."""
+
+    nesterov: bool = False
+
+    def factors(self, rate: float, step: int) -> Sequence[float]:
+        first, second = (1 - beta**step for beta in self._kernel_betas)
+        return rate * math.sqrt(second) / first, self.eps
+
+    def apply(self, variable: tf.Variable, gradient: Array, slots: Slots, *factors: Array) -> None:
+        kernel = functools.partial(tf.raw_ops.ResourceApplyAdam, use_nesterov=bool(self.nesterov))
+        self._run_kernel(kernel, variable, gradient, slots, *factors)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -182,8 +203,9 @@ class Lion(Optimizer):
         mean.assign_add((1 - self.betas[1]) * change)
 
 
-_CLASSES: dict[str, type[Optimizer]] = {"sgd": SGD, "adam": Adam, "adamw": AdamW, "radam": RAdam, "nadam": NAdam}
-_CLASSES["lion"] = Lion
+_CLASSES: dict[str, type[Optimizer]] = {
+    cls.__name__.lower(): cls for cls in (SGD, Adam, AdamW, RAdam, NAdam, Lion, TfAdam)
+}
 
 
 def make_optimizer(spec: OptimizerSpec) -> Optimizer:

@@ -48,7 +48,9 @@ class TensorFlowTrainer(Trainer):
             "grad_scaler",
             "gradient_noise",
             "gradient_clip",
+            "gradient_clip_norm",
             "gradient_clip_global_norm",
+            "gradient_clip_raw_norm",
             "log_grad_norm",
             "skip_nonfinite",
         }
@@ -157,6 +159,8 @@ class TensorFlowTrainer(Trainer):
         self, step: Step, feed: Feed, info: StepInfo, *, counts: Mapping[str, float] | None, update_follows: bool
     ) -> Scores:
         updater, counts = self._updater, counts or {}
+        if update_follows:
+            updater.begin_last_batch()
         runner = self._runner(("train", *counts), step, feed, info, partial(self._differentiate, tuple(counts)))
         with self._computing():
             scores, (values, gradients) = runner(feed, info, [updater.scaler.scale, not feed.filler, *counts.values()])

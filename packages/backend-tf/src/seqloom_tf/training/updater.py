@@ -46,6 +46,7 @@ class Updater:
         self._decayed = (self._parameters if decayed is None else decayed) if self._optimizer.weight_decay else ()
         self.rate = rule.optimizer.base_rate
         self.pending: dict[str, Array] = {}
+        self._before_last_batch: dict[str, Array] | None = None
         self._steps: dict[str, int] = {}
         self._slots: dict[str, dict[str, tf.Variable]] = {}
         self._wide_copies: dict[str, tf.Variable] = {}
@@ -58,10 +59,15 @@ class Updater:
         """``function(names, *arrays)``, traced once for each choice of parameters."""
         if not self.traces:
             return function(names, *arrays)
-        if (function, names) not in self._graphs:
+        if (key := (function, names, len(arrays))) not in self._graphs:
             specs = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), arrays)
-            self._graphs[function, names] = trace(lambda *xs: function(names, *xs), specs)
-        return self._graphs[function, names](*arrays)
+            self._graphs[key] = trace(lambda *xs: function(names, *xs), specs)
+        return self._graphs[key](*arrays)
+
+    def begin_last_batch(self) -> None:
+        """Set the pending gradients aside, if the rule needs those of the coming batch alone. It may come in parts."""
+        if self._rule.gradient_clip_raw_norm and self._before_last_batch is None:
+            self._before_last_batch = dict(self.pending) if type(self._replicas) is Replicas else {}
 
     def add(self, gradients: Mapping[str, Array]) -> None:
         """Add to the pending gradients. If that fails half way, they are as they were."""
@@ -73,12 +79,16 @@ class Updater:
     def update(self, seed: int) -> float | None:
         """Apply the pending gradients. Returns their norm if the rule asks for it."""
         pending, self.pending = self.pending, {}
+        earlier, self._before_last_batch = self._before_last_batch, None
         names = self._replicas.gradient_names(tuple(name for name in self._parameters if name in pending))
         if not names:
             return None
         own = [pending.pop(name) if name in pending else tf.zeros_like(self._variable(name)) for name in names]
         scale = tf.constant(self.scaler.scale, tf.float64)
-        gradients, finite, norm = self._run(self._treat, names, own, scale, tf.constant(seed, tf.int64))
+        arrays = [own, scale, tf.constant(seed, tf.int64)]
+        if earlier:
+            arrays.append([earlier[name] if name in earlier else tf.zeros_like(self._variable(name)) for name in names])
+        gradients, finite, norm = self._run(self._treat, names, *arrays)
         norm, overflow = None if norm is None else float(norm), finite is not None and not finite
         if self.scaler.enabled:
             self.scaler.record(overflow=overflow)
@@ -86,22 +96,30 @@ class Updater:
             self._step(dict(zip(names, gradients, strict=True)))
         return norm
 
-    def _treat(self, names: Names, gradients: list[Array], scale: Array, seed: Array) -> tuple[list[Array], Any, Any]:
+    def _treat(
+        self, names: Names, gradients: list[Array], scale: Array, seed: Array, earlier: list[Array] | None = None
+    ) -> tuple[list[Array], Any, Any]:
         """Combine, unscale, add noise and clip. Also gives whether all was finite and the norm, where those matter."""
         rule, finite = self._rule, None
         gradients = self._replicas.combine([tf.cast(x, _computing_dtype(x)) for x in gradients])
         if self.scaler.enabled:
             gradients = [x / tf.cast(scale, x.dtype) for x in gradients]
             finite = tf.reduce_all([tf.reduce_all(tf.math.is_finite(x)) for x in gradients])
+        raw = gradients
+        if earlier:
+            raw = [x - tf.cast(y, x.dtype) / tf.cast(scale, x.dtype) for x, y in zip(gradients, earlier, strict=True)]
         if rule.gradient_noise:
             draw = tf.random.stateless_truncated_normal
             gradients = [x + draw(x.shape, [seed, i], 0, rule.gradient_noise, x.dtype) for i, x in enumerate(gradients)]
         if rule.gradient_clip:
             gradients = [tf.clip_by_value(x, -rule.gradient_clip, rule.gradient_clip) for x in gradients]
+        if rule.gradient_clip_norm:
+            gradients = [tf.clip_by_norm(x, rule.gradient_clip_norm) for x in gradients]
         order = rule.log_grad_norm or (2 if rule.skip_nonfinite else 0)
         norm = _joint_norm(gradients, order) if order else None
         if rule.gradient_clip_global_norm:
-            length: Array = norm if order == 2 else _joint_norm(gradients, 2)
+            measured = raw if rule.gradient_clip_raw_norm else gradients
+            length: Array = norm if order == 2 and measured is gradients else _joint_norm(measured, 2)
             factor = tf.minimum(rule.gradient_clip_global_norm / (length + 1e-6), 1)
             gradients = [x * tf.cast(factor, x.dtype) for x in gradients]
         return gradients, finite, norm

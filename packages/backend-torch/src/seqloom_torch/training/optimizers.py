@@ -18,6 +18,7 @@ from seqloom_torch.bridge import ModuleAsTorch
 from seqloom_torch.training.lion import Lion
 from seqloom_torch.training.shards import is_sharded, sharded_like, whole
 from seqloom_torch.training.startup import construct
+from seqloom_torch.training.tf_adam import TfAdam
 
 _KERNEL_CHOICES = ("fused", "foreach", "capturable")
 """Settings of a group that belong to the process and not to the training, so a file does not decide them."""
@@ -57,7 +58,7 @@ def _find_class(kind: Any) -> type[Optimizer]:
             raise ConfigError(f"The optimizer class {kind!r} cannot be imported: {error}") from error
     elif isinstance(kind, str):
         classes = {name.lower(): value for name, value in vars(torch.optim).items() if _is_optimizer_class(value)}
-        classes["lion"] = Lion
+        classes |= {"lion": Lion, "tfadam": TfAdam}
         if kind.lower() not in classes:
             raise ConfigError(f"There is no optimizer {kind!r}.{did_you_mean(kind.lower(), classes)}")
         kind = classes[kind.lower()]

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch.optim import Optimizer
 
+from seqloom_torch.training.tf_adam import TfAdam
+
 
 def construct(cls: type[Optimizer], groups: list[Any], **keywords: Any) -> Optimizer:
     """``cls(groups, **keywords)``.
@@ -14,7 +16,7 @@ def construct(cls: type[Optimizer], groups: list[Any], **keywords: Any) -> Optim
     The methods of torch's own optimizers are wrapped in guards for ``torch.compile``, which import the compiler on
     first use. We never compile an update, so this one object gets the methods without them.
     """
-    if not cls.__module__.startswith("torch.optim.") or keywords.get("differentiable"):
+    if not (cls is TfAdam or cls.__module__.startswith("torch.optim.")) or keywords.get("differentiable"):
         return cls(groups, **keywords)
     optimizer = cls.__new__(cls)
     methods = {

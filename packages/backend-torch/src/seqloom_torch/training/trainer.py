@@ -47,7 +47,9 @@ class TorchTrainer(Trainer):
             "grad_scaler",
             "gradient_noise",
             "gradient_clip",
+            "gradient_clip_norm",
             "gradient_clip_global_norm",
+            "gradient_clip_raw_norm",
             "log_grad_norm",
             "skip_nonfinite",
         }
@@ -215,6 +217,8 @@ class TorchTrainer(Trainer):
             captured.append(Scores.capture(ctx))
             return self._objective(ctx, captured[-1], feed, counts)
 
+        if update_follows:
+            self._updater.begin_last_batch()
         with replicas.differentiating(update_follows=update_follows):
             loss = replicas.compute_objective(compute)
             scores = captured.pop()

@@ -33,6 +33,7 @@ class Updater:
         self._parameters = list({id(p): p for p in (*self._module.parameters(), *self._members.values())}.values())
         self._scaler = torch.amp.GradScaler(device.type, **{"enabled": grad_scaler is not None, **(grad_scaler or {})})
         self._has_gradients = False
+        self._before_last_batch: dict[str, torch.Tensor] | None = None
         self._needs_closure = isinstance(self.optimizer, torch.optim.LBFGS)
         if self._needs_closure and (self._scaler.is_enabled() or replicas.group.size > 1):
             raise ConfigError("LBFGS works neither with loss scaling nor in several processes.")
@@ -40,6 +41,12 @@ class Updater:
     def set_learning_rate(self, rate: float) -> None:
         for group in self.optimizer.param_groups:
             group["lr"] = rate * group.get("learning_rate_multiplier", 1)
+
+    def begin_last_batch(self) -> None:
+        """Set the pending gradients aside, if the rule needs those of the coming batch alone. It may come in parts."""
+        if self._rule.gradient_clip_raw_norm and self._before_last_batch is None and self._replicas.group.size == 1:
+            scale = self._scaler.get_scale()
+            self._before_last_batch = {name: p.grad / scale for name, p in self._members.items() if p.grad is not None}
 
     def backward(self, objective: torch.Tensor) -> None:
         """Add to the pending gradients. In a single process, a pass that fails half way leaves them as they were."""
@@ -82,6 +89,7 @@ class Updater:
                 self._scaler.step(self.optimizer)
             self._scaler.update()
         self.clear_gradients()
+        self._before_last_batch = None
         self._replicas.after_update()
         return norm
 
@@ -96,6 +104,7 @@ class Updater:
         """Add noise and clip. Returns the norm in between, if the rule asks for it."""
         rule = self._rule
         gradients = [_values(parameter) for parameter in self._members.values() if parameter.grad is not None]
+        length = self._raw_norm() if rule.gradient_clip_global_norm and rule.gradient_clip_raw_norm else None
         if rule.gradient_noise:
             generator, deviation = torch.Generator(gradients[0].device).manual_seed(seed), rule.gradient_noise
             for gradient in gradients:
@@ -105,13 +114,27 @@ class Updater:
         if rule.gradient_clip:
             for gradient in gradients:
                 local(gradient).clamp_(-rule.gradient_clip, rule.gradient_clip)
+        if rule.gradient_clip_norm:
+            for gradient in gradients:
+                factor = (rule.gradient_clip_norm / self._replicas.norm([gradient], 2)).clamp(max=1)
+                local(gradient).mul_(factor.to(gradient.device))
         order = rule.log_grad_norm or (2 if rule.skip_nonfinite else 0)
         norm = self._replicas.norm(gradients, order) if order else None
         if rule.gradient_clip_global_norm:
-            length = norm if norm is not None and order == 2 else self._replicas.norm(gradients, 2)
+            if length is None:
+                length = norm if norm is not None and order == 2 else self._replicas.norm(gradients, 2)
             factor = (rule.gradient_clip_global_norm / (length + 1e-6)).clamp(max=1)
             torch._foreach_mul_([local(gradient) for gradient in gradients], factor.to(gradients[0].device))
         return None if norm is None else float(norm)
+
+    def _raw_norm(self) -> torch.Tensor:
+        earlier = self._before_last_batch or {}
+        gradients = [
+            (p.grad - earlier[name]).to_dense() if name in earlier else _values(p)
+            for name, p in self._members.items()
+            if p.grad is not None
+        ]
+        return self._replicas.norm(gradients, 2)
 
     def end_epoch(self) -> None:
         self.clear_gradients()

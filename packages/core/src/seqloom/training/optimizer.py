@@ -84,10 +84,14 @@ class UpdateRule:
     gradient_noise: float = 0
     """The standard deviation of added normal noise, which is cut at twice that."""
     gradient_clip: float = 0
+    gradient_clip_norm: float = 0
+    """A limit for the L2 norm of each parameter's gradient."""
     log_grad_norm: float = 0
     """The order of the joint norm that ``Trainer.update`` returns."""
     gradient_clip_global_norm: float = 0
     """Scale by ``min(1, limit / (norm + 1e-6))``, with the joint L2 norm."""
+    gradient_clip_raw_norm: bool = False
+    """Take that norm before the other stages and, in a single process, of the update's last batch alone."""
     skip_nonfinite: bool = False
     """Leave weights and optimizer alone if the norm is not finite, and return it in any case."""
     optimizer: OptimizerSpec

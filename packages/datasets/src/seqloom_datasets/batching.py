@@ -29,6 +29,8 @@ class Batching:
     """Cut sequences into windows: ``size``, ``(size, step)`` or ``"size:step"``. Both may be dicts by key."""
     min_chunk_size: Limit = 0
     """Drop shorter chunks."""
+    keep_first_chunk: bool = False
+    """Spare each sequence's first chunk from that, so that no sequence is lost."""
     buckets: Sequence[tuple[int, int]] | None = None
     """Pairs of (longest length, sequences per batch). A batch is of one bucket, and what fits in none is dropped."""
     bucket_key: str = "data"
@@ -115,10 +117,12 @@ class Rules:
             key: (lengths[key] - chunks * step).clip(max=self.chunk_size[key]) for key, step in self.chunk_step.items()
         }
 
-    def keeps_chunks(self, lengths: Mapping[str, Array]) -> Array:
-        """Whether chunks with these :meth:`chunk_lengths` are long enough."""
+    def keeps_chunks(self, lengths: Mapping[str, Array], chunks: Array) -> Array:
+        """Whether the chunks with these :meth:`chunk_lengths` and numbers are long enough."""
         checks = (values >= self.shortest_chunk.get(key, 0) for key, values in lengths.items())
-        return functools.reduce(lambda a, b: a & b, checks)
+        is_spared = (chunks == 0) & self.batching.keep_first_chunk
+        keep: Array = functools.reduce(lambda a, b: a & b, checks) | is_spared
+        return keep
 
     def cut(self, data: dict[str, Array], chunk: int) -> dict[str, Array]:
         """One chunk of a sequence."""

@@ -199,6 +199,6 @@ def _pieces(seqs: Iterable[DatasetSeq], rules: Rules) -> Iterator[Piece[DatasetS
         if others:
             raise rules.chunk_mismatch(seq.seq_tag, lengths)
         chunk_lengths = rules.chunk_lengths(lengths, np.arange(count))
-        for chunk in np.flatnonzero(rules.keeps_chunks(chunk_lengths)).tolist():
+        for chunk in np.flatnonzero(rules.keeps_chunks(chunk_lengths, np.arange(count))).tolist():
             own = {key: int(values[chunk]) for key, values in chunk_lengths.items()}
             yield Piece(seq.seq_idx, chunk, lengths | own, seq.complete_frac, seq)

@@ -114,7 +114,7 @@ class Plan:
         self.chunks = np.arange(len(self.positions)) - np.repeat(np.cumsum(counts) - counts, counts)
         chunk_lengths = self.rules.chunk_lengths(self.lengths, self.chunks)
         self.lengths |= chunk_lengths
-        self._select(self.rules.keeps_chunks(chunk_lengths))
+        self._select(self.rules.keeps_chunks(chunk_lengths, self.chunks))
 
     def _form_batches(self) -> None:
         """Set the batch boundaries, by the rule of :func:`group`."""

@@ -276,6 +276,10 @@ class Primitives(ABC):
         """The larger of two sizes."""
         return max(a, b)
 
+    def room_for(self, rows: Size) -> Size:
+        """How many rows a packed array gets. A tracer that wants few distinct shapes gives more than ``rows``."""
+        return rows
+
     def cond(self, condition: Array, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:
         """Call one of two functions, as a scalar bool array says. Both return lists of arrays that correspond."""
         return if_true() if self.to_numpy(condition) else if_false()

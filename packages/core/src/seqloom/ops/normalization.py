@@ -53,7 +53,7 @@ def batch_norm(
     if padded and (padded[0].known or source.backend.packing_pays(source.storage)):
         rows = packed(source)
     packing = rows.layout.packing
-    if padded and packing is None:
+    if padded and (packing is None or packing.has_filler):
         mean, variance = moments(source, others)
         return standardize(source, mean, variance, scale, bias, eps), stop_gradient(mean), stop_gradient(variance)
     layout, backend = align(rows)[0].with_last((dim,)), source.backend

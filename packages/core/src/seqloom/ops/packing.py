@@ -65,7 +65,7 @@ def packed_flat_content(source: Tensor, *, out_dim: Dim | None = None) -> tuple[
     if packing is None:
         raise DimError(f"{calling_op()} needs exactly one dim with a size per sequence, but got {source}.")
     layout, backend = source.layout, source.backend
-    out_dim = result_dim(out_dim, dim_of_width(backend.shape(source.storage)[0], backend, "packed"))
+    out_dim = result_dim(out_dim, dim_of_width(packing.real_rows, backend, "packed"))
     dims = (out_dim, *source.remaining_dims(packing.unpacked()))
     feature_dim = out_dim if layout.feature_dim in packing.unpacked() else layout.feature_dim
     raw = fit_width(backend, source.storage, 0, out_dim.width)

@@ -93,6 +93,7 @@ def _reduce(source: Tensor, mode: str, dims: tuple[Dim, ...], masked: list[Dim])
     if packing is not None and packing.batch in dims and packing.time in dims:
         others = [dim for dim in dims if dim not in packing.unpacked()]
         layout, (raw,) = align(source)
+        raw = packing.without_filler(backend, raw, 0 if mode == "sum" else _neutral(mode, source.dtype))
         axes = [0, *layout.axes_of(others)]
         layout = layout.unpacked()
     else:

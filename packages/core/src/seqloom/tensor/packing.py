@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from seqloom.backend import Array, Backend, Size
+from seqloom.backend import Array, Backend, Scalar, Size
 from seqloom.tensor.axes import axis_of, permute
 from seqloom.tensor.dim import Dim
 from seqloom.tensor.lengths import Lengths
@@ -14,6 +14,9 @@ class Packing(Dim):
     """An axis of a storage layout that holds the real frames of ``time``, one sequence of ``batch`` after the other.
 
     It belongs to one step's lengths, so a packed tensor stays readable after its dims have been filled again.
+
+    A tracer may ask for filler rows behind the real ones. They repeat the first position, and whatever combines rows
+    has to leave them out.
     """
 
     def __init__(self, time: Dim, lengths: Lengths) -> None:
@@ -39,31 +42,56 @@ class Packing(Dim):
 
     @property
     def width(self) -> Size:
-        """The number of real frames."""
-        frames = self.frames
-        return frames.total if frames.known else frames.backend.shape(self._positions(frames))[0]
+        """The number of rows."""
+        return self.frames.total if self.frames.known else self._rows(self.frames)[2]
+
+    @property
+    def real_rows(self) -> Size:
+        """The number of rows without the filler."""
+        return self.frames.total if self.frames.known else self._rows(self.frames)[1]
+
+    @property
+    def has_filler(self) -> bool:
+        return not self.frames.known and self.width is not self.real_rows
 
     @staticmethod
-    def _positions(frames: Lengths) -> Array:
-        """For each row, its place in the padded ``[batch * width]``, computed by ``frames.computer``."""
+    def _rows(frames: Lengths) -> tuple[Array, Size, Size]:
+        """Each row's place in the padded ``[batch * width]`` by ``frames.computer``, ``real_rows`` and ``width``."""
+        computer = frames.computer
+
+        def find() -> tuple[Array, Size, Size]:
+            mask = frames.real_positions()
+            places = computer.nonzero(computer.reshape(mask, [math.prod(computer.shape(mask))]))
+            room = computer.room_for(count := computer.shape(places)[0])
+            return places if room is count else computer.pad(places, 0, 0, room - count), count, room
+
+        rows: tuple[Array, Size, Size] = frames.memo("rows", computer, find)
+        return rows
+
+    def without_filler(self, backend: Backend, raw: Array, value: Scalar = 0) -> Array:
+        """``[rows, ...]`` with ``value`` in the filler, which then gets no gradient either."""
+        if not self.has_filler:
+            return raw
+        frames = self.frames
 
         def find() -> Array:
-            mask = frames.real_positions()
-            return frames.computer.nonzero(frames.computer.reshape(mask, [math.prod(frames.computer.shape(mask))]))
+            rows = backend.arange(self.width, "int32", backend.device(frames.values))
+            return backend.binary("less", rows, backend.reduce("sum", frames.values, [0]))
 
-        return frames.memo("positions", frames.computer, find)
+        real = frames.array("real rows", backend, backend.device(raw), find)
+        return backend.where(backend.expand_axes(real, range(1, len(backend.shape(raw)))), raw, value)
 
     def positions(self, backend: Backend, device: str, width: Size | None = None) -> Array:
         """For each row, its place in ``[batch * width]``."""
         frames = self.frames if width is None else self.frames.at_width(width, self.time)
-        return frames.array("positions", backend, device, lambda: self._positions(frames))
+        return frames.array("positions", backend, device, lambda: self._rows(frames)[0])
 
     def coordinates(self, dim: Dim, backend: Backend, device: str) -> Array:
         """For each row, its index in ``dim``, which is the batch or the time."""
         frames, op = self.frames, "mod" if dim == self.time else "floordiv"
 
         def compute() -> Array:
-            computer, positions = frames.computer, self._positions(frames)
+            computer, positions = frames.computer, self._rows(frames)[0]
             width = computer.full((), frames.width, "int64", computer.device(positions))
             return computer.binary(op, positions, width)
 
@@ -89,5 +117,6 @@ class Packing(Dim):
     def unpack(self, backend: Backend, raw: Array) -> Array:
         """Turn ``[rows, ...]`` into ``[batch, time, ...]`` with zeros in the padding."""
         count, width = self.frames.computer.shape(self.frames.values)[0], self.frames.width
+        raw = self.without_filler(backend, raw)
         flat = backend.scatter("sum", raw, self.positions(backend, backend.device(raw)), count * width)
         return backend.reshape(flat, (count, width, *backend.shape(raw)[1:]))

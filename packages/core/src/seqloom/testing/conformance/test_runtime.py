@@ -164,6 +164,10 @@ def test_larger_size(subject: Backend) -> None:
     assert (subject.larger_size(2, 3), subject.larger_size(0, -1)) == (3, 0)
 
 
+def test_room_for(subject: Backend) -> None:
+    assert [subject.room_for(rows) for rows in (0, 5)] == [0, 5]  # Only a tracer may add filler.
+
+
 def test_cond(subject: Backend, device: str) -> None:
     x = subject.from_numpy(floats(1, 2), device)
     for condition, expected in [(True, floats(1, 2)), (False, floats(-1, -2))]:

@@ -118,6 +118,18 @@ def test_sampled_splits(tmp_path):
     assert pieces(SamplingBytePairEncoding(prefixed, 0, word_prefix_symbol="_"), "abc ab") == "_a bc _ab"
 
 
+def test_decoding_gives_the_text_back(tmp_path):
+    prefixed = write(tmp_path / "v.txt", "UNK\n_ab\n_a\nbc\n")
+    for vocab in (
+        SamplingBytePairEncoding(prefixed, 0, word_prefix_symbol="_", seq_postfix=[3]),
+        Utf8ByteTargets(seq_postfix=[0]),
+        Vocabulary.create_vocab_from_labels("abc "),
+    ):
+        assert vocab.decode(vocab.get_seq("abc ab")) == "abc ab"
+    vocab = Vocabulary(labels=["UNK", "<s>", "a@@", "b"], bos_label="<s>", pad_label="UNK")
+    assert vocab.decode([1, 2, 3, 0, 2]) == "ab UNK a"
+
+
 @pytest.fixture(scope="module")
 def tokenizer_folder(tmp_path_factory):
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
@@ -159,6 +171,7 @@ def test_sampling_is_seeded_by_epoch_and_corpus_index(tmp_path, tokenizer_folder
     assert len(set(map(tuple, first))) > 3
     spellings = {"".join(vocab.labels[index] for index in ids).replace("@@", "").replace("▁", "") for ids in first}
     assert spellings == {text * 9}
+    assert {vocab.decode(ids) for ids in first} == {" ".join([text] * 9)}
     assert column(spec | {"seq_ordering": "reverse"}, num_workers=2) == first[::-1]
     assert column(spec, epoch=2) != first
     assert column(spec | {"fixed_random_seed": 1}, epoch=2) == column(spec | {"fixed_random_seed": 1})

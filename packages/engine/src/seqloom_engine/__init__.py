@@ -8,16 +8,30 @@ if TYPE_CHECKING:
     from seqloom_engine.config.config import Config, load_config
     from seqloom_engine.engine import Engine
     from seqloom_engine.interruption import RunStopped
+    from seqloom_engine.results.scoring import score
+    from seqloom_engine.results.writers import HdfWriter, HypothesisWriter
 
 __version__ = "0.1.0"
-__all__ = ["Config", "Engine", "ForwardCallback", "RunStopped", "load_config"]
+__all__ = [
+    "Config",
+    "Engine",
+    "ForwardCallback",
+    "HdfWriter",
+    "HypothesisWriter",
+    "RunStopped",
+    "load_config",
+    "score",
+]
 
 _HOMES = {
     "Config": "config.config",
     "Engine": "engine",
     "ForwardCallback": "callback",
+    "HdfWriter": "results.writers",
+    "HypothesisWriter": "results.writers",
     "RunStopped": "interruption",
     "load_config": "config.config",
+    "score": "results.scoring",
 }
 
 

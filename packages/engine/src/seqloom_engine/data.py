@@ -61,16 +61,21 @@ class Sources:
                     f"{option} would leave sequences out of the forwarding. "
                     "Set it to None, or set allow_skipping_seqs_in_forward = True."
                 )
+        name, dataset = self.forward_dataset(given)
+        if may_sort and options.sort_dataset and dataset.supports_seq_order_sorting():
+            dataset.set_seq_ordering("sorted_reverse")  # The longest come first, so a lack of memory shows at once.
+        return self._source(name, dataset, step)
+
+    def forward_dataset(self, given: Any = None) -> tuple[str, Dataset]:
+        """``forward_data`` and its name. Like that option, ``given`` may name another dataset of the config."""
+        options = self._options
         spec, name = options.forward_data if given is None else given, "forward_data"
         if isinstance(spec, str):
             named = {TRAIN: options.train, "dev": options.dev, "eval": options.eval, **(options.eval_datasets or {})}
             spec, name = (named[spec], spec) if spec in named else (spec, name)
         if spec is None:
             raise ConfigError(f"There is nothing to forward: set forward_data to a dataset, or define {name}.")
-        dataset = self._dataset(name, spec)
-        if may_sort and options.sort_dataset and dataset.supports_seq_order_sorting():
-            dataset.set_seq_ordering("sorted_reverse")  # The longest come first, so a lack of memory shows at once.
-        return self._source(name, dataset, step)
+        return name, self._dataset(name, spec)
 
     def _dataset(self, name: str, spec: Any, ordering: str | None = None, rank: int = 0) -> Dataset:
         options = self._options

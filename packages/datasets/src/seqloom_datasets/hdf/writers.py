@@ -59,6 +59,7 @@ class SimpleHDFWriter(_Writer):
     ``dim`` is the size of the last axis, or the number of classes. ``ndim`` is the rank of one sequence: 1 if ``dim``
     is None and otherwise 2 by default, so class indices need ``ndim=1``. ``extra_type`` gives (dim, ndim, dtype) of
     further keys, and ``extra_labels`` their labels. ``swmr`` has no effect, as no one sees the file before it is whole.
+    With ``overwrite``, it then takes the place of an existing one.
     """
 
     def __init__(
@@ -71,12 +72,14 @@ class SimpleHDFWriter(_Writer):
         swmr: bool = False,
         extend_existing_file: bool = False,
         extra_labels: Mapping[str, Sequence[str]] | None = None,
+        *,
+        overwrite: bool = False,
     ):
-        if Path(filename).exists() and not extend_existing_file:
+        if Path(filename).exists() and not (extend_existing_file or overwrite):
             raise ExistingFileError(f"{filename} exists already. Remove it, or pass extend_existing_file=True.")
         if labels and dim is not None and len(labels) != dim:
             raise ArgumentError(f"There are {len(labels)} labels, but dim is {dim}.")
-        super().__init__(filename, min_columns=2, may_replace=extend_existing_file)
+        super().__init__(filename, min_columns=2, may_replace=extend_existing_file or overwrite)
         self.dim, self.labels = dim, labels
         self.ndim = (1 if dim is None else 2) if ndim is None else ndim
         self._extra_type, self._extra_labels = dict(extra_type or {}), dict(extra_labels or {})

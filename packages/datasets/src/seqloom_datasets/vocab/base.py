@@ -1,5 +1,7 @@
 """The vocabulary of words, from which all others derive."""
 
+import functools
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -16,6 +18,7 @@ Label = str | int | None
 """A label, its id, or none, which -1 stands for too."""
 
 _DEFAULT: Any = object()
+WORD_START = "\N{LOWER ONE EIGHTH BLOCK}"
 
 
 class UnknownLabelError(DataError, KeyError):
@@ -165,6 +168,14 @@ class Vocabulary:
         """The labels of ids, with spaces between them. Subwords are not merged."""
         return " ".join(map(self.id_to_label, seq))
 
+    def decode(self, seq: Iterable[int] | Array) -> str:
+        """The text of ids, with subwords merged, and without ``seq_postfix`` and the start, end and pad labels."""
+        ids, postfix = [int(index) for index in seq], self.seq_postfix
+        if postfix and ids[-len(postfix) :] == postfix:
+            del ids[-len(postfix) :]
+        silent = {self.bos_label_id, self.eos_label_id, self.pad_label_id} - {self.unknown_label_id}
+        return self._join([index for index in ids if index not in silent])
+
     def serialize_labels(self, data: Array) -> str:
         """The same as :meth:`get_seq_labels`."""
         return self.get_seq_labels(data)
@@ -189,6 +200,16 @@ class Vocabulary:
     def _split(self, sentence: str) -> Iterable[str]:
         """The labels of a text."""
         return sentence.split(" ") if self.single_whitespace_split else sentence.split()
+
+    def _join(self, ids: list[int]) -> str:
+        """Undo :meth:`_split`. The labels may be subwords of SentencePiece, or of subword-nmt."""
+        if self._marks_word_starts:
+            return "".join(map(self.id_to_label, ids)).replace(WORD_START, " ").strip()
+        return re.sub("@@( |$)", "", self.get_seq_labels(ids))
+
+    @functools.cached_property
+    def _marks_word_starts(self) -> bool:
+        return any(label.startswith(WORD_START) and label != WORD_START for label in self._labels)
 
     def _special_id(self, option: str, label: Label) -> int | None:
         try:

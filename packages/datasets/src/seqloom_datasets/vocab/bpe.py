@@ -135,6 +135,12 @@ class SamplingBytePairEncoding(_SubwordVocabulary):
             labels.append(label)
         return labels
 
+    def _join(self, ids: list[int]) -> str:
+        labels = [self.id_to_label(index) for index in ids]
+        if self._prefix:
+            return "".join(labels).replace(self._prefix, " ").strip()
+        return "".join(f"{label} ".removesuffix(f"{self._postfix} ") for label in labels).strip()
+
     def _find_choices(self, word: str) -> list[list[tuple[int, str]]]:
         """For each place in a word, the end and the label of each piece that leads to a full split, longest first."""
         choices: list[list[tuple[int, str]]] = [[] for _ in word]

@@ -5,7 +5,7 @@ from typing import Any
 
 from seqloom_datasets.batch import Array
 from seqloom_datasets.files import PathLike
-from seqloom_datasets.vocab.base import Label, Vocabulary
+from seqloom_datasets.vocab.base import WORD_START, Label, Vocabulary
 
 
 class CharacterTargets(Vocabulary):
@@ -28,6 +28,9 @@ class CharacterTargets(Vocabulary):
         """The text of ids."""
         return "".join(map(self.id_to_label, seq))
 
+    def _join(self, ids: list[int]) -> str:
+        return self.get_seq_labels(ids).replace(WORD_START, " ")
+
 
 class Utf8ByteTargets(Vocabulary):
     """The 256 bytes of UTF-8 text."""
@@ -43,3 +46,6 @@ class Utf8ByteTargets(Vocabulary):
     def get_seq_labels(self, seq: Iterable[int] | Array) -> str:
         """The text of bytes. Those that are not UTF-8, as a model may well emit, become U+FFFD."""
         return bytes(map(int, seq)).decode(errors="replace")
+
+    def _join(self, ids: list[int]) -> str:
+        return self.get_seq_labels(ids)

@@ -52,6 +52,9 @@ class SentencePieces(Vocabulary):
     def get_seq(self, sentence: str) -> list[int]:
         return [*self.sp.encode(sentence, out_type=int), *self.seq_postfix]
 
+    def _join(self, ids: list[int]) -> str:
+        return str(self.sp.decode(list(map(self.to_id, ids))))
+
 
 class HuggingFaceTokenizer(Vocabulary):
     """The ``tokenizer`` of ``transformers``, or the one stored in ``huggingface_repo_dir``.
@@ -103,6 +106,9 @@ class HuggingFaceTokenizer(Vocabulary):
     def get_seq_labels(self, seq: Iterable[int] | Array) -> str:
         """The text that the tokenizer decodes the ids to."""
         return str(self.tokenizer.decode(list(map(int, seq)), skip_special_tokens=True))
+
+    def _join(self, ids: list[int]) -> str:
+        return self.get_seq_labels(ids)
 
     def _undo_merges(self, ids: Iterable[int]) -> Iterator[int]:
         for index in ids:

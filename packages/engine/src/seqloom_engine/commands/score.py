@@ -1,0 +1,31 @@
+"""Compare hypotheses with references: WER, CER and BLEU.
+
+Both files have lines of a tag, a tab and a text, in any order. Needs the extra seqloom-engine[score].
+"""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("references", type=Path, metavar="REFS", help="as `seqloom references` writes them")
+    parser.add_argument("hypotheses", type=Path, metavar="HYPS", help="as a HypothesisWriter writes them")
+    parser.add_argument("--tokenize", default="13a", help="for BLEU: 13a (the default), none, intl, char or zh")
+    parser.add_argument("--worst", type=int, default=5, metavar="N", help="sequences to show (default: 5)")
+    parser.add_argument("--characters", action="store_true", help="rank and align those by characters, not words")
+    parser.add_argument("--json", action="store_true", help="print only the totals, as JSON")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    import json
+
+    from seqloom_engine.results.report import print_score
+    from seqloom_engine.results.scoring import score
+
+    result = score(arguments.references, arguments.hypotheses, tokenize=arguments.tokenize)
+    if arguments.json:
+        totals = {name: getattr(result, name) for name in ("wer", "cer", "bleu", "bleu_signature")}
+        counts = {"words": result.words._asdict(), "characters": result.characters._asdict()}
+        print(json.dumps({"version": 1, "sequences": len(result.sequences), **totals, **counts}))
+    else:
+        print_score(result, worst=arguments.worst, by_characters=arguments.characters)

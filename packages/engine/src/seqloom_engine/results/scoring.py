@@ -1,0 +1,146 @@
+"""Error rates and BLEU. rapidfuzz aligns, and sacrebleu computes BLEU."""
+
+import heapq
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+from seqloom.errors import ArgumentError, DataError
+from seqloom_datasets.files import PathLike
+from seqloom_engine.extras import require
+from seqloom_engine.results.transcripts import read_transcripts, some_of
+
+Texts: TypeAlias = PathLike | Mapping[str, str]
+
+TOKENIZERS = ("13a", "none", "intl", "char", "zh")
+"""Those of sacrebleu that need no download and no further package."""
+
+
+class ErrorCounts(NamedTuple):
+    """The edits that turn references of ``length`` words or characters into the hypotheses."""
+
+    length: int
+    substitutions: int
+    deletions: int
+    insertions: int
+
+    @property
+    def errors(self) -> int:
+        return self.substitutions + self.deletions + self.insertions
+
+    @property
+    def rate(self) -> float:
+        """In percent. Empty references count as one unit."""
+        return 100 * self.errors / max(self.length, 1)
+
+
+@dataclass(frozen=True)
+class ScoredSeq:
+    """One sequence. Its texts have single spaces between their words."""
+
+    tag: str
+    reference: str
+    hypothesis: str
+    words: ErrorCounts
+    characters: ErrorCounts
+
+
+@dataclass(frozen=True)
+class Score:
+    """The result of :func:`score`. ``wer``, ``cer`` and ``bleu`` are in percent."""
+
+    words: ErrorCounts
+    characters: ErrorCounts
+    bleu: float
+    bleu_precisions: list[float]
+    brevity_penalty: float
+    bleu_signature: str
+    sequences: list[ScoredSeq] = field(repr=False)
+
+    @property
+    def wer(self) -> float:
+        return self.words.rate
+
+    @property
+    def cer(self) -> float:
+        return self.characters.rate
+
+    def worst(self, count: int, *, by_characters: bool = False) -> list[ScoredSeq]:
+        """Up to ``count`` wrong sequences: those with the most errors, and among equals the highest rate."""
+
+        def badness(seq: ScoredSeq) -> tuple[int, float]:
+            counts = seq.characters if by_characters else seq.words
+            return counts.errors, counts.rate
+
+        return heapq.nlargest(count, (seq for seq in self.sequences if seq.words.errors), badness)
+
+
+def score(references: Texts, hypotheses: Texts, *, tokenize: str = "13a") -> Score:
+    """Compare two files of ``tag<TAB>text`` lines, or two dicts, which must have the same tags.
+
+    White space separates words, and counts as one character. ``tokenize`` is for BLEU alone.
+    """
+    for module in ("rapidfuzz", "sacrebleu"):
+        require(module, "score", "Scoring")
+    from sacrebleu.metrics.bleu import BLEU
+
+    if tokenize not in TOKENIZERS:
+        raise ArgumentError(f"tokenize must be one of {', '.join(TOKENIZERS)}, not {tokenize!r}.")
+    seqs = [_score_seq(tag, *texts) for tag, texts in _paired(references, hypotheses).items()]
+    metric = BLEU(tokenize=tokenize, force=tokenize == "none")  # Without force, it warns of tokenised text.
+    bleu = metric.corpus_score([seq.hypothesis for seq in seqs], [[seq.reference for seq in seqs]])
+    words, characters = _total([seq.words for seq in seqs]), _total([seq.characters for seq in seqs])
+    return Score(words, characters, bleu.score, bleu.precisions, bleu.bp, str(metric.get_signature()), seqs)
+
+
+def align(reference: Sequence[str], hypothesis: Sequence[str]) -> list[tuple[str | None, str | None]]:
+    """The two side by side, with the fewest edits. None faces an insertion or a deletion."""
+    from rapidfuzz.distance import Levenshtein
+
+    pairs: list[tuple[str | None, str | None]] = []
+    for block in Levenshtein.opcodes(reference, hypothesis):
+        said, heard = reference[block.src_start : block.src_end], hypothesis[block.dest_start : block.dest_end]
+        pairs += zip(said or [None] * len(heard), heard or [None] * len(said), strict=True)
+    return pairs
+
+
+def _paired(references: Texts, hypotheses: Texts) -> dict[str, tuple[str, str]]:
+    (refs, ref_name), (hyps, hyp_name) = _read(references, "the references"), _read(hypotheses, "the hypotheses")
+    problems = [
+        f"Tags in {name} that are missing from {other_name}: {some_of(missing)}."
+        for texts, name, other, other_name in ((refs, ref_name, hyps, hyp_name), (hyps, hyp_name, refs, ref_name))
+        if (missing := [f"{tag!r:.100}" for tag in texts if tag not in other])
+    ]
+    for texts, name in ((refs, ref_name), (hyps, hyp_name)):
+        if (problems or texts is refs) and not any(text.strip() for text in texts.values()):
+            problems.insert(0, f"There is no text in {name}. Each line needs a tag, then a tab, then its text.")
+    if problems:
+        raise DataError("\n".join(problems))
+    return {tag: (text, hyps[tag]) for tag, text in refs.items()}
+
+
+def _read(texts: Texts, role: str) -> tuple[Mapping[str, str], str]:
+    if isinstance(texts, str | os.PathLike):
+        return read_transcripts(texts), str(texts)
+    if not isinstance(texts, Mapping) or not all(isinstance(text, str) for text in texts.values()):
+        raise ArgumentError(f"Give {role} as a path, or as a dict from tag to text, not as {texts!r:.100}.")
+    return texts, role
+
+
+def _score_seq(tag: str, reference: str, hypothesis: str) -> ScoredSeq:
+    words = reference.split(), hypothesis.split()
+    reference, hypothesis = map(" ".join, words)
+    return ScoredSeq(tag, reference, hypothesis, _count(*words), _count(reference, hypothesis))
+
+
+def _count(reference: Sequence[str], hypothesis: Sequence[str]) -> ErrorCounts:
+    from rapidfuzz.distance import Levenshtein
+
+    edits = Counter(edit.tag for edit in Levenshtein.editops(reference, hypothesis))
+    return ErrorCounts(len(reference), edits["replace"], edits["delete"], edits["insert"])
+
+
+def _total(counts: Sequence[ErrorCounts]) -> ErrorCounts:
+    return ErrorCounts(*map(sum, zip(*counts, strict=True)))

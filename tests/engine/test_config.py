@@ -82,11 +82,11 @@ def test_a_native_config_has_the_newest_behaviour(load):
 
 
 def test_warnings(load, capsys):
-    text = "learning_rat = 1\nnum_epoch = 3\nnum_epochs = num_epoch\nlr = model_dim = 1\ntorch_cuda_graph = {}\n"
+    text = "learning_rat = 1\nnum_epoch = 3\nnum_epochs = num_epoch\nlr = model_dim = 1\nuse_horovod = True\n"
     Engine(load(text + "use_horovod = False\ncache_size = '0'\ntorch_dataloader_opts = {'pin_memory': True}"))
     assert capsys.readouterr().out.splitlines() == [
         "Warning: The config sets learning_rat, which is no option. Did you mean learning_rate?",
-        "Warning: torch_cuda_graph is set, but seqloom does not honour it. Steps run eagerly.",
+        "Warning: use_horovod is set, but seqloom does not honour it. Use distributed.",
         "Warning: Of torch_dataloader_opts only num_workers is honoured, not pin_memory.",
     ]
 

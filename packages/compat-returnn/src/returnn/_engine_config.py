@@ -14,7 +14,7 @@ from seqloom.errors import ConfigError
 from seqloom.switches import set_switch_source
 from seqloom_engine.config.source import Source
 
-_NATIVE_ONLY = frozenset({"check_data", "distributed", "mixed_precision", "num_workers", "trace"})
+_NATIVE_ONLY = frozenset({"check_data", "compile", "distributed", "mixed_precision", "num_workers", "trace"})
 """Options that RETURNN lacks. A config that was written for it may use these names for variables of its own."""
 
 

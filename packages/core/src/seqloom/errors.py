@@ -48,3 +48,7 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence to append to a message about a misspelt ``name``, or "" if nothing known is close."""
     matches = difflib.get_close_matches(name, list(known), n=1)
     return f" Did you mean {matches[0]!r}?" if matches else ""
+
+
+class NotTraceableError(SeqloomError):
+    """Some code needs values on the host, so a step that uses it cannot become a graph."""

@@ -5,6 +5,7 @@ needs a framework. Start reading at :mod:`seqloom.training.trainer`.
 """
 
 from seqloom.training.checkpoint import Checkpoint, DamagedFileError, Progress, read_safetensors, write_safetensors
+from seqloom.training.compilation import Compilation
 from seqloom.training.group import Distribution, ProcessGroup
 from seqloom.training.inference import InferenceTrainer
 from seqloom.training.optimizer import OptimizerSpec, UpdateRule
@@ -16,6 +17,7 @@ from seqloom.training.weights import Weight
 
 __all__ = [
     "Checkpoint",
+    "Compilation",
     "DamagedFileError",
     "Distribution",
     "Feed",

@@ -33,6 +33,7 @@ import seqloom as sl
 from seqloom.backend import Backend
 from seqloom.errors import BackendError, ConfigError
 from seqloom.training.checkpoint import Checkpoint, Progress, read_safetensors, write_safetensors
+from seqloom.training.compilation import Compilation
 from seqloom.training.group import Distribution, ProcessGroup
 from seqloom.training.optimizer import UpdateRule
 from seqloom.training.outputs import Outputs
@@ -49,6 +50,10 @@ class TrainerOptions:
     """"cpu", "cuda" or "cuda:N"; None for a GPU if there is one."""
     trace: bool = True
     """False forbids tracing a step, because it has effects in Python."""
+    compile: Compilation | None = None
+    """Hand the training and evaluation steps to the framework's compiler, unless ``trace`` is false."""
+    overlap_transfers: bool = False
+    """Copy a batch to the GPU while that still works on the last one."""
     default_float_dtype: str | None = None
     """The dtype of the parameters and of float inputs."""
     mixed_precision: str | None = None

@@ -19,7 +19,6 @@ _NOT_HONOURED = {
     "forward_batch_size": "Use batch_size_dev.",
     "forward_use_search": "Search in forward_step.",
     "tf_session_opts": "Set up TensorFlow in the config, through tf.config.",
-    "torch_cuda_graph": "Steps run eagerly.",
     "torch_optimizer_step": "The optimizer's own step is used.",
     "use_horovod": "Use distributed.",
 }
@@ -47,6 +46,8 @@ def advise(config: Config) -> Iterator[str]:
                 yield f"{name} is set, but seqloom does not honour it. {_NOT_HONOURED[name]}"
         elif name.startswith("rf_") and "behavior_version" not in known:
             yield f"{name} has no effect in a native config. Set behavior_version to make this one of RETURNN's."
+        elif name == "torch_cuda_graph" and isinstance(value, dict) and value:
+            yield f"torch_cuda_graph turns CUDA graphs on, but seqloom does not honour its {', '.join(value)}."
         elif name == "torch_dataloader_opts":
             if ignored := sorted(set(value or ()) - {"num_workers"}):
                 yield f"Of torch_dataloader_opts only num_workers is honoured, not {', '.join(ignored)}."

@@ -13,7 +13,7 @@ RENAMED = {
     "newbob_learning_rate_decay": "learning_rate_decay",
     "newbob_learning_rate_growth": "learning_rate_growth",
 }
-ALIASES = frozenset({*RENAMED, "torch_amp", "torch_dataloader_opts"})
+ALIASES = frozenset({*RENAMED, "torch_amp", "torch_cuda_graph", "torch_dataloader_opts"})
 
 
 def translate_aliases(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -31,6 +31,8 @@ def translate_aliases(given: Mapping[str, Any]) -> dict[str, Any]:
             entries["grad_scaler"] = amp["grad_scaler"]
     if entries.get("mixed_precision") == "float16":
         entries.setdefault("grad_scaler", {})
+    if entries.get("torch_cuda_graph") not in (None, False) and entries.get("compile") in (None, True):
+        entries["compile"] = {"cuda_graphs": True}
     if entries.get("default_float_dtype") is not None:
         entries["default_float_dtype"] = str(entries["default_float_dtype"]).removeprefix("torch.")
     if entries.get("start_epoch") == "auto":

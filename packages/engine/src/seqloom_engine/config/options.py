@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from seqloom.errors import ConfigError, did_you_mean
-from seqloom.training import Distribution, OptimizerSpec, TrainerOptions, UpdateRule
+from seqloom.training import Compilation, Distribution, OptimizerSpec, TrainerOptions, UpdateRule
 from seqloom_datasets import Batching
 from seqloom_engine.config.aliases import translate_aliases
 
@@ -33,6 +33,8 @@ class Options:
     device: str | None = None
     random_seed: int = 42
     trace: bool = True
+    compile: bool | Mapping[str, Any] = False
+    overlap_transfers: bool = False
     default_float_dtype: str | None = None
     mixed_precision: str | None = None
     grad_scaler: Mapping[str, Any] | None = None
@@ -167,6 +169,8 @@ class Options:
         return TrainerOptions(
             device=self.device,
             trace=self.trace,
+            compile=Compilation.parse(self.compile),
+            overlap_transfers=self.overlap_transfers,
             default_float_dtype=self.default_float_dtype,
             mixed_precision=self.mixed_precision,
             grad_scaler=self.grad_scaler,

@@ -82,11 +82,11 @@ def test_a_native_config_has_the_newest_behaviour(load):
 
 
 def test_warnings(load, capsys):
-    text = "learning_rat = 1\nnum_epoch = 3\nnum_epochs = num_epoch\nlr = model_dim = 1\nuse_horovod = True\n"
+    text = "learning_rat = 1\nnum_epoch = 3\nnum_epochs = num_epoch\nlr = model_dim = 1\nforward_use_search = 1\n"
     Engine(load(text + "use_horovod = False\ncache_size = '0'\ntorch_dataloader_opts = {'pin_memory': True}"))
     assert capsys.readouterr().out.splitlines() == [
         "Warning: The config sets learning_rat, which is no option. Did you mean learning_rate?",
-        "Warning: use_horovod is set, but seqloom does not honour it. Use distributed.",
+        "Warning: forward_use_search is set, but seqloom does not honour it. Search in forward_step.",
         "Warning: Of torch_dataloader_opts only num_workers is honoured, not pin_memory.",
     ]
 
@@ -99,7 +99,7 @@ def test_warnings(load, capsys):
         ({"save_interval": 0}, "save_interval must be at least 1"),
         ({"train_step": 3}, "train_step must be a function"),
         ({"learning_rates": 0.1}, "learning_rates must be a list or a dict"),
-        ({"gradient_clip_norm": 1.0}, "Use gradient_clip_global_norm"),
+        ({"gradient_clip_avg_norm": 1.0}, "Use gradient_clip_global_norm"),
         ({"torch_batching": lambda dataset, train: dataset}, "torch_batching is not supported. Use batch_buckets"),
     ],
 )

@@ -3,10 +3,10 @@
 import gc
 import os
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from numpy.typing import NDArray
@@ -34,14 +34,20 @@ from seqloom_torch.training.group import TorchGroup
 from seqloom_torch.training.profiling import profiling
 from seqloom_torch.training.replicas import Replicas, replicate
 from seqloom_torch.training.shards import sharded_like, whole
+from seqloom_torch.training.transfers import Uploader, start_reading
 from seqloom_torch.training.updater import Updater
+
+if TYPE_CHECKING:
+    from seqloom_torch.training.compiling.steps import CompiledSteps
 
 
 class TorchTrainer(Trainer):
-    """Trains seqloom modules and plain ``torch.nn`` modules, eagerly, and writes RETURNN's ``.pt`` files."""
+    """Trains seqloom modules and plain ``torch.nn`` modules, and writes RETURNN's ``.pt`` files."""
 
     abilities = frozenset(
         {
+            "compile",
+            "overlap_transfers",
             "default_float_dtype",
             "mixed_precision",
             "grad_scaler",
@@ -59,6 +65,7 @@ class TorchTrainer(Trainer):
     module: torch.nn.Module
     """The model under torch's interface."""
     updater: Updater | None = None
+    compiled: "CompiledSteps | None" = None
 
     def choose_device(self, requested: str | None) -> str:
         try:
@@ -71,7 +78,7 @@ class TorchTrainer(Trainer):
             if device.index >= (count := torch.cuda.device_count()):
                 raise BackendError(f'This process needs {device}, but torch sees {count} GPUs. Set device = "cpu"?')
             torch.cuda.set_device(device)
-        self._device = device
+        self._device, self._upload = device, Uploader(device, overlaps=self.options.overlap_transfers)
         return str(device)
 
     @classmethod
@@ -91,6 +98,16 @@ class TorchTrainer(Trainer):
         dtype = self.options.default_float_dtype
         self.module.to(device=self._device, dtype=getattr(torch, dtype) if dtype else None)
         self._replicas = Replicas(self.module, self.group)
+        self.compiled = self._compiled_steps()
+
+    def _compiled_steps(self) -> "CompiledSteps | None":
+        if self.options.compile is None or not self.options.trace:
+            return None
+        if self.group.distribution and self.group.distribution.reduce_type == "shard":
+            raise ConfigError('compile does not work with the reduce_type "shard". Remove one of the two.')
+        from seqloom_torch.training.compiling.steps import CompiledSteps  # That imports torch's compiler, slowly.
+
+        return CompiledSteps(self, self.options.compile)
 
     @property
     def _float_dtype(self) -> str:
@@ -144,6 +161,8 @@ class TorchTrainer(Trainer):
 
     def start_pass(self, *, training: bool) -> None:
         self.module.train(training)
+        if self.compiled:
+            self.compiled.start_pass()
 
     def seed_step(self, seed: int) -> None:
         # torch.manual_seed would format a stack trace for each kind of device that is not in use.
@@ -152,24 +171,29 @@ class TorchTrainer(Trainer):
             torch.get_device_module(self._device).manual_seed(seed)
 
     def put_input(self, array: NDArray[Any]) -> Any:
-        tensor = files.from_numpy(array)
-        if self._device.type == "cuda":
-            tensor = tensor.pin_memory()  # A copy from ordinary memory would wait for the previous step.
-        tensor = tensor.to(self._device, non_blocking=self._device.type == "cuda")
+        tensor = self._upload(files.from_numpy(array))
         dtype = self.options.default_float_dtype
         return tensor.to(getattr(torch, dtype)) if dtype and tensor.is_floating_point() else tensor
 
-    def run_eagerly(self, step: Step, feed: Feed, info: StepInfo) -> sl.RunCtx:
+    @contextmanager
+    def in_precision(self) -> Iterator[None]:
+        """The context of a step function."""
         with ExitStack() as stack:
             stack.enter_context(sl.set_default_float_dtype_ctx(self._float_dtype))
             if self.options.mixed_precision:
                 stack.enter_context(torch.autocast(self._device.type, getattr(torch, self.options.mixed_precision)))
+            yield
+
+    def run_eagerly(self, step: Step, feed: Feed, info: StepInfo) -> sl.RunCtx:
+        with self.in_precision():
             return super().run_eagerly(step, feed, info)
 
     @torch.no_grad()
     def eval_step(self, step: Step, feed: Feed, info: StepInfo) -> Scores:
+        if self.compiled and (scores := self.compiled.evaluate(step, feed, info)):
+            return scores
         scores = Scores.capture(self._replicas.infer(lambda: self.run_eagerly(step, feed, info)))
-        return scores.with_arrays(_start_reading(scores.arrays)())
+        return scores.with_arrays(start_reading(scores.arrays)())
 
     @torch.no_grad()
     def forward_step(self, step: Step, feed: Feed, info: StepInfo) -> Outputs:
@@ -213,34 +237,48 @@ class TorchTrainer(Trainer):
         replicas, captured = self._replicas, []
 
         def compute() -> torch.Tensor:
-            ctx = self.run_eagerly(step, feed, info)
-            captured.append(Scores.capture(ctx))
-            return self._objective(ctx, captured[-1], feed, counts)
+            if self.compiled and not feed.filler:
+                scale = self._updater.scaled(torch.ones((), device=self._device))
+                if result := self.compiled.differentiate(step, feed, info, counts, scale):
+                    captured.append(result[0])
+                    return result[1]
+            ctx, divisors = self.run_eagerly(step, feed, info), counts
+            captured.append(scores := Scores.capture(ctx))
+            if self.joins_counts:
+                divisors = self.joint_counts(
+                    {name: 0 if feed.filler else float(n) for name, n in scores.counts().items()}
+                )
+            loss = self.objective(ctx, divisors)
+            return loss * 0 if feed.filler else loss
 
         if update_follows:
             self._updater.begin_last_batch()
         with replicas.differentiating(update_follows=update_follows):
             loss = replicas.compute_objective(compute)
             scores = captured.pop()
-            read_scores = _start_reading(scores.arrays)
+            read_scores = start_reading(scores.arrays)
             if replicas.combines_gradients or not feed.filler:
                 self._updater.backward(loss)
         self._recompute = compute
         return scores.with_arrays(read_scores())
 
-    def _objective(
-        self, ctx: sl.RunCtx, scores: Scores, feed: Feed, counts: Mapping[str, float] | None
-    ) -> torch.Tensor:
-        distribution, factor = self.group.distribution, 0 if feed.filler else 1
-        if distribution and distribution.joint_batch and self._replicas.combines_gradients:
-            joint: Counter[str] = Counter()
-            for of_rank in self.group.gather({name: float(n) * factor for name, n in scores.counts().items()}):
-                joint.update(of_rank)
-            counts, factor = joint, factor * self.group.size  # That turns the ranks' average into their sum.
+    @property
+    def joins_counts(self) -> bool:
+        """Whether the losses are normalised over the batches of all ranks."""
+        distribution = self.group.distribution
+        return distribution is not None and distribution.joint_batch and self._replicas.combines_gradients
+
+    def joint_counts(self, own: Mapping[str, float]) -> Mapping[str, float]:
+        joint: Counter[str] = Counter()
+        for of_rank in self.group.gather(own):
+            joint.update(of_rank)
+        return joint
+
+    def objective(self, ctx: sl.RunCtx, counts: Mapping[str, Any] | None) -> torch.Tensor:
         loss: torch.Tensor = objective(ctx, counts)
         if not loss.requires_grad:
             raise RunContextError(f"None of the losses {list(ctx.losses)} depends on a trainable parameter.")
-        return loss if factor == 1 else loss * factor
+        return loss * self.group.size if self.joins_counts else loss  # That turns the ranks' average into their sum.
 
     def update(self, seed: int) -> float | None:
         return self._updater.update(seed, self._recompute)
@@ -286,18 +324,3 @@ class TorchTrainer(Trainer):
 
 def _unwrapped(module: torch.nn.Module) -> Any:
     return module.rf_module if isinstance(module, ModuleAsTorch) else module
-
-
-def _start_reading(scalars: Sequence[Any]) -> Callable[[], list[float]]:
-    """A function that gives the scalars as floats. It waits for them alone, not for work that is queued after this."""
-    scalars = [x.detach() if torch.is_tensor(x) else x for x in scalars]
-    if not any(torch.is_tensor(x) and x.is_cuda for x in scalars):
-        return lambda: [float(x) for x in scalars]
-    copies = [x.to("cpu", non_blocking=True) if torch.is_tensor(x) else x for x in scalars]
-    copied = torch.cuda.current_stream().record_event()
-
-    def read() -> list[float]:
-        copied.synchronize()
-        return [float(x) for x in copies]
-
-    return read

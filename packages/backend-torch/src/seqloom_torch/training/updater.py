@@ -48,11 +48,15 @@ class Updater:
             scale = self._scaler.get_scale()
             self._before_last_batch = {name: p.grad / scale for name, p in self._members.items() if p.grad is not None}
 
+    def scaled(self, x: torch.Tensor) -> torch.Tensor:
+        """``x`` times the loss scale."""
+        return self._scaler.scale(x)
+
     def backward(self, objective: torch.Tensor) -> None:
         """Add to the pending gradients. In a single process, a pass that fails half way leaves them as they were."""
         if self._needs_closure and self._has_gradients:
             raise ConfigError("LBFGS computes its batch several times, so it cannot accumulate gradients.")
-        scaled: Any = self._scaler.scale(objective)
+        scaled: Any = self.scaled(objective)
         if self._replicas.group.size > 1:
             scaled.backward()
             return

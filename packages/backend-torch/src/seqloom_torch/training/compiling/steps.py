@@ -1,0 +1,190 @@
+"""A trainer's training and evaluation steps as functions of arrays, which can be compiled."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+import seqloom as sl
+from seqloom.errors import ConfigError, NotTraceableError
+from seqloom.switches import get_switches
+from seqloom.training import Feed, Scores, Step, StepInfo
+from seqloom.training.compilation import Compilation, with_rounded_widths
+from seqloom_torch.training.compiling.backend import tracing
+from seqloom_torch.training.compiling.opaque import opaque
+from seqloom_torch.training.compiling.runner import Runner
+from seqloom_torch.training.compiling.tracer import Inputs, Trace, Tracer
+from seqloom_torch.training.replicas import Caller
+
+if TYPE_CHECKING:
+    from seqloom_torch.training.trainer import TorchTrainer
+
+WIDTHS_PER_DOUBLING = 4
+
+Body = Callable[[sl.RunCtx, Sequence[torch.Tensor], Sequence[torch.Tensor]], list[torch.Tensor | None]]
+"""From a step's context, the call's numbers and the model's arrays to the results besides the scores."""
+
+
+class _Differentiated(torch.autograd.Function):
+    """Hands gradients that are computed already to autograd, so that hooks and DDP see an ordinary backward pass.
+
+    They include the loss scale, so the incoming gradient does not count.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, loss: torch.Tensor, gradients: list[torch.Tensor], *_: torch.Tensor) -> torch.Tensor:
+        ctx.gradients = gradients
+        return loss.clone()
+
+    @staticmethod
+    def backward(ctx: Any, _: torch.Tensor) -> Any:
+        gradients, ctx.gradients = ctx.gradients, None  # Autograd copies a gradient that someone else still holds.
+        return None, None, *gradients
+
+
+class CompiledSteps:
+    """Its methods give None for a batch that has to run eagerly."""
+
+    def __init__(self, trainer: "TorchTrainer", settings: Compilation) -> None:
+        if settings.backend not in (known := torch.compiler.list_backends(exclude_tags=())):
+            raise ConfigError(f'compile["backend"] must be one of {", ".join(known)}, not {settings.backend!r}.')
+        self._trainer, self._settings, self._device = trainer, settings, torch.device(trainer.device)
+        self._runners: dict[Hashable, Runner[Scores]] = {}
+        self._forms: dict[Hashable, int] = {}
+
+    @property
+    def compilations(self) -> int:
+        """How often the compiler has run."""
+        return sum(runner.compilations for runner in self._runners.values())
+
+    def start_pass(self) -> None:
+        """Look at the model again before the next step, since a hook may change it."""
+        vars(self).pop("_model", None)
+
+    @cached_property
+    def _model(self) -> tuple[dict[str, torch.Tensor], int]:
+        """The model's arrays by name, and a number for all that a trace assumes about them."""
+        caller = Caller(self._trainer.module)
+        arrays: dict[str, torch.Tensor] = dict(caller.named_parameters()) | dict(caller.named_buffers())
+        for array in arrays.values():
+            torch._dynamo.mark_static_address(array, guard=False)  # A CUDA graph then uses it in place.
+        form = (
+            *((name, x.shape, x.dtype, x.requires_grad) for name, x in arrays.items()),
+            *(module.training for module in caller.modules()),
+        )
+        return arrays, self._forms.setdefault(form, len(self._forms))
+
+    def evaluate(self, step: Step, feed: Feed, info: StepInfo) -> Scores | None:
+        result = self._run("evaluation", (), step, feed, info, [], lambda *_: [])
+        return result and result[0]
+
+    def differentiate(
+        self, step: Step, feed: Feed, info: StepInfo, counts: Mapping[str, float] | None, scale: torch.Tensor
+    ) -> tuple[Scores, torch.Tensor] | None:
+        """The scores, and an objective whose backward pass adds ``scale`` times the step's gradients."""
+        trainer, names = self._trainer, tuple(counts or ())
+
+        def body(ctx: sl.RunCtx, numbers: Sequence[torch.Tensor], arrays: Sequence[torch.Tensor]) -> list[Any]:
+            given = dict(zip(names, numbers[1:], strict=True)) or None
+            loss = trainer.objective(ctx, self._joint_counts(ctx) if trainer.joins_counts else given)
+            trained = [x for x in arrays if x.requires_grad]
+            found = iter(torch.autograd.grad(loss, trained, numbers[0].to(loss.dtype), allow_unused=True))
+            return [loss.detach(), *(next(found) if x.requires_grad else None for x in arrays)]
+
+        numbers = [scale, *(scale.new_full((), n, dtype=torch.float64) for n in (counts or {}).values())]
+        if (result := self._run("training", names, step, feed, info, numbers, body)) is None:
+            return None
+        scores, (loss, *gradients) = result
+        used = [x for x, gradient in zip(self._model[0].values(), gradients, strict=True) if gradient is not None]
+        gradients = [gradient for gradient in gradients if gradient is not None]
+        if self._settings.cuda_graphs:  # The next replay overwrites its results.
+            gradients = list(torch._foreach_mul(gradients, 1))
+        return scores, _Differentiated.apply(loss, gradients, *used)  # type: ignore[no-untyped-call]
+
+    def _vector(self, scalars: Sequence[Any]) -> torch.Tensor:
+        backend, device = self._trainer.backend, self._trainer.device
+        arrays = (x.detach() if torch.is_tensor(x) else backend.full((), x, "float64", device) for x in scalars)
+        return torch.stack([backend.to_device(x, device).double() for x in arrays])
+
+    def _joint_counts(self, ctx: sl.RunCtx) -> dict[str, torch.Tensor]:
+        own, joint_counts = Scores.capture(ctx).counts(), self._trainer.joint_counts
+        names, vector = list(own), self._vector(list(own.values()))
+
+        def exchange(values: torch.Tensor) -> list[torch.Tensor]:
+            joint = joint_counts(dict(zip(names, values.tolist(), strict=True)))
+            return [values.new_tensor([joint[name] for name in names])]
+
+        return dict(zip(names, opaque(exchange, [vector], [vector])[0].unbind(), strict=True))
+
+    def _run(
+        self, name: str, kind: Hashable, step: Step, feed: Feed, info: StepInfo, numbers: list[torch.Tensor], body: Body
+    ) -> tuple[Scores, list[Any]] | None:
+        trainer, (arrays, model_form) = self._trainer, self._model
+        if self._settings.cuda_graphs:
+            feed = with_rounded_widths(feed, WIDTHS_PER_DOUBLING)
+            torch.compiler.cudagraph_mark_step_begin()  # type: ignore[no-untyped-call]
+        # Strings are left out, since a trace would keep the first batch's.
+        data = {key: trainer.put_input(x) for key, x in feed.data.items() if x.dtype.kind not in "OSU"}
+        sizes = {
+            dim: size
+            for key, x in data.items()
+            for dim, size in zip(step.inputs[key].dims, x.shape, strict=True)
+            if dim.dimension is None
+        }
+        counters = (torch.tensor(n, dtype=torch.int32) for n in (len(feed), info.epoch))
+        on_host = [*counters, torch.tensor(info.step), *map(trainer.backend.from_numpy, feed.lengths.values())]
+        inputs = Inputs(list(sizes.values()), on_host, [*data.values(), *numbers, *arrays.values()])
+
+        def trace() -> tuple[Trace, Scores]:
+            places = {dim: place for place, dim in enumerate(sizes)}
+            axes = [[], [], [], *([places[sl.batch_dim]] for _ in feed.lengths)]
+            axes += [[places.get(dim) for dim in step.inputs[key].dims] for key in data]
+            axes += [[None] * x.ndim for x in inputs.others[len(data) :]]
+            return self._trace(step, list(data), list(feed.lengths), info, body, inputs, axes)
+
+        dtypes = ((key, x.dtype) for key, x in data.items())
+        key = (name, kind, step, info.train_flag, model_form, get_switches(), *dtypes)
+        if key not in self._runners:
+            self._runners[key] = Runner(name, self._settings, self._device)
+        trainer.seed_step(info.seed)
+        if (result := self._runners[key](inputs, trace)) is None:
+            return None
+        scores, (values, *others) = result
+        return scores.with_arrays(values.tolist()), others
+
+    def _trace(
+        self, step: Step, keys: list[str], ragged: list[str], info: StepInfo, body: Body, real: Inputs, axes: Any
+    ) -> tuple[Trace, Scores]:
+        trainer, names, tracer = self._trainer, list(self._model[0]), Tracer(real, self._device)
+        forms: list[Scores] = []
+
+        def traced(inputs: Inputs) -> list[Any]:
+            batch_size, epoch, global_step, *lengths = inputs.on_host
+            epoch, global_step = (sl.convert_to_tensor(x, dims=[]) for x in (epoch, global_step))
+            data, first_array = dict(zip(keys, inputs.others, strict=False)), len(inputs.others) - len(names)
+            numbers, arrays = inputs.others[len(keys) : first_array], inputs.others[first_array:]
+
+            def compute() -> list[Any]:
+                with trainer.in_precision(), sl.set_default_device_ctx(trainer.device):
+                    place = replace(info, epoch=epoch, step=global_step)
+                    ctx = step.run(data, dict(zip(ragged, lengths, strict=True)), batch_size, place)
+                scores = Scores.capture(ctx)
+                forms.append(scores.with_arrays([]))
+                return [self._vector(scores.arrays), *body(ctx, numbers, arrays)]
+
+            stand_ins = dict(zip(names, arrays, strict=True))
+            results: list[Any] = torch.func.functional_call(Caller(trainer.module), stand_ins, (compute,))
+            return results
+
+        try:
+            # Under the old switch, `if ctx.epoch > 3` would be traced as true, and not refused.
+            with sl.switches_ctx(strict_tensor_bool=True), tracing(trainer.backend, tracer, self._settings.cuda_graphs):
+                trace = tracer.trace(traced, axes)
+        finally:  # Nothing symbolic may stay where a hook or a callback finds it.
+            step.inputs.reset_content()
+            sl.init_forward_step_run_ctx()
+        if any(getattr(x, "requires_grad", False) for x in trace.parts.device.state_dict(keep_vars=True).values()):
+            raise NotTraceableError("it uses a trainable array that is no parameter of the model")
+        return trace, forms[0]

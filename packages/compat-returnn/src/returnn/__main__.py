@@ -64,7 +64,8 @@ def init_backend_engine(*, config_opts: Mapping[str, Any] | None = None) -> None
 
     config = get_global_config(auto_create=True)
     config.update(config_opts or {})
-    sl.select_backend(EngineConfig(config).entries()["backend"])
+    if backend := EngineConfig(config).entries()["backend"]:
+        sl.select_backend(backend)
 
 
 if __name__ == "__main__":

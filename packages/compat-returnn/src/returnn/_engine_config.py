@@ -9,13 +9,15 @@ import seqloom_engine.config.config as native
 from returnn._behavior import BehaviorVersion
 from returnn._switches import OPTIONS, current_switches
 from returnn.config import Config, global_config_ctx
+from returnn.tf import NO_TENSORFLOW_CODE
 from returnn.util import NumbersDict
-from seqloom.errors import ConfigError
 from seqloom.switches import set_switch_source
 from seqloom_engine.config.source import Source
 
 _NATIVE_ONLY = frozenset({"check_data", "compile", "distributed", "mixed_precision", "num_workers", "trace"})
 """Options that RETURNN lacks. A config that was written for it may use these names for variables of its own."""
+_TENSORFLOW_MODULES = frozenset({"tensorflow", "Pretrain", "TFCompat", "TFNetwork", "TFNetworkLayer", "TFUtil"})
+"""With the names that RETURNN's own modules had before it became a package."""
 
 
 class EngineConfig(native.Config):
@@ -37,24 +39,30 @@ class EngineConfig(native.Config):
         for key, text in overrides.items():
             self._config.override(key, text)
         for source in sources:
-            self._config.load_source(source)
+            try:
+                self._config.load_source(source)
+            except ModuleNotFoundError as error:
+                if (error.name or "").partition(".")[0] in _TENSORFLOW_MODULES:
+                    error.add_note(NO_TENSORFLOW_CODE)
+                raise
         for key, text in overrides.items():
             self._config.override(key, text)
 
-    def entries(self) -> dict[str, Any]:
+    def own_entries(self) -> dict[str, Any]:
         given = {key: self._config.parsed_value(key) for key in self._config.dict} | self.values
         for key, value in list(given.items()):
             if key in _NATIVE_ONLY and (key in self.helper_names or isinstance(value, ModuleType)):
                 del given[key]
             elif isinstance(value, NumbersDict):
                 given[key] = value.dict or value.value
-        if "network" in given and "get_model" not in given:
-            raise ConfigError("The config defines its model as a network dict, which needs a plugin. Define get_model.")
         if given.get("behavior_version") is not None:
             BehaviorVersion.check(self._config.int("behavior_version", None))
         entries = {"learning_rate": 1.0, "num_workers": 1, **given}
-        backend = given.get("backend") or ("tensorflow" if given.get("use_tensorflow") else "torch")
-        entries["backend"] = "tensorflow" if backend == "tensorflow-net-dict" else backend
+        if given.get("network") is None or given.get("get_model") is not None:  # Otherwise the plugin chooses.
+            backend = given.get("backend") or ("tensorflow" if given.get("use_tensorflow") else "torch")
+            entries["backend"] = "tensorflow" if backend == "tensorflow-net-dict" else backend
+        elif BehaviorVersion.fixed is not None:
+            entries["behavior_version"] = BehaviorVersion.fixed
         if "epoch" in self._config.dict:
             entries.setdefault("load_epoch", given["epoch"])
         if given.get("torch_amp"):

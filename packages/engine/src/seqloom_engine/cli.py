@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from seqloom_engine import __version__, commands
 from seqloom_engine.config.source import split_overrides
 from seqloom_engine.failures import run_reporting_failure
+from seqloom_engine.plugins import plugin_commands
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -31,10 +32,11 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="seqloom", description="Train and run sequence models.")
     parser.add_argument("--version", action="version", version=f"seqloom {__version__}")
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for entry in pkgutil.iter_modules(commands.__path__):
-        module = importlib.import_module(f"{commands.__name__}.{entry.name}")
+    names = (entry.name for entry in pkgutil.iter_modules(commands.__path__))
+    built_in = {name: importlib.import_module(f"{commands.__name__}.{name}") for name in names}
+    for name, module in sorted((plugin_commands() | built_in).items()):
         description = module.__doc__ or ""
-        subparser = subparsers.add_parser(entry.name, help=description.partition("\n")[0], description=description)
+        subparser = subparsers.add_parser(name, help=description.partition("\n")[0], description=description)
         module.add_arguments(subparser)
         subparser.set_defaults(run=module.run)
     return parser

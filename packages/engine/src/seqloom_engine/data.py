@@ -93,7 +93,7 @@ class Sources:
 
     def _source(self, name: str, dataset: Dataset, step: Step, *, is_shared: bool = True) -> Source:
         options, group = self._options, self._group
-        batching = options.batching_rules(training=name == TRAIN and not step.is_forward)
+        batching = options.batching_rules("forward" if step.is_forward else name)
         has_other_limit = batching.packed_batch_size or batching.buckets or batching.max_seqs not in (None, 0, -1)
         is_unlimited = batching.batch_size is None and not has_other_limit
         if is_unlimited and "batch_size" not in self._config.entries():

@@ -92,7 +92,7 @@ class Passes:
             totals.add(of_rank)
         self._reporter.summary(totals)
         self._call_hook("epoch_end")
-        return {f"{source.name}_loss_{name}": value for name, value in self._reporter.means(totals).items()}
+        return self._options.keyed_scores(source.name, self._reporter.means(totals))
 
     def evaluate(self, source: Source, step: Step) -> dict[str, float]:
         def process(feed: Feed, info: StepInfo) -> Totals:

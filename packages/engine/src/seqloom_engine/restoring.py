@@ -34,6 +34,8 @@ def restore_training(options: Options, trainer: Trainer, rule: UpdateRule, start
     trainer.start_training(rule)
     if optimizer:
         trainer.load_optimizer(optimizer)
+    elif 0 < start.finished_epoch < options.last_epoch:
+        log.warning(f"There is no optimizer state for {weights}, so training goes on with a new optimizer.")
 
     if snapshot:
         if snapshot.name:

@@ -31,7 +31,7 @@ def snapshot_settings(options: Options, trainer: Trainer) -> dict[str, str]:
         "backend": trainer.backend.name,
         "the number of processes": trainer.group.size,
         "reduce_type": distribution and distribution.reduce_type,
-        **vars(options.batching_rules(training=True)),
+        **vars(options.batching_rules(TRAIN)),
         "batch_size_dev": options.batch_size_dev,
     }
     return {name: "a function" if callable(value) else str(value) for name, value in settings.items()}
@@ -97,7 +97,8 @@ class Saver:
         write_shared(self._group, files.optimizer(epoch), lambda path: trainer.save_optimizer(path, self._progress()))
         write_shared(self._group, files.weights(epoch), lambda path: trainer.save_weights(path, self._progress()))
         log.info(f"Saved {files.weights(epoch)}")
-        self._base_epoch, self._base_step, self._last_saved = epoch, self._position.step, time.monotonic()
+        self._base_epoch, self._last_saved = epoch, time.monotonic()
+        self._base_step = None if self._position.pending_batches else self._position.step
         self._snapshot_is_ours = True
 
     def clean_up(self) -> None:

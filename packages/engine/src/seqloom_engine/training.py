@@ -101,8 +101,10 @@ class Training:
                 f"Epoch {position.epoch} starts at global train step {first_step}, learning rate {position.first_rate}"
             )
         scores = passes.run(self.data.train, train_batch, trains=True)
-        trainer.end_epoch()
-        position.pending_batches = position.invalid_updates = 0
+        if not self._options.accum_grad_across_epochs or trainer.group.size > 1:
+            trainer.end_epoch()
+            position.pending_batches = 0
+        position.invalid_updates = 0
 
         entry = self._history.entry(position.epoch)
         entry.scores = {}
@@ -124,7 +126,9 @@ class Training:
 
     def _train_batch(self, feed: Feed, info: StepInfo) -> Totals:
         position = self._position
-        update_follows = position.pending_batches + 1 >= self._batches_per_update()
+        count = self._batches_per_update()
+        done = position.step % count if self._options.accum_grad_across_epochs else position.pending_batches
+        update_follows = done + 1 >= count
         parts = train_in_parts(self._trainer, self.data.step, feed, info, update_follows=update_follows)
         totals = Totals.of_batch(feed, parts)
         if self._options.stop_on_nonfinite_train_score:

@@ -88,7 +88,7 @@ def _opened(arguments: argparse.Namespace) -> Iterator[tuple["Dataset", "Batchin
         dataset = init_dataset(spec, default_kwargs=defaults)
         if arguments.ordering:
             dataset.set_seq_ordering(arguments.ordering)
-        batching = options.batching_rules(training=name == "train")
+        batching = options.batching_rules("forward" if name == "forward_data" else name)
         is_limited = batching.batch_size or batching.buckets or batching.max_seqs not in (None, 0, -1)
         yield dataset, batching if is_limited else replace(batching, max_seqs=_SEQS_PER_BATCH)
 

@@ -25,7 +25,6 @@ _NOT_HONOURED = {
 """With what to do instead."""
 _REFUSED = {
     "grad_clip": "gradient_clip",
-    "gradient_clip_norm": "gradient_clip_global_norm",
     "gradient_clip_avg_norm": "gradient_clip_global_norm",
     "gradient_nan_inf_filter": "num_allowed_consec_invalid_gradient_steps",
     "torch_batching": "batch_buckets and online_shuffle_batches, or functions as batch_size and max_seqs",

@@ -12,6 +12,7 @@ from seqloom.plugins import call_hook, hookspec
 from seqloom.switches import Switches, set_switch_source
 from seqloom.training.group import before_config
 from seqloom_engine.config.source import Source, literal_or_text, make_importable, override_value
+from seqloom_engine.plugins import Translator, config_translators
 
 RETURNN_KEYS = frozenset({"behavior_version", "network"})
 
@@ -26,6 +27,7 @@ class Config:
         self.values = {} if values is None else values
         self.helper_names: set[str] = set()
         """The names that the config's own code reads. They are no typos, however they are spelt."""
+        self._translators: dict[str, Translator] = {}
 
     def load(self, sources: Sequence[Source], overrides: Mapping[str, str]) -> None:
         """Run the files in order. The overrides apply before, so that the files can read them, and again after."""
@@ -46,6 +48,17 @@ class Config:
                 self.values[key] = override_value(key, text, self.values)
 
     def entries(self) -> dict[str, Any]:
+        """What the engine reads: :meth:`own_entries`, translated by the plugin that defines the model, if any."""
+        entries = self.own_entries()
+        if entries.get("get_model") is None:
+            for option, make_translator in config_translators().items():
+                if entries.get(option) is not None:
+                    if option not in self._translators:
+                        self._translators[option] = make_translator()
+                    return self._translators[option](entries)
+        return entries
+
+    def own_entries(self) -> dict[str, Any]:
         """The config's entries, together with the defaults in which its dialect differs from the other."""
         model = self.values.get("model")
         return {"learning_rate_file": f"{model}.learning_rates" if model else None, **self.values}
@@ -102,7 +115,7 @@ def _returnn_class() -> type[Config]:
     if not classes:
         raise ConfigError(
             "This is a RETURNN config: it imports returnn, or sets behavior_version or network. "
-            "Install the seqloom-compat-returnn distribution to run it."
+            "Install the seqloom-compat-returnn distribution to run it, and for a network dict seqloom-netdict too."
         )
     return classes[0]
 

@@ -5,7 +5,7 @@ import os
 import types
 import typing
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -82,14 +82,18 @@ class Options:
     batch_buckets: Sequence[tuple[int, int]] | None = None
     batch_bucket_key: str = "data"
     online_shuffle_batches: int | Mapping[str, Any] | None = None
+    batching_by_dataset: Mapping[str, Mapping[str, Any]] | None = None
 
     # Updates
     num_epochs: int = _at_least(0, 5)
     optimizer: Any = None
     accum_grad_multiple_step: int | Function = field(default=1, metadata={"minimum": 1})
+    accum_grad_across_epochs: bool = False
     gradient_noise: float = _at_least(0, 0)
     gradient_clip: float = _at_least(0, 0)
+    gradient_clip_norm: float = _at_least(0, 0)
     gradient_clip_global_norm: float = _at_least(0, 0)
+    gradient_clip_raw_norm: bool = False
     num_allowed_consec_invalid_gradient_steps: int | None = _at_least(0, None)
     stop_on_nonfinite_train_score: bool = True
 
@@ -98,6 +102,7 @@ class Options:
     learning_rates: Sequence[float] | Mapping[int, float] | None = None
     dynamic_learning_rate: Function | None = None
     learning_rate_file: str | None = None
+    recorded_scores: Sequence[str] | None = None
     learning_rate_control: str = "constant"
     learning_rate_control_error_measure: str | Sequence[str] | None = None
     learning_rate_control_relative_error_relative_lr: bool = False
@@ -123,6 +128,7 @@ class Options:
     load: str | None = None
     load_epoch: int | None = None
     start_epoch: int | None = _at_least(1, None)
+    resume_without_optimizer: bool = False
     import_model_train_epoch1: str | None = None
     preload_from_files: Mapping[str, Mapping[str, Any]] | None = None
     load_model_post_hooks: Sequence[Function] = ()
@@ -182,15 +188,22 @@ class Options:
             optimizer=OptimizerSpec.parse(optimizer, self.learning_rate or 1.0),
             gradient_noise=self.gradient_noise,
             gradient_clip=self.gradient_clip,
+            gradient_clip_norm=self.gradient_clip_norm,
             gradient_clip_global_norm=self.gradient_clip_global_norm,
+            gradient_clip_raw_norm=self.gradient_clip_raw_norm,
             log_grad_norm=2 if self.log_grad_norm is True else self.log_grad_norm or 0,
             skip_nonfinite=self.num_allowed_consec_invalid_gradient_steps is not None,
         )
 
-    def batching_rules(self, *, training: bool) -> Batching:
+    def batching_rules(self, dataset_name: str) -> Batching:
+        """The rules for "train", for an evaluation set, or for "forward"."""
+        training = dataset_name == "train"
         size = self.batch_size_train if training else self.batch_size_dev
         shuffle = self.online_shuffle_batches if training else None
-        return Batching(
+        own = (self.batching_by_dataset or {}).get(dataset_name, {})
+        for key in own:
+            check_choice(f"A key of batching_by_dataset[{dataset_name!r}]", key, [f.name for f in fields(Batching)])
+        rules = Batching(
             batch_size=self.batch_size if size is None else size,
             packed_batch_size=self.packed_batch_size,
             max_seqs=self.max_seqs,  # type: ignore[arg-type]
@@ -202,6 +215,17 @@ class Options:
             bucket_key=self.batch_bucket_key,
             shuffle_batches=shuffle.get("buffer_size") if isinstance(shuffle, Mapping) else shuffle,
         )
+        return replace(rules, **own)
+
+    def score_prefixes(self, dataset_name: str) -> tuple[str, ...]:
+        """How the keys of a dataset's scores begin."""
+        return tuple(f"{dataset_name}_{beginning}" for beginning in self.recorded_scores or ("loss_",))
+
+    def keyed_scores(self, dataset_name: str, scores: Mapping[str, float]) -> dict[str, float]:
+        """A dataset's scores as the rate file has them."""
+        head = f"{dataset_name}_" if self.recorded_scores else f"{dataset_name}_loss_"
+        keyed = {head + name: value for name, value in scores.items()}
+        return {key: value for key, value in keyed.items() if key.startswith(self.score_prefixes(dataset_name))}
 
     def distribution(self) -> Distribution | None:
         if self.distributed is None:

@@ -40,7 +40,8 @@ class History:
         return self.epochs[epoch].scores if epoch in self.epochs else {}
 
     def is_evaluated(self, epoch: int, dataset_name: str) -> bool:
-        return any(key.startswith(f"{dataset_name}_loss_") for key in self.get_epoch_error_dict(epoch))
+        prefixes = self._options.score_prefixes(dataset_name)
+        return any(key.startswith(prefixes) for key in self.get_epoch_error_dict(epoch))
 
     def entry(self, epoch: int) -> EpochData:
         """The record of ``epoch``, to be filled in."""

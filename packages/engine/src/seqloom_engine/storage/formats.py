@@ -1,17 +1,24 @@
 """Reading and writing weights by the ending of their file, whichever backend is in use."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import seqloom as sl
 from seqloom.errors import BackendNotFoundError, CheckpointError
 from seqloom.training import Checkpoint, DamagedFileError, InferenceTrainer, Trainer
+from seqloom_engine.plugins import checkpoint_readers
 from seqloom_engine.storage.atomic import replacing
+from seqloom_engine.storage.model_files import epoch_in_name
 
 
 def read_weights(path: Path, trainer: type[Trainer] = InferenceTrainer, key: str | None = "model") -> Checkpoint:
     if not path.is_file():
         raise CheckpointError(f"The checkpoint {path} does not exist.")
+    if reader := checkpoint_readers().get(path.suffix):
+        checkpoint = reader(path)
+        progress = replace(checkpoint.progress, epoch=checkpoint.progress.epoch or epoch_in_name(path))
+        return replace(checkpoint, progress=progress)
     return _format_of(path, trainer).read_checkpoint(path, key)
 
 

@@ -5,8 +5,11 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from seqloom_engine.plugins import TENSORFLOW_SUFFIX, checkpoint_readers
+
 SUFFIXES = (".safetensors", ".pt")
-"""The formats of weights, whichever backend wrote them."""
+"""The formats of weights, whichever backend wrote them. Those that plugins read are foreign."""
+_OTHER_TENSORFLOW_FILES = re.compile(r"\.(meta|data-\d+-of-\d+)$")
 
 
 @dataclass(frozen=True)
@@ -34,13 +37,21 @@ class ModelFiles:
 
     def epochs_in_any_format(self) -> dict[int, Path]:
         """The weights of each epoch, in our own format if there is a choice."""
-        formats = (ModelFiles(self.prefix, suffix) for suffix in (*SUFFIXES, self.suffix))
+        return self._weights_by_epoch(*checkpoint_readers(), *SUFFIXES, self.suffix)
+
+    def foreign_epochs(self) -> dict[int, Path]:
+        """The weights that another program has written."""
+        return self._weights_by_epoch(*checkpoint_readers())
+
+    def _weights_by_epoch(self, *suffixes: str) -> dict[int, Path]:
+        formats = (ModelFiles(self.prefix, suffix) for suffix in suffixes)
         return {e: files.weights(e) for files in formats for e in files.epochs() if files.weights(e).exists()}
 
 
-def with_suffix(name: str, preferred: str) -> Path:
-    """The file that ``name`` means. A config may leave out the suffix."""
-    candidates = (Path(name + suffix) for suffix in ("", preferred, *SUFFIXES))
+def with_suffix(name: str, preferred: str = "") -> Path:
+    """The file that ``name`` means. It may lack the suffix, or be any of the files of a TensorFlow checkpoint."""
+    name = _OTHER_TENSORFLOW_FILES.sub(TENSORFLOW_SUFFIX, name)
+    candidates = (Path(name + suffix) for suffix in ("", preferred, *SUFFIXES, *checkpoint_readers()))
     return next((path for path in candidates if path.is_file()), Path(name))
 
 

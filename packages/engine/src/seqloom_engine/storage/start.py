@@ -7,6 +7,7 @@ from seqloom.errors import CheckpointError, ConfigError
 from seqloom.training import DamagedFileError, Trainer
 from seqloom_engine.config.options import Options
 from seqloom_engine.log import log
+from seqloom_engine.plugins import checkpoint_readers
 from seqloom_engine.storage.formats import verify_files
 from seqloom_engine.storage.model_files import ModelFiles, epoch_in_name, with_suffix
 from seqloom_engine.storage.snapshot import Snapshot, snapshot_folder
@@ -70,7 +71,7 @@ def _forced_start(options: Options, trainer: type[Trainer], files: ModelFiles | 
     named = _named_weights(options, trainer)
     if options.start_epoch == 1:
         return Start(weights=named)
-    return _after_epoch(options.start_epoch - 1, named, files, f"start_epoch = {options.start_epoch}")
+    return _after_epoch(options.start_epoch - 1, named, options, files, f"start_epoch = {options.start_epoch}")
 
 
 def _first_start(options: Options, trainer: type[Trainer], files: ModelFiles | None) -> Start:
@@ -78,7 +79,7 @@ def _first_start(options: Options, trainer: type[Trainer], files: ModelFiles | N
         return Start(weights=with_suffix(options.import_model_train_epoch1, trainer.suffix))
     named = _named_weights(options, trainer)
     if named and (epoch := epoch_in_name(named)):
-        return _after_epoch(epoch, named, files, f"Training on from {named}")
+        return _after_epoch(epoch, named, options, files, f"Training on from {named}")
     if files and not named and not files.epochs() and (others := files.epochs_in_any_format()):
         log.warning(
             f"Training starts anew, because this backend cannot resume from {others[max(others)]}. "
@@ -87,7 +88,12 @@ def _first_start(options: Options, trainer: type[Trainer], files: ModelFiles | N
     return Start(weights=named)
 
 
-def _after_epoch(epoch: int, weights: Path | None, files: ModelFiles | None, cause: str) -> Start:
+def _after_epoch(epoch: int, weights: Path | None, options: Options, files: ModelFiles | None, cause: str) -> Start:
+    if weights is None and files:
+        weights = files.epochs_in_any_format().get(epoch)
+    has_optimizer = files is not None and files.optimizer(epoch).exists()
+    if weights and (weights.suffix in checkpoint_readers() or (options.resume_without_optimizer and not has_optimizer)):
+        return Start(epoch, weights)
     hint = "To start a new training from given weights, set import_model_train_epoch1 instead."
     if files is None:
         raise ConfigError(f"{cause} needs the option model, to find the optimizer state of epoch {epoch}. {hint}")
@@ -100,11 +106,17 @@ def _after_epoch(epoch: int, weights: Path | None, files: ModelFiles | None, cau
 
 def _latest_whole_epoch(options: Options, trainer: type[Trainer], files: ModelFiles) -> Start:
     unusable: list[Path] = []
-    for epoch in reversed([epoch for epoch in files.epochs() if 0 < epoch <= options.last_epoch]):
+    foreign = files.foreign_epochs()
+    bare = files.epochs_in_any_format() if options.resume_without_optimizer else foreign
+    epochs = sorted({*files.epochs(), *bare})
+    for epoch in reversed([epoch for epoch in epochs if 0 < epoch <= options.last_epoch]):
+        if epoch in bare and len(files.existing(epoch)) < 2:
+            # If this one is damaged, loading fails. It may be the only copy, and so is not trained again.
+            return Start(epoch, bare[epoch], unusable=unusable)
         try:
             verify_files([files.weights(epoch), files.optimizer(epoch)], trainer)
         except DamagedFileError as error:
-            if (latest := files.epochs()[-1]) > options.last_epoch and not files.optimizer(epoch).exists():
+            if (latest := epochs[-1]) > options.last_epoch and not files.optimizer(epoch).exists():
                 # Old epochs lose their optimizer files by design, so all of them would be trained again.
                 raise CheckpointError(
                     f"The training under {files.prefix} has reached epoch {latest}, but num_epochs is "
@@ -115,6 +127,11 @@ def _latest_whole_epoch(options: Options, trainer: type[Trainer], files: ModelFi
             unusable += files.existing(epoch)
         else:
             return Start(epoch, files.weights(epoch), files.optimizer(epoch), unusable=unusable)
+    if foreign and max(foreign) > options.last_epoch:
+        raise CheckpointError(
+            f"There is {foreign[max(foreign)]}, but num_epochs is {options.num_epochs}, so training would start anew. "
+            "Raise num_epochs to go on, or change model."
+        )
     return Start(unusable=unusable)
 
 

@@ -1,0 +1,1 @@
+"""Only the module ``data`` exists."""

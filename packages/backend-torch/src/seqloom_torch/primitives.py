@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
@@ -238,6 +238,9 @@ class TorchPrimitives(Backend):
         else:
             with torch.enable_grad():
                 yield
+
+    def inference(self) -> AbstractContextManager[object]:
+        return torch.inference_mode()
 
     def trainer_class(self) -> type[Any]:
         from seqloom_torch.training import TorchTrainer

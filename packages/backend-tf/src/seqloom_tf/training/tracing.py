@@ -9,6 +9,7 @@ import tensorflow as tf
 
 import seqloom as sl
 from seqloom.backend import Array
+from seqloom.errors import NotTraceableError
 from seqloom.training import Feed, Step, StepInfo, Trainer
 
 Form = TypeVar("Form")
@@ -45,6 +46,9 @@ class StepRunner(Generic[Form]):
         try:
             self._graph = self._graph or self._trace(*arguments, train_flag=info.train_flag)
             arrays = self._graph(*arguments)
+        except NotTraceableError:
+            self.traces = False
+            return self._run_eagerly(feed, info, vector)
         except Exception as error:
             if self._graph is not None and not self._can_be_repeated(error):
                 raise

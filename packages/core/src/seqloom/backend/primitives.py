@@ -229,6 +229,10 @@ class Primitives(ABC):
         """A context in which gradients are recorded even if the caller has turned that off."""
         return nullcontext()
 
+    def inference(self) -> AbstractContextManager[object]:
+        """A context in which nothing needs a gradient, now or later, so that the framework need record nothing."""
+        return nullcontext()
+
     def trainer_class(self) -> type[Any] | None:
         """The backend's subclass of ``seqloom.training.Trainer``, or None if it cannot train."""
         return None

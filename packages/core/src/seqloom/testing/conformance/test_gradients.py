@@ -43,6 +43,18 @@ def test_recording_gradients(subject: Backend, device: str) -> None:
         assert_holds(subject, subject.gradients(function, [x])[0], floats(3, 3))
 
 
+def test_inference(subject: Backend, device: str) -> None:
+    def function(xs: list[Array]) -> Array:
+        with subject.inference():
+            assert_holds(subject, subject.binary("mul", x, 2.0), floats(2, 4))
+        return subject.reduce("sum", subject.binary("mul", xs[0], 3.0), [0])
+
+    x = subject.from_numpy(floats(1, 2), device)
+    assert subject.to_numpy(function([x])) == 9
+    if has_gradients(subject):
+        assert_holds(subject, subject.gradients(function, [x])[0], floats(3, 3))
+
+
 def test_map_gradient(subject: Backend, device: str) -> None:
     def function(xs: list[Array]) -> Array:
         mapped = subject.map_gradient(xs[0], lambda gradient: subject.binary("mul", gradient, -3.0))

@@ -1,6 +1,6 @@
 """Sequence models with named dims, written once for every backend: ``import seqloom as sl``."""
 
-from seqloom import amp
+from seqloom import amp, search
 from seqloom.backend import get_backend, select_backend
 from seqloom.backend.dtypes import is_float_dtype
 from seqloom.errors import SeqloomError
@@ -448,6 +448,7 @@ __all__ = [
     "scatter_logmeanexp",
     "scatter_logsumexp",
     "scatter_mean",
+    "search",
     "search_sorted",
     "select_backend",
     "select_backend_numpy",

@@ -10,7 +10,16 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import seqloom as sl
 from seqloom.backend import Backend, installed_backends
 from seqloom.errors import CheckpointError, ConfigError
-from seqloom.training import Checkpoint, InferenceTrainer, ProcessGroup, Progress, Step, Trainer
+from seqloom.training import (
+    Checkpoint,
+    InferenceTrainer,
+    ProcessGroup,
+    Progress,
+    Step,
+    StepInfo,
+    Trainer,
+    TrainerOptions,
+)
 from seqloom_datasets.file_cache import configure_file_cache
 from seqloom_engine.callback import ForwardCallback
 from seqloom_engine.config.advice import advise
@@ -18,6 +27,7 @@ from seqloom_engine.config.config import Config, as_config
 from seqloom_engine.config.functions import call
 from seqloom_engine.config.options import Options
 from seqloom_engine.data import Sources
+from seqloom_engine.exporting.export import export_step
 from seqloom_engine.extras import use_lovely_tensors
 from seqloom_engine.log import configure_log, log
 from seqloom_engine.passes import Passes
@@ -167,6 +177,28 @@ class Engine:
         self._passes(source.name).forward(source, step, callback)
 
     @_under_config
+    def export(
+        self, path: str | Path | None = None, *, force: bool = False, length: int = 100, tolerance: float = 1e-4
+    ) -> Path:
+        """Write ``forward_step`` and the config's checkpoint in the backend's format for deployment, in float32.
+
+        It is kept if, on random sequences of up to ``length``, it agrees with the original to within ``tolerance``.
+        """
+        self._read_options()
+        options, (backend, trainer_class) = self.options, self._trainer_class()
+        trainer = trainer_class(backend, TrainerOptions(device="cpu", trace=False), ProcessGroup())
+        step = make_step(options, lambda: trainer.model, is_forward=True)
+        position, has_weights = restore_model(options, trainer, weights_for_inference(options, trainer_class))
+        suffix = trainer.exporter().suffix
+        self._require_weights(trainer, has_weights, "export")
+        if path is None:
+            prefix = options.required("model", "the prefix of the export, unless -o names it")
+            path = ModelFiles(prefix, suffix).weights(position.epoch)
+        info = StepInfo(epoch=position.epoch, step=position.step, seed=0)
+        export_step(trainer, step, info, Path(path), force=force, length=length, tolerance=tolerance)
+        return Path(path)
+
+    @_under_config
     def save_initial_model(self) -> None:
         """Write the weights that a training would start from, as epoch 0 under ``model``."""
         self.init_training()
@@ -224,14 +256,17 @@ class Engine:
         return training_lock(Path(options.model))
 
     def _loaded_trainer(self, verb: str) -> Trainer:
-        trainer, options = self.trainer, self.options
-        if not (self._has_weights or options.allow_random_model_init or not trainer.weights()):
+        self._require_weights(self.trainer, self._has_weights, verb)
+        return self.trainer
+
+    def _require_weights(self, trainer: Trainer, has_weights: bool, verb: str) -> None:
+        options = self.options
+        if not (has_weights or options.allow_random_model_init or not trainer.weights()):
             looked = f"there is none under model = {options.model!r}" if options.model else "the config names none"
             raise CheckpointError(
                 f"There is no checkpoint to {verb}: {looked}. Train first, or set load or load_epoch. "
                 "To use random weights on purpose, set allow_random_model_init = True."
             )
-        return trainer
 
     def _passes(self, dataset_name: str) -> Passes:
         position = Position(self.position.epoch, self.position.step, Pass(dataset_name))

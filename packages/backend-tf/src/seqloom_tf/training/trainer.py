@@ -29,6 +29,7 @@ from seqloom.training import (
     objective,
 )
 from seqloom_tf import devices
+from seqloom_tf.export import SavedModelExporter
 from seqloom_tf.kernels import TensorFlowBackend
 from seqloom_tf.training.group import TensorFlowGroup
 from seqloom_tf.training.replicas import replicate
@@ -130,6 +131,9 @@ class TensorFlowTrainer(Trainer):
             outputs, arrays = self._runner("forward", step, feed, info, body)(feed, info)
         on_host = [x if isinstance(x, np.ndarray) else self.backend.to_numpy(x) for x in arrays]
         return Outputs(outputs.templates, outputs.size_dims, on_host)
+
+    def exporter(self) -> SavedModelExporter:
+        return SavedModelExporter()
 
     def is_out_of_memory(self, error: Exception) -> bool:
         return isinstance(error, tf.errors.ResourceExhaustedError)

@@ -29,6 +29,7 @@ from seqloom.training import (
     objective,
 )
 from seqloom_torch.bridge import ModuleAsTorch, to_torch_module
+from seqloom_torch.export import OnnxExporter
 from seqloom_torch.training import files
 from seqloom_torch.training.group import TorchGroup
 from seqloom_torch.training.profiling import profiling
@@ -199,6 +200,9 @@ class TorchTrainer(Trainer):
     def forward_step(self, step: Step, feed: Feed, info: StepInfo) -> Outputs:
         forward = super().forward_step
         return self._replicas.infer(lambda: forward(step, feed, info))
+
+    def exporter(self) -> OnnxExporter:
+        return OnnxExporter(self.module)
 
     def is_out_of_memory(self, error: Exception) -> bool:
         on_cpu = isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error)

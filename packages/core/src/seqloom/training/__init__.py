@@ -6,6 +6,7 @@ needs a framework. Start reading at :mod:`seqloom.training.trainer`.
 
 from seqloom.training.checkpoint import Checkpoint, DamagedFileError, Progress, read_safetensors, write_safetensors
 from seqloom.training.compilation import Compilation
+from seqloom.training.export import Exporter, ExportError, FlatStep
 from seqloom.training.group import Distribution, ProcessGroup
 from seqloom.training.inference import InferenceTrainer
 from seqloom.training.optimizer import OptimizerSpec, UpdateRule
@@ -20,7 +21,10 @@ __all__ = [
     "Compilation",
     "DamagedFileError",
     "Distribution",
+    "ExportError",
+    "Exporter",
     "Feed",
+    "FlatStep",
     "InferenceTrainer",
     "OptimizerSpec",
     "Outputs",

@@ -29,7 +29,7 @@ class Feed:
         return self.data[TAG_KEY]
 
     def __len__(self) -> int:
-        return len(self.tags)
+        return len(next(iter(self.data.values())))
 
     def select(self, rows: Sequence[int]) -> "Feed":
         """The batch of these sequences, with no more padding than they need."""

@@ -34,6 +34,7 @@ from seqloom.backend import Backend
 from seqloom.errors import BackendError, ConfigError
 from seqloom.training.checkpoint import Checkpoint, Progress, read_safetensors, write_safetensors
 from seqloom.training.compilation import Compilation
+from seqloom.training.export import Exporter
 from seqloom.training.group import Distribution, ProcessGroup
 from seqloom.training.optimizer import UpdateRule
 from seqloom.training.outputs import Outputs
@@ -175,6 +176,13 @@ class Trainer(ABC):
         outputs = Outputs.capture(self.run_eagerly(step, feed, info))
         return outputs.with_arrays(
             [x if isinstance(x, np.ndarray) else self.backend.to_numpy(x) for x in outputs.arrays]
+        )
+
+    def exporter(self) -> Exporter:
+        """What writes this model's forward steps for deployment."""
+        raise BackendError(
+            f"The backend {self.backend.name!r} cannot export. Every backend reads the same weights, so set backend to "
+            '"torch" for ONNX, or to "tensorflow" for a SavedModel.'
         )
 
     def is_out_of_memory(self, error: Exception) -> bool:

@@ -64,6 +64,16 @@ def set_aside(path: Path) -> Path:
     return path.rename(next(name for name in names if not name.exists()))
 
 
+def move_into(source: Path, folder: Path) -> None:
+    """Sync what the folder ``source`` holds, and move it. A file in the way is replaced, and a folder set aside."""
+    for path in filter(Path.is_file, source.rglob("*")):
+        _sync(path)
+    for path in list(source.iterdir()):
+        if (target := folder / path.name).is_dir() or (path.is_dir() and target.exists()):
+            set_aside(target)
+        path.replace(target)
+
+
 def _sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:

@@ -1,0 +1,82 @@
+"""Exporting to ONNX."""
+
+import importlib.util
+import logging
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+
+from seqloom.training import Exporter, ExportError, FlatStep
+from seqloom.training.export import Arrays
+
+OPSET = 18
+
+
+class _Graph(torch.nn.Module):
+    """The step as torch wants it: the owner of the parameters, with arrays by position."""
+
+    def __init__(self, module: torch.nn.Module, step: FlatStep):
+        super().__init__()
+        self.model, self._step = module, step
+
+    def forward(self, *arrays: torch.Tensor) -> list[torch.Tensor]:
+        if torch.compiler.is_dynamo_compiling():
+            raise ExportError("After a failure torch tries once more, from the bytecode. That is slow and no better.")
+        outputs = self._step(dict(zip(self._step.inputs, arrays, strict=True)))
+        return [outputs[name].clone() for name in self._step.outputs]  # One array cannot have two names.
+
+
+class OnnxExporter(Exporter):
+    """Writes with ``torch.onnx.export``, and runs the result in onnxruntime."""
+
+    format, suffix = "ONNX", ".onnx"
+
+    def __init__(self, module: torch.nn.Module):
+        for library in ("onnx", "onnxscript", "onnxruntime"):
+            if importlib.util.find_spec(library) is None:
+                raise ExportError(f"ONNX needs {library}. Install it with: pip install 'seqloom-backend-torch[onnx]'")
+        self._module = module
+
+    def write(self, step: FlatStep, example: Arrays, path: Path) -> None:
+        dynamic = [
+            {axis: size for axis, size in enumerate(port.shape) if isinstance(size, str)}
+            for port in step.inputs.values()
+        ]
+        try:
+            with torch.no_grad(), _quiet():
+                program = torch.onnx.export(
+                    _Graph(self._module, step).eval(),
+                    tuple(torch.from_numpy(example[name]) for name in step.inputs),
+                    input_names=list(step.inputs),
+                    output_names=list(step.outputs),
+                    dynamic_shapes=(tuple(dynamic),),
+                    opset_version=OPSET,
+                    dynamo=True,
+                    verbose=False,
+                )
+        except torch.onnx.OnnxExporterError as error:  # Its own message is advice on how to report a fault of torch.
+            raise error.__cause__ or error from None
+        assert program is not None
+        program.save(path)
+
+    def load(self, path: Path) -> Callable[[Arrays], Arrays]:
+        import onnxruntime
+
+        session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+        names = [output.name for output in session.get_outputs()]
+        return lambda inputs: dict(zip(names, session.run(names, dict(inputs)), strict=True))
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Hide the exporter's remarks on its own workings. What counts is whether the result passes its check."""
+    before = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(before)

@@ -1,0 +1,1 @@
+"""``seqloom export``."""

@@ -125,6 +125,8 @@ class TorchPrimitives(Backend):
         return values, indices
 
     def argsort(self, x: Array) -> Array:
+        if _is_compiling() and torch.onnx.is_in_onnx_export():  # ONNX has no sort, but its TopK is stable.
+            return x.sort(-1)[1]
         return x.argsort(dim=-1, stable=True)
 
     def matmul(self, a: Array, b: Array) -> Array:

@@ -27,5 +27,5 @@ def lstm(
         weights = [part.view_as(weight) for part, weight in zip(parts, weights, strict=True)]
     x, state = torch.cat([x, padding[..., None].to(x.dtype)], 2), [h[None].contiguous(), c[None].contiguous()]
     y, _, last_c = torch.lstm(x, state, weights, True, 1, 0.0, torch.is_grad_enabled(), False, False)
-    last_h = y[(lengths - 1).clamp_min(0), torch.arange(x.shape[1], device=x.device)]
+    last_h = y[(lengths.long() - 1).clamp_min(0), torch.arange(x.shape[1], device=x.device)]
     return y, torch.where(lengths[:, None] > 0, last_h, h.to(y.dtype)), last_c[0]

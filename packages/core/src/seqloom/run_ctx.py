@@ -223,6 +223,9 @@ def _wrap_raw_output(raw: Array, name: str, dims: Sequence[Dim] | None, expected
 def _natural_order(tensor: Tensor, name: str) -> list[Dim]:
     batch = [dim for dim in tensor.dims if dim.is_batch_dim()]
     time = [] if tensor.time_dim_axis is None else [tensor.get_time_dim_tag()]
+    if not time:  # Such as a beam and the labels of its hypotheses.
+        ragged = sorted((dim for dim in tensor.dims if dim.size_dims), key=lambda dim: len(dim.size_dims))
+        time = ragged if len(ragged) == 2 and ragged[0] in ragged[1].size_dims else []
     rest = tensor.remaining_dims(batch + time)
     if len(rest) > 1:
         raise DimError(

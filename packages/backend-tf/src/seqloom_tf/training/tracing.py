@@ -47,8 +47,7 @@ class StepRunner(Generic[Form]):
             self._graph = self._graph or self._trace(*arguments, train_flag=info.train_flag)
             arrays = self._graph(*arguments)
         except NotTraceableError:
-            self.traces = False
-            return self._run_eagerly(feed, info, vector)
+            reason = None
         except Exception as error:
             if self._graph is not None and not self._can_be_repeated(error):
                 raise
@@ -58,10 +57,11 @@ class StepRunner(Generic[Form]):
         # If the fault is not one of tracing, this raises it again, with seqloom's own explanation.
         result = self._run_eagerly(feed, info, vector)
         self.traces = False
-        logging.getLogger("seqloom").warning(
-            f"The step runs eagerly, which is slower, because as a graph it raised {reason}\n"
-            "If it has to run eagerly, set trace = False."
-        )
+        if reason is not None:
+            logging.getLogger("seqloom").warning(
+                f"The step runs eagerly, which is slower, because as a graph it raised {reason}\n"
+                "If it has to run eagerly, set trace = False."
+            )
         return result
 
     def _can_be_repeated(self, error: Exception) -> bool:

@@ -1,0 +1,113 @@
+"""What a user is told who misuses a search."""
+
+import types
+
+import numpy as np
+import pytest
+
+import seqloom as sl
+from seqloom.errors import ArgumentError, DimError, DTypeError
+from tests.core.nn.support import FEATURE
+from tests.core.search.support import END, START, VOCAB, Table, listed, prompts, ragged, random_table, tiny_decoder
+
+BATCH, TABLE = sl.Dim(2, name="batch"), random_table(0)
+
+
+class Stepping(sl.search.Scorer):
+    def __init__(self, step):
+        super().__init__(VOCAB, start_label=START, end_label=END)
+        self.function = step
+
+    def step(self, labels, state, context):
+        return self.function()
+
+
+def beam(scorers=None, **options):
+    options = {"batch_dims": [BATCH], "beam_size": 2, "max_length": 3} | options
+    return sl.search.beam_search(Table(TABLE) if scorers is None else scorers, **options)
+
+
+def sample(**options):
+    return sl.search.sample(Table(TABLE), batch_dims=[BATCH], max_length=3, **options)
+
+
+def frames(value=0.0, feature_dim=VOCAB):
+    return ragged([np.full((n, 3), value) for n in (2, 1)], BATCH, VOCAB, feature_dim=feature_dim)
+
+
+def ctc(given=None, **options):
+    logits, time = given or frames()
+    return sl.search.ctc_search(logits, **{"spatial_dim": time, "blank_index": 0, "beam_size": 2} | options)
+
+
+def transducer(given=None, **options):
+    encoded, time = given or frames()
+    model = {"predict": lambda labels, state: (sl.cast(labels, "float32"), None), "joint": sl.add, "vocab_dim": VOCAB}
+    return sl.search.transducer_search(
+        encoded, **{"spatial_dim": time, "blank_index": 0, "beam_size": 2} | model | options
+    )
+
+
+def of_size(labels):
+    return Table(random_table(0, labels=labels), vocab=sl.Dim(labels, name="other"), end_label=None)
+
+
+def named(labels):
+    return Table(TABLE, vocab=sl.Dim(3, name="named", vocab=types.SimpleNamespace(labels=list(labels))))
+
+
+MISUSES = [
+    (lambda: beam([]), ArgumentError, "at least one scorer"),
+    (lambda: beam(Table(TABLE, weight=0)), ArgumentError, "weight is not 0"),
+    (lambda: beam(tiny_decoder()), DTypeError, "got a TransformerDecoder. Wrap"),
+    (lambda: beam([Table(TABLE), of_size(4)]), DimError, r"labels 'other'\(4\), which do not fit 'vocab'\(3\)"),
+    (lambda: beam([named("abc"), named("acb")]), DimError, "'c' as label 1 .* that is 'b'"),
+    (lambda: beam([Table(TABLE), Table(TABLE, end_label=0)]), ArgumentError, "same end_label, but have 0 and 2"),
+    (lambda: beam(Table(TABLE * np.nan)), ArgumentError, "the scorer Table gave scores that are NaN"),
+    (lambda: beam(Table(TABLE + np.inf)), ArgumentError, r"NaN or \+inf"),
+    (lambda: beam(Table(TABLE, start_label=None), prompt=prompts([[0], []], BATCH)), ArgumentError, "needs a prompt"),
+    (lambda: beam(beam_size=0), ArgumentError, "beam_size must be an integer from 1 up"),
+    (lambda: beam(n_best=3), ArgumentError, "needs a beam_size of at least 3"),
+    (lambda: beam(length_normalization=-1), ArgumentError, "length_normalization must be a number from 0 up"),
+    (lambda: beam(max_length=-1), ArgumentError, "max_length must not be negative"),
+    (lambda: beam(max_length=None), ArgumentError, "max_length must be an integer"),
+    (lambda: beam(max_length=sl.ones([BATCH])), DTypeError, "needs integer max_length"),
+    (lambda: beam(max_length=sl.ones([VOCAB], dtype="int32")), DimError, "max_length has the dims"),
+    (lambda: beam(batch_dims=[BATCH, frames()[1]]), DimError, "because it has padding"),
+    (lambda: beam(prompt=prompts([[0], [3]], BATCH)), DimError, "the prompt has the label 3"),
+    (lambda: beam(prompt=prompts([[0], [1]], BATCH, FEATURE)), DimError, "the prompt has the labels 'feature'"),
+    (lambda: beam(prompt=[0, 1]), DimError, "a prompt must be a tensor"),
+    (lambda: beam(Table(random_table(0, 2), [BATCH]), batch_dims=[]), DimError, "name the batch's dims"),
+    (lambda: beam(Stepping(lambda: (sl.zeros([BATCH, VOCAB]), None))), DimError, "as a scorer's context"),
+    (lambda: beam(Stepping(lambda: sl.zeros([VOCAB]))), DTypeError, "must return a tensor and the new state"),
+    (lambda: beam(Stepping(lambda: (sl.zeros([VOCAB]), [np.zeros(2)]))), DTypeError, "ndarray in its state"),
+    (lambda: Table(TABLE, start_label=3), ArgumentError, "start_label must be a label of 'vocab'"),
+    (lambda: Table(TABLE, end_label=-1), ArgumentError, "end_label must be a label"),
+    (lambda: Table(TABLE, weight=np.nan), ArgumentError, "weight must be a finite number"),
+    (lambda: sl.search.DecoderScorer(tiny_decoder(FEATURE), start_label=0, end_label=0), ArgumentError, "encoder's"),
+    (lambda: sample(temperature=-1), ArgumentError, "temperature"),
+    (lambda: sample(top_k=0), ArgumentError, "top_k"),
+    (lambda: sample(top_p=0), ArgumentError, "top_p"),
+    (lambda: sample(seed=-1), ArgumentError, "seed must not be negative"),
+    (lambda: ctc(frames(np.nan)), ArgumentError, "the CTC model gave scores that are NaN"),
+    (lambda: ctc(frames(feature_dim=None)), DimError, "Assign its feature_dim"),
+    (lambda: ctc(spatial_dim=FEATURE), DimError, "'feature'"),
+    (lambda: ctc(blank_index=3), ArgumentError, "blank_index must be a label"),
+    (lambda: ctc(scorers=of_size(2)), DimError, "only if it is the last class"),
+    (lambda: ctc(scorers=Table(TABLE, start_label=None)), ArgumentError, "needs a start_label"),
+    (lambda: transducer(frames(np.nan)), ArgumentError, "joint gave scores that are NaN"),
+    (lambda: transducer(max_labels_per_frame=0), ArgumentError, "max_labels_per_frame"),
+    (lambda: transducer(scorers=of_size(4)), DimError, "one vocabulary"),
+    (lambda: transducer(predict=lambda labels, state: labels), DTypeError, "predict must return a tensor and"),
+]
+
+
+@pytest.mark.parametrize(("call", "error", "message"), MISUSES, ids=[message for _, _, message in MISUSES])
+def test_misuse(backend, call, error, message):
+    with pytest.raises(error, match=message):
+        call()
+
+
+def test_a_score_may_be_the_same_for_all_hypotheses(backend):
+    scorer = Stepping(lambda: (sl.convert_to_tensor(np.float32([-1, -2, -9]), dims=[VOCAB]), None))
+    assert listed(beam(scorer)) == [[((0, 0, 0), -3)]] * 2

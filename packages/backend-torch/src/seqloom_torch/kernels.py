@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from seqloom.backend import Array, Scalar, Size
 from seqloom_torch import recomputation, recurrence
 from seqloom_torch.depthwise import Depthwise
+from seqloom_torch.distance_attention import DistanceAttention
 from seqloom_torch.packed_attention import PackedAttention
 from seqloom_torch.primitives import TorchPrimitives
 from seqloom_torch.short_attention import ShortAttention
@@ -115,14 +116,17 @@ class TorchBackend(TorchPrimitives):
         causal: bool = False,
         dropout: float = 0.0,
     ) -> Array:
-        empty = not self.is_tracing() and not (query.numel() and values.numel())
+        tracing = self.is_tracing()
+        empty = not tracing and not (query.numel() and values.numel())
         # For these, torch has no fused kernel on the CPU, and its own composition is slower than ours.
-        if empty or (bias is not None and causal) or (query.is_cpu and (bias is not None or dropout)):
+        unfused = dropout or (bias is not None and (tracing or bias.requires_grad))
+        if empty or (bias is not None and causal) or (unfused and query.is_cpu):
             return super().attention(
                 query, keys, values, scale=scale, mask=mask, bias=bias, causal=causal, dropout=dropout
             )
         if bias is not None:
-            mask = bias.to(query.dtype) if mask is None else torch.where(mask, bias.to(query.dtype), -math.inf)
+            bias = _like(bias, query)
+            mask = bias if mask is None else torch.where(mask, bias, -math.inf)
         leading = query.shape[:-2]
         if len(leading) != 2:  # The fused kernels take exactly two leading axes.
             folded = (math.prod(leading[:-1]), leading[-1] if leading else 1)
@@ -141,17 +145,20 @@ class TorchBackend(TorchPrimitives):
         key_lengths: Sequence[int],
         *,
         scale: float,
-        biases: Sequence[Array] | None = None,
+        by_distance: tuple[Array, Array] | None = None,
         causal: bool = False,
         dropout: float = 0.0,
     ) -> Array:
         operands = query, keys, values, query_lengths, key_lengths
-        if biases is None and not dropout and self._plainly_eager():
+        if by_distance and self._plainly_eager() and DistanceAttention.supports(query, keys, values, *by_distance):
+            options = query_lengths, scale, causal, dropout
+            return DistanceAttention.apply(query, keys, values, *by_distance, *options)  # type: ignore[no-untyped-call]
+        if not by_distance and not dropout and self._plainly_eager():
             if ShortAttention.supports(query, values, query_lengths, key_lengths):
                 return ShortAttention.apply(*operands, scale, causal)  # type: ignore[no-untyped-call]
             if PackedAttention.supports(query, keys, values):
                 return PackedAttention.apply(*operands, scale, causal)  # type: ignore[no-untyped-call]
-        return super().packed_attention(*operands, scale=scale, biases=biases, causal=causal, dropout=dropout)
+        return super().packed_attention(*operands, scale=scale, by_distance=by_distance, causal=causal, dropout=dropout)
 
     def _plainly_eager(self) -> bool:
         """Whether our autograd functions can run: they know nothing of tracing, autocast and functorch."""
@@ -212,6 +219,8 @@ class TorchBackend(TorchPrimitives):
         self, x: Array, lengths: Array, h: Array, c: Array, ff_weight: Array, rec_weight: Array, bias: Array | None
     ) -> tuple[Array, Array, Array]:
         kernel = recurrence.lstm if self.is_tracing() or x.numel() else super().lstm
+        if x.is_cpu and self._plainly_eager() and x.numel():
+            kernel = recurrence.grouped_lstm
         return kernel(x, lengths, h, c, ff_weight, rec_weight, bias)
 
     @contextmanager

@@ -1,11 +1,16 @@
 """The contract's LSTM on torch's fused one."""
 
 import torch
+import torch.nn.functional as F
 
 from seqloom.backend import Array
 
 # The sigmoid of this is exactly 1, and that of its negative exactly 0, in every float dtype.
 _SATURATED = 1e4
+# A call rearranges the weights, which takes as long as so many frames do, and has the overhead of so many products.
+_FRAMES_PER_CALL, _PRODUCTS_PER_CALL = 120, 10_000_000
+# With fewer sequences, a step would mostly wait for the weights to come from memory.
+_MIN_GROUP, _MIN_GROUP_PER_THREAD = 8, 4
 
 
 def lstm(
@@ -29,3 +34,33 @@ def lstm(
     y, _, last_c = torch.lstm(x, state, weights, True, 1, 0.0, torch.is_grad_enabled(), False, False)
     last_h = y[(lengths.long() - 1).clamp_min(0), torch.arange(x.shape[1], device=x.device)]
     return y, torch.where(lengths[:, None] > 0, last_h, h.to(y.dtype)), last_c[0]
+
+
+def grouped_lstm(
+    x: Array, lengths: Array, h: Array, c: Array, ff_weight: Array, rec_weight: Array, bias: Array | None
+) -> tuple[Array, Array, Array]:
+    """``lstm`` on the CPU, for groups of similar lengths where that skips enough padding to pay."""
+    ranked, order = lengths.sort(descending=True, stable=True)
+    products = ff_weight.numel() + rec_weight.numel()
+    widths = ranked.clamp_min(1).tolist()
+    sizes = _group_sizes(widths, _FRAMES_PER_CALL + _PRODUCTS_PER_CALL / products)
+    if len(sizes) == 1:
+        return lstm(x, lengths, h, c, ff_weight, rec_weight, bias)
+    results, start = [], 0
+    for members in order.split_with_sizes(sizes):
+        frames = x[: widths[start]].index_select(1, members)
+        y, *state = lstm(frames, lengths[members], h[members], c[members], ff_weight, rec_weight, bias)
+        results.append((F.pad(y, (0, 0, 0, 0, 0, len(x) - len(y))), *state))
+        start += len(members)
+    y, h, c = (torch.cat(parts, -2).index_select(-2, order.argsort()) for parts in zip(*results, strict=True))
+    return y, h, c
+
+
+def _group_sizes(widths: list[int], cost_of_a_call: float) -> list[int]:
+    """Halve the falling ``widths`` as long as that saves more frames than a call costs."""
+    half = len(widths) // 2
+    if half < max(_MIN_GROUP, _MIN_GROUP_PER_THREAD * torch.get_num_threads()):
+        return [len(widths)]
+    if (widths[0] - widths[half]) * (len(widths) - half) <= cost_of_a_call:
+        return [len(widths)]
+    return _group_sizes(widths[:half], cost_of_a_call) + _group_sizes(widths[half:], cost_of_a_call)

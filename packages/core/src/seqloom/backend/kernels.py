@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
-from seqloom.backend.compositions import activations, ctc, recurrence, windows
+from seqloom.backend.compositions import activations, ctc, distances, recurrence, windows
 from seqloom.backend.dtypes import HALF_PRECISION, lowest
 from seqloom.backend.primitives import Array, Primitives, Scalar, Size
 from seqloom.errors import BackendError
@@ -154,23 +154,26 @@ class Backend(Primitives):
         key_lengths: Sequence[int],
         *,
         scale: float,
-        biases: Sequence[Array] | None = None,
+        by_distance: tuple[Array, Array] | None = None,
         causal: bool = False,
         dropout: float = 0.0,
     ) -> Array:
         """``attention`` within each sequence, where operands and result are ``[rows, heads, features]``.
 
-        The sequences lie end to end, and none is empty. Each one's bias is ``[1, heads, queries, keys]``.
+        The sequences lie end to end, and none is empty. In self-attention, ``by_distance`` may be a second query and an
+        encoding ``[heads, features, distances]``, whose product at key minus query is added to the scaled score. The
+        distance 0 is in the middle.
         """
         parts = [
             self.split(self.expand_axes(self.transpose(x, (1, 0, 2)), [0]), lengths, 2)
             for x, lengths in ((query, query_lengths), (keys, key_lengths), (values, key_lengths))
         ]
+        biases = distances.biases(self, *by_distance, query_lengths) if by_distance else [None] * len(query_lengths)
         results = [
             self.transpose(
                 self.attention(q, k, v, scale=scale, bias=bias, causal=causal, dropout=dropout), (0, 2, 1, 3)
             )
-            for q, k, v, bias in zip(*parts, biases or [None] * len(query_lengths), strict=True)
+            for q, k, v, bias in zip(*parts, biases, strict=True)
         ]
         return self.reshape(self.concat(results, 1), (*self.shape(query)[:2], self.shape(values)[2]))
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from seqloom.backend import Array
 from seqloom.ops.matmul import matmul
-from seqloom.ops.positions import distances_to_keys, shift_rows
+from seqloom.ops.positions import distances_to_keys
 from seqloom.tensor import Dim, Layout, Tensor, arrange, wrap
 
 # In products of a query's and a key's feature: what it costs to copy one position of an operand to a padded array and
@@ -32,16 +32,9 @@ class DistanceBias:
         scores = matmul(self.query, self.encoding, reduce=self.key_dim)
         return distances_to_keys(scores, queries=self.queries, distances=self.distances, keys=keys)
 
-    def for_each_sequence(self, heads: Dim, lengths: list[int]) -> list[Array]:
-        """``[1, heads, length, length]`` for each sequence of a packed query that attends to itself."""
-        backend, centre = self.query.backend, self.queries.width - 1
-        encoding = arrange(self.encoding, (heads, self.key_dim, self.distances))
-        queries = backend.split(backend.transpose(self.query.storage, (1, 0, 2)), lengths, 1)
-        biases = []
-        for query, length in zip(queries, lengths, strict=True):
-            scores = backend.matmul(query, backend.slice(encoding, 2, centre + 1 - length, centre + length))
-            biases.append(backend.expand_axes(shift_rows(backend, scores, length), [0]))
-        return biases
+    def arrays(self, heads: Dim) -> tuple[Array, Array]:
+        """``by_distance`` of ``Backend.packed_attention``, for a packed query that attends to itself."""
+        return self.query.storage, arrange(self.encoding, (heads, self.key_dim, self.distances))
 
 
 def attends_packed(x: Tensor, features: int, *, fused: bool) -> bool:
@@ -85,15 +78,14 @@ def attend_packed(
         return None
     if not attends_packed(keys, heads.width * key_dim.width, fused=bias is None and not dropout):
         return None
-    lengths = rows.frames.values.tolist()
     raw = query.backend.packed_attention(
         query.storage,
         keys.storage,
         values.storage,
-        lengths,
+        rows.frames.values.tolist(),
         columns.frames.values.tolist(),
         scale=scale,
-        biases=None if bias is None else bias.for_each_sequence(heads, lengths),
+        by_distance=None if bias is None else bias.arrays(heads),
         causal=causal is not None,
         dropout=dropout,
     )

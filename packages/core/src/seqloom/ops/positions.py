@@ -4,34 +4,43 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from seqloom.backend import Array, Backend, Size
+from seqloom.backend import Backend
+from seqloom.backend.compositions.distances import shift_rows
 from seqloom.errors import DimError
 from seqloom.ops.creation import placement
-from seqloom.ops.joining import concat
-from seqloom.ops.slicing import split
-from seqloom.ops.support import dim_of_width, fit_width
+from seqloom.ops.support import dim_of_width
 from seqloom.tensor import Dim, Layout, Tensor, align, arrange, cast, convert_to_tensor, single_step_dim, wrap
 from seqloom.tensor.axes import calling_op
 from seqloom.tensor.defaults import get_default_float_dtype
 
 
-def _sinusoids(positions: Tensor, feat_dim: Dim, log_step: float, dtype: str | None) -> Tensor:
-    """Frequency m is ``exp(-m * log_step)``. An odd size ends with a zero."""
+def _sinusoids(positions: Tensor, feat_dim: Dim, frequencies: NDArray[np.float64], dtype: str | None) -> Tensor:
+    """An odd size ends with a zero."""
     dtype, backend = dtype or get_default_float_dtype(), positions.backend
     precision = "float64" if dtype == "float64" else "float32"
     layout, (raw,) = align(cast(positions, precision))
-    frequencies = np.exp(np.arange(feat_dim.width // 2) * -log_step).astype(precision)
-    last = len(layout.axes)
-    angles = backend.binary("mul", backend.expand_axes(raw, [last]), backend.from_numpy(frequencies, positions.device))
+    last, speeds = len(layout.axes), backend.from_numpy(frequencies.astype(precision), positions.device)
+    angles = backend.binary("mul", backend.expand_axes(raw, [last]) if last else raw, speeds)
     raw = backend.concat([backend.unary("sin", angles), backend.unary("cos", angles)], last)
-    raw = backend.cast(fit_width(backend, raw, last, feat_dim.width), dtype)
-    return wrap(raw, Layout((*layout.dims, feat_dim), (*layout.axes, feat_dim), feat_dim))
+    raw = backend.pad(raw, last, 0, 1) if feat_dim.width % 2 else raw
+    return cast(wrap(raw, Layout((*layout.dims, feat_dim), (*layout.axes, feat_dim), feat_dim)), dtype)
+
+
+def _falling(size: int, base: float, steps: float) -> NDArray[np.float64]:
+    """The frequencies of ``size`` features. They start at 1, and fall to ``1 / base`` in that many steps."""
+    return np.exp(np.arange(size // 2) * (-math.log(base) / steps))
+
+
+def rotary_frequencies(size: int, base: float = 1e4) -> NDArray[np.float64]:
+    """``base ** (-2 * m / size)`` for each pair m of ``size`` features."""
+    return _falling(size, base, size / 2)
 
 
 def sinusoidal_encoding(indices: Tensor, *, feat_dim: Dim, base: float = 1e4, dtype: str | None = None) -> Tensor:
     """Encode any positions, with frequencies that fall from 1 to ``1 / base``. ``feat_dim`` comes last."""
-    return _sinusoids(indices, feat_dim, math.log(base) / max(feat_dim.width // 2 - 1, 1), dtype)
+    return _sinusoids(indices, feat_dim, _falling(feat_dim.width, base, max(feat_dim.width // 2 - 1, 1)), dtype)
 
 
 def sinusoidal_positional_encoding(
@@ -56,22 +65,26 @@ def sinusoidal_positional_encoding(
     return sinusoidal_encoding(positions, feat_dim=feat_dim, base=base, dtype=dtype)
 
 
-def rotate_by_position(sources: Sequence[Tensor], positions: Tensor, feat_dim: Dim) -> list[Tensor]:
-    """Rotate each pair m of neighbouring features by the angle ``position * 1e4 ** (-2 * m / feat_dim)``.
+def rotate_by_position(
+    sources: Sequence[Tensor], positions: Tensor, feat_dim: Dim, frequencies: NDArray[np.float64] | None = None
+) -> list[Tensor]:
+    """Rotate each pair of neighbouring features by the position times its frequency, by default a rotary one.
 
     The results hold all first components and then all second ones, which a dot product of two of them cannot tell.
     """
-    if feat_dim.width % 2:
+    size, backend = feat_dim.width, positions.backend
+    if size % 2:
         raise DimError(f"{calling_op()} rotates pairs of features, but {feat_dim} has an odd size.")
-    pairs = feat_dim // 2
-    sinusoids = _sinusoids(positions, feat_dim, 2 * math.log(1e4) / feat_dim.width, sources[0].dtype)
-    sin, cos = split(sinusoids, axis=feat_dim, out_dims=[pairs, pairs])
+    frequencies = rotary_frequencies(size) if frequencies is None else frequencies
+    sinusoids, op = _sinusoids(positions, feat_dim, frequencies, sources[0].dtype), backend.binary
 
     def rotate(source: Tensor) -> Tensor:
-        layout, (raw,) = align(source)
-        place, halved = layout.axis_of(feat_dim), layout.replace(feat_dim, pairs)
-        a, b = (wrap(source.backend.slice(raw, place, first, feat_dim.width, 2), halved) for first in (0, 1))
-        return concat((a * cos - b * sin, pairs), (a * sin + b * cos, pairs), out_dim=feat_dim)[0]
+        layout, (raw, waves) = align(source, sinusoids)
+        place = layout.axis_of(feat_dim)
+        a, b = backend.slice(raw, place, 0, size, 2), backend.slice(raw, place, 1, size, 2)
+        sin, cos = backend.split(waves, [size // 2, size // 2], place)
+        halves = [op("sub", op("mul", a, cos), op("mul", b, sin)), op("add", op("mul", a, sin), op("mul", b, cos))]
+        return wrap(backend.concat(halves, place), layout)
 
     return [rotate(source) for source in sources]
 
@@ -107,7 +120,7 @@ def relative_positional_encoding(
 
     def encode() -> tuple[Tensor, Dim]:
         distances, dim = relative_positions(query_spatial_dim, key_value_spatial_dim, query_offset, backend, device)
-        return _sinusoids(distances, feat_dim, 2 * math.log(1e4) / feat_dim.width, dtype), dim
+        return _sinusoids(distances, feat_dim, rotary_frequencies(feat_dim.width), dtype), dim
 
     lengths = query_spatial_dim.lengths()
     if lengths is None or key_value_spatial_dim != query_spatial_dim or isinstance(query_offset, Tensor):
@@ -122,15 +135,3 @@ def distances_to_keys(scores: Tensor, *, queries: Dim, distances: Dim, keys: Dim
     """Turn scores over ``(queries, distances)``, in the order of ``relative_positions``, into ``(queries, keys)``."""
     layout, backend = scores.layout.unpacked().with_last([queries, distances]), scores.backend
     return wrap(shift_rows(backend, arrange(scores, layout.axes), keys.width), layout.replace(distances, keys))
-
-
-def shift_rows(backend: Backend, raw: Array, keys: Size) -> Array:
-    """``distances_to_keys`` for an array ``[..., queries, distances]``."""
-    *outer, rows, width = backend.shape(raw)
-    # Row i starts at distance -i, which is rows - 1 - i entries in. Reading the flat array in rows that are one
-    # shorter moves each to its place, and copies nothing.
-    if not isinstance(rows, int) or rows < 2:
-        raw, width = backend.pad(raw, len(outer) + 1, 0, 2), width + 2
-    start, stride = backend.larger_size(rows - 1, 0), backend.larger_size(width - 1, keys)
-    flat = backend.slice(backend.reshape(raw, (*outer, rows * width)), len(outer), start, start + rows * stride)
-    return backend.slice(backend.reshape(flat, (*outer, rows, stride)), len(outer) + 1, 0, keys)

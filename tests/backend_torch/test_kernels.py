@@ -1,0 +1,49 @@
+"""The CPU kernels that have a backward pass or a plan of their own, against the compositions that autograd derives."""
+
+import pytest
+import torch
+
+from seqloom.backend import Backend
+from seqloom_torch import recurrence
+from seqloom_torch.kernels import TorchBackend
+
+
+def with_gradients(results, inputs):
+    torch.manual_seed(2)
+    loss = sum((result * torch.randn(result.shape)).sum() for result in results)
+    return [*results, *torch.autograd.grad(loss, inputs)]
+
+
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("dropout", [0.0, 0.4])
+def test_attention_by_distance(causal, dropout):
+    torch.manual_seed(0)
+    lengths = [5, 1, 7, 2]
+    inputs = [
+        torch.randn(shape, requires_grad=True) for shape in [(15, 2, 3), (15, 2, 3), (15, 2, 4), (15, 2, 3), (2, 3, 15)]
+    ]
+
+    def run(kernel):
+        torch.manual_seed(1)
+        options = {"scale": 0.6, "by_distance": tuple(inputs[3:]), "causal": causal, "dropout": dropout}
+        return with_gradients([kernel(TorchBackend(), *inputs[:3], lengths, lengths, **options)], inputs)
+
+    torch.testing.assert_close(run(TorchBackend.packed_attention), run(Backend.packed_attention))
+
+
+def test_an_lstm_skips_most_of_the_padding(monkeypatch):
+    torch.manual_seed(0)
+    lengths = torch.tensor([0, 1, 2] * 8 + [30] * 3 + [9] * 6, dtype=torch.int32)[torch.randperm(33)]
+    x, h, c, *weights = inputs = [
+        torch.randn(shape, requires_grad=True) for shape in [(30, 33, 2), (33, 3), (33, 3), (12, 2), (12, 3), (12,)]
+    ]
+    frames, fused = [], torch.lstm
+    monkeypatch.setattr(torch, "lstm", lambda x, *others: frames.append(x.shape[:2].numel()) or fused(x, *others))
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
+    monkeypatch.setattr(recurrence, "_PRODUCTS_PER_CALL", 0)
+    actual, expected = (
+        with_gradients(kernel(TorchBackend(), x, lengths, h, c, *weights), inputs)
+        for kernel in (TorchBackend.lstm, Backend.lstm)
+    )
+    torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4)
+    assert sum(frames) < 30 * 33 / 2

@@ -13,6 +13,7 @@ from seqloom.training import Exporter, ExportError, FlatStep
 from seqloom.training.export import Arrays
 
 OPSET = 18
+_FATAL = 4
 
 
 class _Graph(torch.nn.Module):
@@ -65,7 +66,9 @@ class OnnxExporter(Exporter):
     def load(self, path: Path) -> Callable[[Arrays], Arrays]:
         import onnxruntime
 
-        session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = _FATAL  # Errors are raised as well.
+        session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
         names = [output.name for output in session.get_outputs()]
         return lambda inputs: dict(zip(names, session.run(names, dict(inputs)), strict=True))
 

@@ -166,7 +166,7 @@ class TorchPrimitives(Backend):
     def scatter(self, op: str, x: Array, indices: Array, size: Size) -> Array:
         result = x.new_zeros((size, *x.shape[1:]))
         if op == "sum":
-            return result.index_add_(0, indices, x)
+            return result.index_add_(0, indices.long(), x)  # ONNX takes no int32 here.
         rows = indices.long().reshape(indices.shape + (1,) * (x.ndim - 1)).expand_as(x)
         # A start value that equals the result would take a share of the gradient, whatever include_self says.
         result = result.fill_((lowest if op == "max" else highest)(self.dtype(x)))

@@ -21,6 +21,8 @@ def lstm(
     torch knows lengths only in packed sequences, which have no fused kernel on the CPU. So an extra input feature marks
     the padding. It opens the forget gate and shuts the other two: y is 0 there, and the last c is carried to the end.
     """
+    if torch.compiler.is_compiling() and torch.onnx.is_in_onnx_export():
+        return _onnx_lstm(x, lengths, h, c, ff_weight, rec_weight, bias)
     size = rec_weight.shape[1]
     padding = torch.arange(x.shape[0], device=x.device)[:, None] >= lengths
     holding = ff_weight.new_zeros(4 * size, 1)
@@ -32,7 +34,7 @@ def lstm(
         weights = [part.view_as(weight) for part, weight in zip(parts, weights, strict=True)]
     x, state = torch.cat([x, padding[..., None].to(x.dtype)], 2), [h[None].contiguous(), c[None].contiguous()]
     y, _, last_c = torch.lstm(x, state, weights, True, 1, 0.0, torch.is_grad_enabled(), False, False)
-    last_h = y[(lengths.long() - 1).clamp_min(0), torch.arange(x.shape[1], device=x.device)]
+    last_h = y[(lengths - 1).clamp_min(0), torch.arange(x.shape[1], device=x.device)]
     return y, torch.where(lengths[:, None] > 0, last_h, h.to(y.dtype)), last_c[0]
 
 
@@ -64,3 +66,25 @@ def _group_sizes(widths: list[int], cost_of_a_call: float) -> list[int]:
     if (widths[0] - widths[half]) * (len(widths) - half) <= cost_of_a_call:
         return [len(widths)]
     return _group_sizes(widths[:half], cost_of_a_call) + _group_sizes(widths[half:], cost_of_a_call)
+
+
+def _onnx_lstm(
+    x: Array, lengths: Array, h: Array, c: Array, ff_weight: Array, rec_weight: Array, bias: Array | None
+) -> tuple[Array, Array, Array]:
+    """ONNX's own operator, which knows lengths. Exporting ``torch.lstm`` would fix the number of frames."""
+
+    def reordered(weight: Array) -> Array:
+        write, keep, candidate, read = weight.chunk(4)
+        return torch.cat([write, read, keep, candidate])[None]
+
+    size, state = rec_weight.shape[1], (1, *h.shape)
+    biases = None if bias is None else torch.cat([reordered(bias), bias.new_zeros(1, 4 * size)], 1)
+    y, last_h, last_c = torch.onnx.ops.symbolic_multi_out(
+        "LSTM",
+        [x, reordered(ff_weight), reordered(rec_weight), biases, lengths, h[None], c[None]],
+        {"hidden_size": size},
+        dtypes=[x.dtype] * 3,
+        shapes=[(x.shape[0], *state), state, state],
+    )
+    has_frames = lengths[:, None] > 0
+    return y[:, 0], torch.where(has_frames, last_h[0], h), torch.where(has_frames, last_c[0], c)

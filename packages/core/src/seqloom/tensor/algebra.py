@@ -7,7 +7,6 @@ only neighbouring terms merge, and a product distributes over its left operand o
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
@@ -52,6 +51,9 @@ class Quotient:
     divisor: Sum
 
 
+_COMPOUND = (Group, Twin, Quotient)
+
+
 def constant(value: int) -> Sum:
     """The expression for a number."""
     return (Term(value, ()),) if value else ()
@@ -90,9 +92,13 @@ def plus(left: Sum, right: Sum) -> Sum:
     Adding back just what was taken is the exception: ``(t - 1) + 1`` is ``t``.
     """
     total = add(left, right)
-    if len(total) != abs(len(left) - len(right)):
+    if len(total) != abs(len(left) - len(right)) and _subtracts(left + right):
         total = add(*(sealed(a) if any(t.coefficient > 0 for t in b) else a for a, b in ((left, right), (right, left))))
     return inner.content if isinstance(inner := sole_factor(total), Group) else total
+
+
+def _subtracts(expression: Sum) -> bool:
+    return any([term.coefficient < 0 for term in expression])  # noqa: C419  # A generator takes twice as long.
 
 
 def sealed(expression: Sum) -> Sum:
@@ -168,7 +174,7 @@ def atoms(expression: Sum, *, falling: bool = False) -> Iterator[tuple[Dim, bool
     """The dims in an expression, each with whether the result can fall as that dim grows."""
     for coefficient, factors in expression:
         for factor in factors:
-            if isinstance(factor, Group | Twin | Quotient):
+            if isinstance(factor, _COMPOUND):
                 yield from atoms(factor.content, falling=falling or coefficient < 0)
                 if isinstance(factor, Quotient):
                     yield from atoms(factor.divisor, falling=True)
@@ -178,20 +184,19 @@ def atoms(expression: Sum, *, falling: bool = False) -> Iterator[tuple[Dim, bool
 
 def evaluate(expression: Sum, value_of: Callable[[Dim], Any], maximum: Callable[[Any, int], Any]) -> Any:
     """The value for given values of the dims, which may be ints or arrays. A difference stops at 0."""
-
-    def of_factor(factor: Factor) -> Any:
-        if isinstance(factor, Group | Twin):
-            return of_sum(factor.content)
-        if isinstance(factor, Quotient):
-            dividend, divisor = of_sum(factor.content), of_sum(factor.divisor)
-            return (dividend + divisor - 1 if factor.kind.startswith("ceil") else dividend) // divisor
-        return factor if isinstance(factor, int) else value_of(factor)
-
-    def of_sum(terms: Sum) -> Any:
-        total = sum(functools.reduce(operator.mul, map(of_factor, factors), number) for number, factors in terms)
-        return maximum(total, 0) if any(term.coefficient < 0 for term in terms) else total
-
-    return of_sum(expression)
+    total: Any = 0
+    for product, factors in expression:
+        for factor in factors:
+            if isinstance(factor, _COMPOUND):
+                value = evaluate(factor.content, value_of, maximum)
+                if isinstance(factor, Quotient):
+                    divisor = evaluate(factor.divisor, value_of, maximum)
+                    value = (value + divisor - 1 if factor.kind.startswith("ceil") else value) // divisor
+            else:
+                value = factor if isinstance(factor, int) else value_of(factor)
+            product = product * value
+        total = total + product
+    return maximum(total, 0) if _subtracts(expression) else total
 
 
 def describe(expression: Sum) -> str:

@@ -229,9 +229,7 @@ class Dim(DimSizes, DimArithmetic):
     @staticmethod
     def product(dims: tuple[Dim, ...]) -> Dim:
         """``dims[0] * dims[1] * ...``, remembered, because every merging of dims asks for it."""
-        owner = dims[0]
-        for dim in dims:
-            owner = dim if dim._serial > owner._serial else owner
+        owner = _youngest(dims)
         if dims not in owner._products:
             owner._products[dims] = functools.reduce(operator.mul, dims)
         return owner._products[dims]
@@ -247,7 +245,7 @@ class Dim(DimSizes, DimArithmetic):
         if not operands:
             return Dim(_static_value(expression), name=algebra.describe(expression))
         # The youngest operand holds the result, so that a model's dims do not keep those of past steps alive.
-        owner = sorted(operands, key=operator.attrgetter("_serial"))[-1]
+        owner = _youngest(operands)
         dim = owner._derived.get(expression)
         if dim is None:
             kinds = [operand.kind for operand in operands if operand.kind not in (None, DimKind.Batch)]
@@ -282,7 +280,7 @@ class _Alias(Dim):
             setattr(self._root(), name, value)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Dim) and self._root() is other._root()
+        return other is self._target or (isinstance(other, Dim) and self._root() is other._root())
 
     def __hash__(self) -> int:
         return hash(self._root())
@@ -297,10 +295,18 @@ def _make_alias(target: Dim, name: str | None, match_priority: int) -> Dim:
     return alias
 
 
+def _youngest(dims: Sequence[Dim]) -> Dim:
+    youngest = dims[0]
+    for dim in dims:
+        youngest = dim if dim._serial > youngest._serial else youngest
+    return youngest
+
+
 def _static_value(expression: algebra.Sum) -> int | None:
-    if any(dim.dimension is None for dim, _ in algebra.atoms(expression)):
-        return None
-    return int(algebra.evaluate(expression, lambda dim: dim.dimension, max))
+    for dim, _ in algebra.atoms(expression):
+        if dim._dimension is None:
+            return None
+    return int(algebra.evaluate(expression, lambda dim: dim._dimension, max))
 
 
 def as_dims(dims: Dim | Sequence[Dim]) -> tuple[Dim, ...]:

@@ -52,8 +52,8 @@ class Layout:
     def ragged(self) -> list[Dim]:
         """The dims along which the tensor can have padding."""
         ragged = []
-        for dim in self.dims:  # Faster than a comprehension, and nearly every op asks.
-            if dim.need_masking():
+        for dim in self.dims:  # Nearly every op asks, so this avoids a comprehension, and a call for a plain dim.
+            if (dim._dimension is None or dim._capacity is not None) and dim.need_masking():
                 ragged.append(dim)
         return ragged
 

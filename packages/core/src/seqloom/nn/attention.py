@@ -11,18 +11,22 @@ from seqloom.nn.module import Module
 from seqloom.nn.state import State
 from seqloom.ops.attention import dot_attention
 from seqloom.ops.creation import zeros
+from seqloom.ops.heads import merge_heads, split_heads, stored_by_head
 from seqloom.ops.joining import concat, cum_concat_step
+from seqloom.ops.key_value_cache import CachedTensor, KeyValueCache
 from seqloom.ops.packed_attention import attends_packed
-from seqloom.ops.reshaping import merge_dims, replace_dim, split_dims
-from seqloom.ops.slicing import split
+from seqloom.ops.reshaping import replace_dim
 from seqloom.ops.support import feature_dim_of, positions_like, sizes_like
 from seqloom.run_ctx import get_run_ctx
 from seqloom.switches import get_switches
-from seqloom.tensor import Dim, Tensor, cast, fill_padding, single_step_dim, where, wrap
+from seqloom.tensor import Dim, Tensor, cast, fill_padding, single_step_dim, where
 
 
-class _MultiHead(Module):
+class MultiHead(Module):
+    """What all attention modules have: the dims of their heads, and the way from those to the result."""
+
     proj: Linear | None
+    _query_heads: tuple[Dim, ...]
     _biases_scores = False
 
     def __init__(
@@ -41,20 +45,20 @@ class _MultiHead(Module):
                 raise DimError(f"{type(self).__name__} cannot divide {total} among {self.num_heads.width} heads.")
         self.key_dim_per_head = self.key_dim_total.div_left(self.num_heads)
         self.value_dim_per_head = self.value_dim_total.div_left(self.num_heads)
+        self._kv_heads, self._query_heads = self.num_heads, (self.num_heads,)
         self.out_dim = proj_dim or self.value_dim_total
         self.att_dropout = att_dropout
         default = get_switches().att_dropout_broadcast
         self.att_dropout_broadcast = default if att_dropout_broadcast is None else att_dropout_broadcast
 
-    def _split_heads(self, fused: Tensor, per_head: Dim, parts: Sequence[Dim]) -> tuple[Tensor, ...]:
+    def _split_heads(self, fused: Tensor, heads: Dim, parts: Sequence[Dim]) -> list[Tensor]:
         # Attention over padded arrays needs clean padding, which is cheapest to make once, before the split. Where
         # padding leaks into later layers on purpose, the padded queries have to keep their values.
-        plain = not self._biases_scores and not (self.att_dropout and get_run_ctx().train_flag)
-        stays = attends_packed(fused, self.key_dim_total.width, fused=plain)
-        if not stays and (ragged := fused.layout.ragged()) and not get_switches().padding_leaks:
-            fused = fill_padding(fused, ragged, 0)
-        heads = split_dims(fused, axis=feature_dim_of(fused), dims=(self.num_heads, per_head))
-        return split(heads, axis=per_head, out_dims=parts)
+        if (ragged := fused.layout.ragged()) and not get_switches().padding_leaks:
+            plain = not self._biases_scores and not (self.att_dropout and get_run_ctx().train_flag)
+            if not attends_packed(fused, self.key_dim_total.width, fused=plain):
+                fused = fill_padding(fused, ragged, 0)
+        return split_heads(fused, feature_dim_of(fused), heads, parts)
 
     def _attend(self, q: Tensor, k: Tensor, v: Tensor, kv_axis: Dim, **options: Any) -> Tensor:
         heads = dot_attention(
@@ -67,17 +71,15 @@ class _MultiHead(Module):
             att_dropout_broadcast=self.att_dropout_broadcast,
             **options,
         )
-        merged, _ = merge_dims(heads, dims=(self.num_heads, self.value_dim_per_head), out_dim=self.value_dim_total)
-        if self.proj is None:
-            return wrap(merged.storage, merged.layout.with_roles(self.value_dim_total, None))
-        return self.proj(merged)
+        merged = merge_heads(heads, (*self._query_heads, self.value_dim_per_head), self.value_dim_total)
+        return merged if self.proj is None else self.proj(merged)
 
     def attention(self, q: Tensor, k: Tensor, v: Tensor, *, kv_axis: Dim) -> Tensor:
         """Attend over ``kv_axis`` with each head, then merge the heads and project them to ``out_dim``."""
         return self._attend(q, k, v, kv_axis)
 
 
-class SelfAttentionBase(_MultiHead):
+class SelfAttentionBase(MultiHead):
     """The parameters of self-attention: ``qkv``, and ``proj`` unless ``proj_dim`` is None."""
 
     def __init__(
@@ -102,7 +104,7 @@ class SelfAttentionBase(_MultiHead):
     def forward_qkv(self, source: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Map ``{..., in_dim}`` to queries, keys and values, each ``[..., num_heads, its dim per head]``."""
         parts = (self.key_dim_per_head, self.key_dim_per_head, self.value_dim_per_head)
-        q, k, v = self._split_heads(self.qkv(source), self.qkv_dim_per_head, parts)
+        q, k, v = self._split_heads(self.qkv(source), self.num_heads, parts)
         return q, k, v
 
 
@@ -142,7 +144,7 @@ class CausalSelfAttention(SelfAttentionBase):
         if capacity is not None:
             empty = Dim(zeros((), dtype="int32", device="cpu", like=weight), name="history", capacity=capacity)
         k, v = (
-            zeros([*batch_dims, empty, self.num_heads, dim], dtype=weight.dtype, like=weight)
+            zeros([*batch_dims, empty, self._kv_heads, dim], dtype=weight.dtype, like=weight)
             for dim in (self.key_dim_per_head, self.value_dim_per_head)
         )
         return CausalSelfAttentionState(k_accum=k, v_accum=v, accum_axis=empty)
@@ -154,26 +156,42 @@ class CausalSelfAttention(SelfAttentionBase):
 
         With ``single_step_dim`` as the axis, the input and the result are one position and have no such dim.
         """
-        q, k, v = self.forward_qkv(source)
-        state = self._extended(state, k, v, axis)
-        return self._attend_causally(q, state.k_accum, state.v_accum, axis, state.accum_axis), state
+        return self._after(state, *self.forward_qkv(source), axis)
 
-    def _extended(self, state: State | None, k: Tensor, v: Tensor, axis: Dim) -> CausalSelfAttentionState:
+    def _after(
+        self, state: State | None, q: Tensor, k: Tensor, v: Tensor, axis: Dim
+    ) -> tuple[Tensor, CausalSelfAttentionState]:
         if axis == single_step_dim:
             if state is None:
-                state = self.default_initial_state(batch_dims=k.remaining_dims([self.num_heads, self.key_dim_per_head]))
-            past = state.accum_axis
-            fixed = past.dimension is None and past.capacity is not None and not past.size_dims
-            append = _write_step if fixed else cum_concat_step
-            # Under mixed precision, the empty first state must not raise the precision of all later ones.
-            k, history = append(k, prev_accum=cast(state.k_accum, k.dtype), axis=past)
-            v, _ = append(v, prev_accum=cast(state.v_accum, v.dtype), axis=past, out_spatial_dim=history)
+                state = self.default_initial_state(batch_dims=k.remaining_dims([self._kv_heads, self.key_dim_per_head]))
+            k, v, history = self._after_step(state["k_accum"], state["v_accum"], state["accum_axis"], k, v)
         elif state is None or state.accum_axis.dimension == 0:
             history = axis
         else:
             k, history = concat((state.k_accum, state.accum_axis), (k, axis), allow_broadcast=True)
             v, _ = concat((state.v_accum, state.accum_axis), (v, axis), allow_broadcast=True)
-        return CausalSelfAttentionState(k_accum=k, v_accum=v, accum_axis=history)
+        state = CausalSelfAttentionState(k_accum=k, v_accum=v, accum_axis=history)
+        return self._attend_causally(q, k, v, axis, history), state
+
+    def _after_step(self, keys: Tensor, values: Tensor, past: Dim, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor, Dim]:
+        fixed = past.dimension is None and past.capacity is not None and not past.size_dims
+        cache = KeyValueCache.behind(keys, values, past)
+        if cache is None and not fixed and not self._biases_scores and k.backend.host_view(k.storage) is not None:
+            parts = self._parts(keys, values, past)
+            cache = KeyValueCache.of(parts, history=past, heads=self._kv_heads, key_dim=self.key_dim_per_head)
+        if cache is not None and (cache := cache.extended(self._parts(k, v, past))) is not None:
+            keys = CachedTensor(cache, 0, keys.layout.unpacked().replace(past, cache.history), k.backend)
+            values = CachedTensor(cache, 1, values.layout.unpacked().replace(past, cache.history), k.backend)
+            return keys, values, cache.history
+        append = _write_step if fixed else cum_concat_step
+        # Under mixed precision, the empty first state must not raise the precision of all later ones.
+        keys, history = append(k, prev_accum=cast(keys, k.dtype), axis=past)
+        values, _ = append(v, prev_accum=cast(values, v.dtype), axis=past, out_spatial_dim=history)
+        return keys, values, history
+
+    def _parts(self, k: Tensor, v: Tensor, past: Dim) -> tuple[Tensor, ...]:
+        """What a cache keeps of the keys and values along ``past``, or of the step after it."""
+        return k, v
 
     def _attend_causally(self, q: Tensor, k: Tensor, v: Tensor, axis: Dim, history: Dim) -> Tensor:
         if axis == single_step_dim:
@@ -193,7 +211,7 @@ def _write_step(
     return replace_dim(written, in_dim=axis, out_dim=longer)
 
 
-class CrossAttention(_MultiHead):
+class CrossAttention(MultiHead):
     """Queries attend to an encoder's output, which ``transform_encoder`` prepares once."""
 
     def __init__(
@@ -222,10 +240,11 @@ class CrossAttention(_MultiHead):
     def transform_encoder(self, encoder: Tensor, *, axis: Dim) -> State:
         """The keys ``k`` and values ``v`` of ``{..., axis, encoder_dim}``, and their ``kv_axis``."""
         parts = (self.key_dim_per_head, self.value_dim_per_head)
-        k, v = self._split_heads(self.kv(encoder), self.kv_dim_per_head, parts)
+        k, v = self._split_heads(self.kv(encoder), self.num_heads, parts)
+        k, v = stored_by_head(k, self.num_heads, axis, parts[0]), stored_by_head(v, self.num_heads, axis, parts[1])
         return State(k=k, v=v, kv_axis=axis)
 
     def __call__(self, q: Tensor, encoder: State) -> Tensor:
         """Map ``{..., query_in_dim}`` to ``[..., out_dim]``."""
-        q = split_dims(self.q(q), axis=self.key_dim_total, dims=(self.num_heads, self.key_dim_per_head))
-        return self.attention(q, encoder.k, encoder.v, kv_axis=encoder.kv_axis)
+        (q,) = split_heads(self.q(q), self.key_dim_total, self.num_heads, (self.key_dim_per_head,))
+        return self.attention(q, encoder["k"], encoder["v"], kv_axis=encoder["kv_axis"])

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from seqloom.backend import Array
 from seqloom.errors import DimError
+from seqloom.ops.key_value_cache import CachedTensor
 from seqloom.ops.support import (
     broadcast,
     dim_of_sizes,
@@ -49,6 +50,8 @@ def gather(source: Tensor, *, indices: Tensor | int, axis: Dim | None = None, cl
     elif indices.dtype not in ("int32", "int64"):
         require_integers("indices", indices)
         indices = cast(indices, "int32")
+    if type(source) is CachedTensor and not clip_to_valid and (cached := source.gathered(indices, axis)) is not None:
+        return cached
     if clip_to_valid:
         indices = indices.to_device(source.device)
         indices = binary("maximum", binary("minimum", indices, sizes_like(axis, source) - 1), 0)

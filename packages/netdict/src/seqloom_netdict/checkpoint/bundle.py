@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqloom.errors import CheckpointError
-from seqloom.training import DamagedFileError
+from seqloom.training import Checkpoint, DamagedFileError, Progress
 from seqloom_netdict.checkpoint.crc import masked_crc32c
 from seqloom_netdict.checkpoint.table import MalformedError, Message, table_entries
 
@@ -65,6 +65,16 @@ def read_variables(path: str | os.PathLike[str]) -> dict[str, NDArray[Any]]:
             except MalformedError as error:
                 raise DamagedFileError(shard, error) from None
     return dict(sorted(variables.items()))
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    """The weights in one of RETURNN's checkpoints, apart from the counters that say how far its training had come."""
+    arrays = read_variables(path)
+    names = [name for name in ("epoch", "global_step") if name in arrays and arrays[name].shape == ()]
+    counters = {name: int(arrays.pop(name)) for name in names if arrays[name].dtype.kind == "i"}
+    if any(value < 0 for value in counters.values()):
+        raise CheckpointError(f"{path} has a negative counter: {counters}.")
+    return Checkpoint(arrays, Progress(counters.get("epoch"), counters.get("global_step")))
 
 
 def _read_index(index: Path, prefix: str) -> dict[Path, list[_Entry]]:

@@ -16,11 +16,18 @@ _POLYNOMIAL = 0x82F63B78
 _ONES = 0xFFFFFFFF
 _MOST_ROW_BITS = 16
 """Rows of 64 KiB stay in the processor's cache."""
+_FEW_BYTES = 2048
+"""Below this, a loop in Python is quicker than the calls of NumPy."""
 
 
 def crc32c(data: bytes | NDArray[np.uint8]) -> int:
     octets = np.frombuffer(data, np.uint8)
-    row_bits = min(max(len(octets).bit_length(), 2), _MOST_ROW_BITS)
+    if len(octets) < _FEW_BYTES:
+        table, crc = _byte_table(), _ONES
+        for byte in octets.tobytes():
+            crc = table[crc & 0xFF ^ byte] ^ crc >> 8
+        return crc ^ _ONES
+    row_bits = min(len(octets).bit_length(), _MOST_ROW_BITS)
     row_size, rest = 1 << row_bits, len(octets) % (1 << row_bits)
     # Zeros in front change nothing, so they fill up the first row.
     state = np.concatenate([np.zeros(row_size - rest, np.uint8), octets[:rest]]).view(_WORD)
@@ -48,6 +55,11 @@ def _past_zeros(values: Words, bits: int) -> Words:
     for position in (1, 2, 3):
         result ^= tables[position].take(octets[position::4])
     return result
+
+
+@functools.cache
+def _byte_table() -> tuple[int, ...]:
+    return tuple(_tables(0)[0].tolist())
 
 
 @functools.cache

@@ -1,0 +1,1 @@
+"""From a config with a network dict to the options of the engine."""

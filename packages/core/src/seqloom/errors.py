@@ -28,10 +28,6 @@ class BackendNotFoundError(BackendError):
     """No installed backend has that name, or handles that type of array."""
 
 
-class NotTraceableError(BackendError):
-    """Code that decides by values, such as a search, was traced. A trainer then runs that step eagerly."""
-
-
 class RunContextError(SeqloomError, RuntimeError):
     """A loss or an output was marked in a way that the current step does not allow."""
 

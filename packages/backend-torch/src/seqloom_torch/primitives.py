@@ -33,6 +33,10 @@ def _extremum(of_tensors: Callable[..., Array], of_scalar: Callable[..., Array])
 _is_compiling, _is_jit_tracing = torch.compiler.is_compiling, torch._C._is_tracing
 
 
+def is_exporting_onnx() -> bool:
+    return _is_compiling() and torch.onnx.is_in_onnx_export()  # The first saves importing torch.onnx.
+
+
 def _mod(a: Any, b: Any) -> Array:
     return (a if isinstance(a, torch.Tensor) else b.new_full((), a)) % b  # A scalar on the left has no derivative.
 
@@ -125,7 +129,7 @@ class TorchPrimitives(Backend):
         return values, indices
 
     def argsort(self, x: Array) -> Array:
-        if _is_compiling() and torch.onnx.is_in_onnx_export():  # ONNX has no sort, but its TopK is stable.
+        if is_exporting_onnx():  # ONNX has no sort, but its TopK is stable.
             return x.sort(-1)[1]
         return x.argsort(dim=-1, stable=True)
 
@@ -165,9 +169,11 @@ class TorchPrimitives(Backend):
 
     def scatter(self, op: str, x: Array, indices: Array, size: Size) -> Array:
         result = x.new_zeros((size, *x.shape[1:]))
-        if op == "sum":
-            return result.index_add_(0, indices.long(), x)  # ONNX takes no int32 here.
+        if op == "sum" and not is_exporting_onnx():
+            return result.index_add_(0, indices, x)
         rows = indices.long().reshape(indices.shape + (1,) * (x.ndim - 1)).expand_as(x)
+        if op == "sum":  # index_add would become ScatterND, which onnxruntime spreads over threads.
+            return result.scatter_add(0, rows, x)
         # A start value that equals the result would take a share of the gradient, whatever include_self says.
         result = result.fill_((lowest if op == "max" else highest)(self.dtype(x)))
         return result.scatter_reduce(0, rows, x, "amax" if op == "max" else "amin")

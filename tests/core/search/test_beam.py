@@ -71,6 +71,40 @@ def test_a_decoder_with_prompts_and_a_language_model(backend, packing):
         assert_ranks(hypotheses, enumerated(lambda x: own(x) + 0.5 * other(x), limits[i]))  # noqa: B023
 
 
+@pytest.mark.parametrize("attention", [sl.RotaryPosCausalSelfAttention, sl.RelPosCausalSelfAttention])
+def test_long_hypotheses_have_the_scores_of_whole_sequences(backend, attention):
+    lm, given = tiny_decoder(layer_opts={"self_att": attention}), [[0, 1, 1], [2, 0], [1, 0, 0, 2]]
+    scorer = sl.search.DecoderScorer(lm, start_label=None, end_label=None)
+    limits, prompt = per_sequence([4, 12, 7], BATCH), prompts(given, BATCH)
+    found = listed(search(scorer, beam_size=3, n_best=3, max_length=limits, prompt=prompt))
+    rows = sl.Dim(9, name="rows")
+    whole = [
+        ([*own, *labels], len(own), score) for own, best in zip(given, found, strict=True) for labels, score in best
+    ]
+    labels = prompts([own for own, _, _ in whole], rows).copy_masked(0)
+    logits, _ = lm(labels, spatial_dim=labels.dims[1], state=lm.default_initial_state(batch_dims=[rows]))
+    for log_probs, (own, start, score) in zip(log_softmax(values(logits, *labels.dims, VOCAB)), whole, strict=True):
+        np.testing.assert_allclose(score, log_probs[range(start - 1, len(own) - 1), own[start:]].sum(), atol=1e-4)
+
+
+def test_a_state_may_share_a_dim_with_the_context(backend):
+    class Decaying(sl.search.Scorer):
+        def initial_state(self, batch_dims, context):
+            return sl.ones([*batch_dims, context.time])
+
+        def step(self, labels, state, context):
+            state = state * (0.5 + sl.cast(labels, "float32") / 4)
+            return sl.matmul(state, context.frames, reduce=context.time), state
+
+    frames = [-np.random.default_rng(n).random((n, 3)) for n in (4, 1, 2)]
+    (encoded, time), limits = ragged(frames, BATCH, VOCAB), [1, 4, 2]
+    scorer = Decaying(VOCAB, start_label=START, end_label=END, context=sl.State(frames=encoded, time=time))
+    found = search(scorer, beam_size=40, n_best=40, max_length=per_sequence(limits, BATCH))
+    for hypotheses, own, limit in zip(listed(found), frames, limits, strict=True):
+        score = lambda x: np.cumprod(0.5 + np.array([START, *x[:-1]]) / 4) @ own.sum(0)[list(x)]  # noqa: B023, E731
+        assert_ranks(hypotheses, enumerated(score, limit))
+
+
 @pytest.mark.parametrize(("classes", "blank"), [(4, 3), (3, END), (3, 0)])
 def test_joint_ctc_and_attention(backend, classes, blank):
     rng, tables, dim = np.random.default_rng(0), random_table(0, 3), sl.Dim(classes, name="classes")
@@ -152,6 +186,16 @@ def test_the_encoder_shrinks_to_the_longest_sequence_that_is_left(backend):
     assert shapes == [(3, 5, 15), (2, 3, 6), (1, 2, 2)]
 
 
+def test_a_result_can_be_trained_on(training_backend):
+    lm = tiny_decoder()
+    found = search(sl.search.DecoderScorer(lm, start_label=START, end_label=None), beam_size=2, max_length=2)
+    table = sl.convert_to_tensor(np.float32([1, 2, 3]), dims=[VOCAB])
+    sl.set_requires_gradient(table)
+    total = sl.reduce_sum(sl.gather(table, indices=found.labels) * found.scores, axis=found.labels.dims)
+    expected = np.bincount(values(found.labels).ravel(), values(found.scores).repeat(2), 3)
+    np.testing.assert_allclose(values(sl.gradient(total, table)), expected, atol=1e-5)
+
+
 def test_any_number_of_batch_dims(backend):
     outer, tables = sl.Dim(2, name="outer"), random_table(6, 2, 3)
     found = search(Table(tables, [outer, BATCH]), batch_dims=[BATCH, outer], beam_size=20, max_length=3)
@@ -173,7 +217,7 @@ def test_no_sequence_and_no_possible_hypothesis(backend):
 @pytest.mark.parametrize("seed", range(20))
 def test_pruning_equals_a_stable_sort(seed):
     rng = np.random.default_rng(seed)
-    shape, count = rng.integers(1, 7, 3), rng.integers(1, 12)
+    shape, count = rng.integers(1, [7, 7, 7 if seed % 2 else 300]), rng.integers(1, 12 if seed % 5 else 99)
     log_probs, scores = rng.normal(size=shape).round(seed % 3).astype("float32"), rng.normal(size=shape[:2]).round(1)
     log_probs[rng.random(shape) < 0.3], scores[rng.random(shape[:2]) < 0.2] = -np.inf, -np.inf
     sums = (log_probs + scores[..., None]).reshape(shape[0], -1)

@@ -10,6 +10,7 @@ from tests.core.nn.support import values
 from tests.core.search.support import (
     END,
     START,
+    VOCAB,
     Table,
     assert_ranks,
     assert_same,
@@ -94,6 +95,14 @@ def test_the_language_model_steps_only_for_new_prefixes_of_running_sequences(bac
     found = search(frames, lambda _: lm, blank_index=3, beam_size=4)
     assert [own[0][0] for own in found] == [(0,), (0, 0, 0)]
     assert [shape for shape, _ in lm.calls] == [(2,), (2,), (1,), (1,)]
+
+
+def test_only_empty_sequences(backend):
+    frames, batch = random_frames([0, 0], 3), sl.Dim(2, name="batch")
+    logits, time = ragged(frames, batch, VOCAB, feature_dim=VOCAB)
+    scorer = sl.search.CtcScorer(logits, spatial_dim=time, blank_index=0, end_label=END)
+    by_label = sl.search.beam_search(scorer, batch_dims=[batch], beam_size=2, n_best=2, max_length=3)
+    assert search(frames, blank_index=0, beam_size=2, n_best=2) == listed(by_label) == [[((), 0)]] * 2
 
 
 def test_no_batch_dim_and_no_sequence(backend):

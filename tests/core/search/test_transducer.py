@@ -98,6 +98,30 @@ def test_language_models_and_length_normalization(backend):
         assert_ranks(hypotheses, expected)
 
 
+def test_labels_and_features_in_the_state_keep_their_roles(backend):
+    def predict(labels, previous):
+        assert previous is None or previous.sparse_dim == VOCAB
+        return sl.gather(table, indices=labels if previous is None else previous), labels
+
+    def joint(frame, prediction):
+        assert prediction.feature_dim == frame.feature_dim == classes
+        return sl.replace_dim(frame + prediction, in_dim=classes, out_dim=VOCAB)[0]
+
+    classes, frames = sl.Dim(3, name="classes"), random_frames([3, 2])
+    table = sl.convert_to_tensor(PREDICTIONS[:3], dims=[VOCAB, classes], feature_dim=classes)
+    encoded, time = ragged(frames, sl.Dim(2, name="batch"), classes, feature_dim=classes)
+    model = {"vocab_dim": VOCAB, "blank_index": 0, "predict": predict, "joint": joint, "max_labels_per_frame": 1}
+    found = sl.search.transducer_search(sl.pack(encoded), spatial_dim=time, beam_size=20, n_best=20, **model)
+    for hypotheses, own in zip(listed(found), frames, strict=True):
+        by_hand = lambda frame, x: log_softmax(own[frame] + PREDICTIONS[(0, 0, *x)[-2]])  # noqa: B023, E731
+        assert_ranks(hypotheses, alignment_sums(by_hand, len(own), 0, 1))
+
+
+@pytest.mark.parametrize("beam_size", [1, 2])
+def test_only_empty_sequences(backend, beam_size):
+    assert search(random_frames([0, 0]), beam_size=beam_size) == [[((), 0)]] * 2
+
+
 def test_an_lstm_predictor_gets_the_scores_of_the_loss(backend):
     embed, lstm, out = sl.Embedding(VOCAB, HIDDEN), sl.LSTM(HIDDEN, HIDDEN), sl.Linear(HIDDEN, VOCAB)
     batch, rng = sl.Dim(2, name="batch"), np.random.default_rng(0)

@@ -44,8 +44,6 @@ class Batch:
         """The batch of ``{..., spatial_dim, feature dim}``."""
         if spatial_dim not in frames.dims:
             raise missing_dim(spatial_dim, frames.dims)
-        if frames.feature_dim is None:
-            raise DimError(f"a search needs frames with a feature dim, but {frames} has none. Assign its feature_dim.")
         return cls(frames.remaining_dims([spatial_dim, feature_dim_of(frames)]), frames)
 
     def flatten(self, name: str, tensor: Tensor, inner: Sequence[Dim] = ()) -> Array:

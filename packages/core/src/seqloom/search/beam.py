@@ -44,6 +44,7 @@ def beam_search(
 
 
 def _search(steps: Lockstep, ranking: Ranking, limits: Ints, beam_size: int) -> None:
+    """The arrays are ``[rows, hypotheses]``, best first. ``history`` adds an axis with the label of each step."""
     log_probs, end = steps.start(np.flatnonzero(limits)), steps.end_label
     scores, history = np.zeros((len(log_probs), 1)), np.zeros((len(log_probs), 1, 0), "int64")
     while True:
@@ -51,7 +52,7 @@ def _search(steps: Lockstep, ranking: Ranking, limits: Ints, beam_size: int) -> 
         rows, limit = np.arange(len(sequences))[:, None], limits[sequences]
         # Each parent has one candidate that ends, so twice the beam leaves enough that go on.
         scores, parents, labels = best_extensions(log_probs, scores, beam_size if end is None else 2 * beam_size)
-        if (waiting := np.flatnonzero(lengths <= 0)).size:
+        if (waiting := (lengths <= 0).nonzero()[0]).size:
             scores[waiting], scores[waiting, 0] = -np.inf, 0
             parents[waiting, 0], labels[waiting, 0] = 0, steps.prompted(waiting)
         if end is not None and (ending := (labels == end) & (scores > -np.inf) & (lengths > 0)[:, None]).any():
@@ -66,11 +67,10 @@ def _search(steps: Lockstep, ranking: Ranking, limits: Ints, beam_size: int) -> 
         history = np.concatenate([history[rows, parents], labels[:, :, None]], 2)
 
         done = lengths == limit
-        for row in np.flatnonzero(done):
-            for own, score in zip(
-                history[row, :, -limit[row] :], ranking.normalized(scores[row], limit[row]), strict=True
-            ):
-                ranking.add(sequences[row], own.tolist(), score)
+        for row in done.nonzero()[0]:
+            cut_off = history[row, :, -limit[row] :].tolist()
+            for own, score in zip(cut_off, ranking.normalized(scores[row], limit[row]), strict=True):
+                ranking.add(sequences[row], own, score)
         done |= scores[:, 0] == -np.inf
         if end is not None:
             # The first test is safe: not even at the greatest length could the leader get into the ranking. Under
@@ -78,9 +78,9 @@ def _search(steps: Lockstep, ranking: Ranking, limits: Ints, beam_size: int) -> 
             to_beat = ranking.to_beat[sequences]
             done |= ~steps.may_rise[sequences] & (ranking.normalized(scores[:, 0], limit) <= to_beat)
             done |= (ranking.counts[sequences] >= beam_size) & (ranking.normalized(scores[:, 0], lengths) <= to_beat)
-        if done.all():
-            return
         if done.any():
+            if done.all():
+                return
             kept = np.flatnonzero(~done)
             steps.keep(kept)
             scores, parents, labels, history = scores[kept], parents[kept], labels[kept], history[kept]

@@ -88,12 +88,12 @@ def _search(log_probs: Floats, lengths: Ints, prefixes: Prefixes, beam_size: int
 
         longer[:, :, blank] = np.logaddexp(in_blank, in_label)  # The blank's column stands for the prefix as it is.
         scores, chosen, labels = best_extensions(longer, np.zeros(nodes.shape), beam_size)
+        width = max((scores > -np.inf).sum(1).max(), 1)
+        scores, chosen, labels = scores[:, :width], chosen[:, :width], labels[:, :width]
         alive = scores > -np.inf
         stays, grows = alive & (labels == blank), alive & (labels != blank)
-        in_blank, in_label = (
-            np.where(stays, in_blank[rows, chosen], -np.inf),
-            np.where(stays, in_label[rows, chosen], scores),
-        )
+        in_blank = np.where(stays, in_blank[rows, chosen], -np.inf)
+        in_label = np.where(stays, in_label[rows, chosen], scores)
         nodes = nodes[rows, chosen]
         nodes[grows] = prefixes.tree.extend(nodes[grows], labels[grows])
         nodes = np.where(alive, nodes, nodes[:, :1])

@@ -104,7 +104,7 @@ class Lockstep:
         for scorer, (log_probs, _) in zip(self._scorers, results, strict=True):
             parts.append(weighted(scorer, to_host(scorer, log_probs, (*self._dims, scorer.vocab_dim))))
             if self.end_label is not None:
-                self.may_rise[self.sequences] |= parts[-1].max((1, 2)) > 0
+                self.may_rise[self.sequences] |= (parts[-1].max((1, 2)) > 0) & (self.lengths() > 0)
         return functools.reduce(operator.add, parts)
 
 

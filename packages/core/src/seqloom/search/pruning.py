@@ -6,39 +6,40 @@ from seqloom.search.batch import Floats, Ints
 
 # Lower scores count as impossible. A finite floor also keeps -inf from being subtracted from itself.
 _LOWEST = -1e30
+# With fewer groups of labels, NumPy spends more time on starting its loops than in them.
+_MIN_GROUPS = 64
 
 
 def best_extensions(log_probs: Floats, scores: Floats, count: int) -> tuple[Floats, Ints, Ints]:
     """Up to ``count`` of the best sums of ``scores[sequence, parent]`` and ``log_probs[sequence, parent, label]``.
 
     Gives the sums, parents and labels, each ``[sequences, candidates]`` and best first. Of equal sums, the lower parent
-    and then the lower label comes first. Where a sequence has fewer candidates than another, its sums are -inf.
+    and then the lower label comes first. Where a sequence has too few candidates, the last sums are -inf.
     """
-    # The leading parent's candidates and the others' best ones give a floor, above which few are left to sort.
-    peaks, sequences = log_probs.max(2) + scores, np.arange(len(scores))
-    leaders = sequences, peaks.argmax(1)
-    peaks[leaders] = -np.inf
-    pool = np.concatenate([log_probs[leaders] + scores[leaders][:, None], peaks], 1)
-    floors = np.partition(pool, -count)[:, -count] if count <= pool.shape[1] else np.full(len(scores), _LOWEST)
-    floors = np.maximum(floors - 1e-9 * (1 + np.abs(floors)), _LOWEST)  # The margin covers the next line's rounding.
-    needed = (floors[:, None] - scores).astype(log_probs.dtype)
-    owners, parents, labels = np.unravel_index(np.flatnonzero(log_probs >= needed[:, :, None]), log_probs.shape)
-    sums = log_probs[owners, parents, labels] + scores[owners, parents]
-
-    chosen, ranks = best_of_each(owners, sums, count)
-    places, shape = (owners[chosen], ranks), (len(scores), ranks.max(initial=0) + 1)
-    best = np.full(shape, -np.inf), np.zeros(shape, "int64"), np.zeros(shape, "int64")
-    best[0][places], best[1][places], best[2][places] = sums[chosen], parents[chosen], labels[chosen]
-    return best
+    rows, width, size = log_probs.shape
+    count = min(count, width * size)
+    needed = (_floors(log_probs, scores, count) - scores).astype(log_probs.dtype)
+    found = (log_probs >= needed[:, :, None]).ravel().nonzero()[0]
+    if not found.size:
+        return np.full((rows, 1), -np.inf), np.zeros((rows, 1), "int64"), np.zeros((rows, 1), "int64")
+    sums, owners = log_probs.take(found) + scores.take(found // size), found // (width * size)
+    bounds = owners.searchsorted(np.arange(rows + 1))[:, None]
+    places = bounds[:-1] + np.arange(min(count, len(found)))
+    chosen = np.lexsort((-sums, owners)).take(places, mode="clip")
+    found = found.take(chosen)
+    return np.where(places < bounds[1:], sums.take(chosen), -np.inf), found // size % width, found % size
 
 
-def best_of_each(owners: Ints, scores: Floats, count: int) -> tuple[Ints, Ints]:
-    """The positions of each owner's ``count`` best scores, by owner and then best first, and their ranks."""
-    order = np.lexsort((-scores, owners))
-    ranks = ranks_within(owners[order])
-    return order[ranks < count], ranks[ranks < count]
+def _floors(log_probs: Floats, scores: Floats, count: int) -> Floats:
+    """``[sequences, 1]``: sums that at least ``count`` candidates reach, and seldom many more.
 
-
-def ranks_within(owners: Ints) -> Ints:
-    """How many entries before each one have the same owner. The owners are sorted."""
-    return np.arange(len(owners)) - np.searchsorted(owners, owners)
+    They come from the best candidate of each group of labels. A group has every n-th label, because neighbours are
+    alike in a vocabulary that is sorted by frequency.
+    """
+    rows, width, size = log_probs.shape
+    groups = min(size, max(count, _MIN_GROUPS))
+    peaks = log_probs[:, :, : size - size % groups].reshape(rows, width, -1, groups).max(2)
+    pool = (peaks + scores[:, :, None]).reshape(rows, -1)
+    pool.partition(-count)
+    floors = pool[:, -count, None]
+    return np.maximum(floors - 1e-9 * (1 + abs(floors)), _LOWEST)  # The margin covers the rounding of a subtraction.

@@ -55,7 +55,8 @@ def to_host(owner: object, log_probs: Tensor, dims: tuple[Dim, ...]) -> Floats:
             "belongs to a sequence as a scorer's context, and name the batch's dims in batch_dims."
         )
     values = log_probs.backend.to_numpy(arrange(log_probs, dims))
-    values = values.astype(np.result_type(values, "float32"), copy=False)
+    if values.dtype != np.float32:
+        values = values.astype(np.float64, copy=False)
     require_scores(owner, values)
     return values if len(log_probs.dims) == len(dims) else np.broadcast_to(values, [dim.width for dim in dims])
 

@@ -1,7 +1,7 @@
 """Greedy and beam search for transducers in which a label stays on its frame and a blank moves on to the next."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from seqloom.ops.support import feature_dim_of
 from seqloom.search.arguments import require_beam, require_count, require_label
 from seqloom.search.batch import Batch, Floats, Ints
 from seqloom.search.prefixes import Prefixes, PrefixStates
-from seqloom.search.pruning import best_extensions, best_of_each, ranks_within
+from seqloom.search.pruning import best_extensions
 from seqloom.search.results import Hypotheses, Ranking
 from seqloom.search.scorer import Scorer
 from seqloom.search.scores import to_host
@@ -51,8 +51,8 @@ def transducer_search(
     require_count("max_labels_per_frame", max_labels_per_frame)
     require_label("blank_index", blank_index, vocab_dim)
     batch = Batch.of_frames(encoded, spatial_dim)
-    predictor = _Predictor(vocab_dim, blank_index if start_label is None else start_label, predict, initial_state)
-    predictor._like = encoded
+    start_label = blank_index if start_label is None else start_label
+    predictor = _Predictor(vocab_dim, start_label, predict, initial_state, encoded)
     ranking, lengths = Ranking(batch, n_best, length_normalization), batch.lengths(spatial_dim)
     if batch.size:
         with batch.backend.inference():
@@ -74,9 +74,10 @@ class _Predictor(Scorer):
         start_label: int,
         predict: Callable[[Tensor, Any], tuple[Tensor, Any]],
         initial_state: Callable[..., Any] | None,
+        like: Tensor,
     ) -> None:
         super().__init__(vocab_dim, start_label=start_label, end_label=None)
-        self._predict, self._initial_state = predict, initial_state
+        self._predict, self._initial_state, self._like = predict, initial_state, like
 
     def __str__(self) -> str:
         return "predict"
@@ -146,8 +147,12 @@ def _greedy_search(model: _Model, prefixes: Prefixes, lengths: Ints, limit: int)
         on_frame[active] += 1
 
 
-Beam = tuple[Ints, Ints, Floats]
-"""The sequences, nodes and scores of hypotheses, in the order of the sequences and then best first."""
+class _Beam(NamedTuple):
+    """Hypotheses, in the order of their sequences and then best first."""
+
+    sequences: Ints
+    nodes: Ints
+    scores: Floats
 
 
 def _beam_search(model: _Model, prefixes: Prefixes, lengths: Ints, limit: int, beam_size: int) -> None:
@@ -156,52 +161,56 @@ def _beam_search(model: _Model, prefixes: Prefixes, lengths: Ints, limit: int, b
     for frame in range(lengths.max() + 1):
         if (over := lengths[sequences] == frame).any():
             prefixes.finish(sequences[over], nodes[over], scores[over], nodes)
-        front: Beam = sequences[~over], nodes[~over], scores[~over]
-        beam: Beam = sequences[:0], nodes[:0], scores[:0]
+        front = _Beam(sequences[~over], nodes[~over], scores[~over])
+        beam = _Beam(sequences[:0], nodes[:0], scores[:0])
         for emitted in range(limit + 1):
-            if not front[0].size:
+            if not front.nodes.size:
                 break
-            totals = model.log_probs(front[0], frame, front[1], beam[1]) + front[2][:, None]
-            beam = _merged(beam, (front[0], front[1], totals[:, prefixes.blank_index]), beam_size)
+            totals = model.log_probs(front.sequences, frame, front.nodes, beam.nodes) + front.scores[:, None]
+            beam = _merged(beam, front._replace(scores=totals[:, prefixes.blank_index]), beam_size)
             if emitted < limit:
                 front = _extended(front, totals, beam, prefixes, beam_size)
         sequences, nodes, scores = beam
 
 
-def _merged(one: Beam, other: Beam, beam_size: int) -> Beam:
+def _merged(one: _Beam, other: _Beam, beam_size: int) -> _Beam:
     """The best of two beams, with the probabilities of equal hypotheses added."""
     sequences, nodes, scores = (np.concatenate(pair) for pair in zip(one, other, strict=True))
     nodes, first, places = np.unique(nodes, return_index=True, return_inverse=True)
     sums = np.full(len(nodes), -np.inf)
     np.logaddexp.at(sums, places, scores)
-    best, _ = best_of_each(sequences[first], sums, beam_size)
-    best = best[sums[best] > -np.inf]
-    return sequences[first[best]], nodes[best], sums[best]
+    order = np.lexsort((-sums, sequences[first]))
+    best = order[(_ranks(sequences[first[order]]) < beam_size) & (sums[order] > -np.inf)]
+    return _Beam(sequences[first[best]], nodes[best], sums[best])
 
 
-def _extended(front: Beam, totals: Floats, beam: Beam, prefixes: Prefixes, beam_size: int) -> Beam:
+def _extended(front: _Beam, totals: Floats, beam: _Beam, prefixes: Prefixes, beam_size: int) -> _Beam:
     """The front's best extensions by one label, of those that could enter the beam or add to one of its members."""
     sequences, nodes, _ = front
-    floors, full = (
-        np.full(max(sequences[-1], beam[0].max(initial=0)) + 1, -np.inf),
-        ranks_within(beam[0]) == beam_size - 1,
-    )
-    floors[beam[0][full]] = beam[2][full]
+    floors = np.full(max(sequences[-1], beam.sequences.max(initial=0)) + 1, -np.inf)
+    last = _ranks(beam.sequences) == beam_size - 1
+    floors[beam.sequences[last]] = beam.scores[last]
     useful = totals > floors[sequences, None]
-    parents, labels = prefixes.tree.edges(beam[1])
+    parents, labels = prefixes.tree.edges(beam.nodes)
     order = np.argsort(nodes)
     rows = order[np.minimum(np.searchsorted(nodes, parents, sorter=order), len(nodes) - 1)]
-    useful[rows[nodes[rows] == parents], labels[nodes[rows] == parents]] = True
+    in_front = nodes[rows] == parents
+    useful[rows[in_front], labels[in_front]] = True
     useful[:, prefixes.blank_index] = False
 
     rows = np.flatnonzero(useful.any(1))
     if not rows.size:
-        return sequences[:0], nodes[:0], totals[:0, 0]
+        return _Beam(sequences[:0], nodes[:0], totals[:0, 0])
     owners, starts, places = np.unique(sequences[rows], return_index=True, return_inverse=True)
-    ranks = ranks_within(places)
+    ranks = _ranks(places)
     grid = np.full((len(owners), ranks.max() + 1, totals.shape[1]), -np.inf)
     grid[places, ranks] = np.where(useful[rows], totals[rows], -np.inf)
     scores, chosen, labels = best_extensions(grid, np.zeros(grid.shape[:2]), beam_size)
     found = scores > -np.inf
     rows = rows[(starts[:, None] + chosen)[found]]
-    return sequences[rows], prefixes.tree.extend(nodes[rows], labels[found]), scores[found]
+    return _Beam(sequences[rows], prefixes.tree.extend(nodes[rows], labels[found]), scores[found])
+
+
+def _ranks(owners: Ints) -> Ints:
+    """How many entries before each one have the same owner. The owners are sorted."""
+    return np.arange(len(owners)) - np.searchsorted(owners, owners)

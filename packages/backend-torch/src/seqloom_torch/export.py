@@ -61,6 +61,8 @@ class OnnxExporter(Exporter):
         except torch.onnx.OnnxExporterError as error:  # Its own message is advice on how to report a fault of torch.
             raise error.__cause__ or error from None
         assert program is not None
+        # Each node carries a stack trace, with paths of the user's files.
+        importlib.import_module("onnx_ir.passes.common").ClearMetadataAndDocStringPass()(program.model)
         program.save(path)
 
     def load(self, path: Path) -> Callable[[Arrays], Arrays]:

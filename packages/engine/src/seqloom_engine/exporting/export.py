@@ -19,8 +19,10 @@ from seqloom_engine.storage.atomic import move_into
 Run = Callable[[Feed], Outputs]
 
 _EXAMPLE = (0.5, 0.33, 0.41)
-_CHECKS = (((0.3,), 0), ((0.63, 1.0, 0.01, 0.17, 0.9), 0), ((0.7, 0.7), 0), ((0.2, 0.55), 2), ((0.01,), 0))
+_CHECKS = (((0.3,), 0), ((0.63, 1.0, 0.01, 0.17, 0.9), 0), ((0.7, 0.7), 0), ((0.2, 0.55), 2))
 """Batches, as each sequence's share of the most positions, and the spare padding."""
+_SHORTEST = (0.0,)
+"""One more check, unless the original cannot take so little."""
 _SIGNAL_LENGTHS = (1_000, 8_000, 48_000)
 _ENOUGH_FRAMES = 4
 _MIN_LENGTH = 16
@@ -38,7 +40,11 @@ def export_step(
     trainer.start_pass(training=False)
 
     def run(feed: Feed) -> Outputs:
-        return trainer.forward_step(step, feed, info)
+        try:
+            return trainer.forward_step(step, feed, info)
+        except Exception as error:
+            error.add_note(f"forward_step raised this on {_describe_batch(feed)}. --length sets the longest.")
+            raise
 
     sampler = _with_long_enough_signals(Sampler(step.inputs, list(step.inputs.data), length, length), run)
     sampler = _without_unused_keys(sampler, run)
@@ -46,6 +52,9 @@ def export_step(
     flat = FlatStep(step, info, example, run(example))
     if not flat.outputs:
         raise ExportError("forward_step marks no output, so there is nothing to export.")
+    feeds = [sampler.draw(*batch) for batch in _CHECKS]
+    if _attempt(run, shortest := sampler.draw(_SHORTEST)) is not None:
+        feeds.append(shortest)
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as folder:
         staged = Path(folder, path.name)
@@ -54,43 +63,50 @@ def export_step(
             exported = exporter.load(staged)
         except Exception as error:
             raise _refusal(error, exporter.format).with_traceback(error.__traceback__) from error
-        largest = max(_check(flat, run, exported, sampler.draw(*batch), tolerance) for batch in _CHECKS)
+        largest = max(_check(flat, run, exported, feed, tolerance) for feed in feeds)
         move_into(Path(folder), path.parent)
     log.info(_describe("Inputs", flat.inputs))
     log.info(_describe("Outputs", flat.outputs))
-    log.info(f"Wrote {path}. On {len(_CHECKS)} other batches it differs from the original by at most {largest:.1e}.")
+    log.info(f"Wrote {path}. On {len(feeds)} other batches it differs from the original by at most {largest:.1e}.")
 
 
 def _with_long_enough_signals(sampler: Sampler, run: Run) -> Sampler:
     """A waveform of a few samples would give no frames, and so a check of nothing."""
     for longer in _SIGNAL_LENGTHS if sampler.signal_dims() else ():
-        outputs = run(sampler.draw(_EXAMPLE))
-        values, sizes = outputs.arrays[: len(outputs.templates)], outputs.arrays[len(outputs.templates) :]
-        if all(len(np.unique(x)) > 1 for x in values) and all(n.max() >= _ENOUGH_FRAMES for n in sizes):
-            break
+        if (outputs := _attempt(run, sampler.draw(_EXAMPLE))) is not None:
+            values, sizes = outputs.arrays[: len(outputs.templates)], outputs.arrays[len(outputs.templates) :]
+            if any(len(np.unique(x)) > 1 for x in values) and all(n.max() >= _ENOUGH_FRAMES for n in sizes):
+                break
         sampler = replace(sampler, signal_length=max(longer, sampler.length))
     return sampler
 
 
 def _without_unused_keys(sampler: Sampler, run: Run) -> Sampler:
     """Leave out each input without which the step gives the same, such as the tags, and often the targets."""
-    expected = run(sampler.draw(_EXAMPLE)).arrays
+    expected = [x.tobytes() for x in run(sampler.draw(_EXAMPLE)).arrays]
     for key in reversed(list(sampler.keys)):
         fewer = replace(sampler, keys=[other for other in sampler.keys if other != key])
-        try:
-            got = run(fewer.draw(_EXAMPLE)).arrays if fewer.keys else ()
-        except Exception:
-            continue
-        if [x.tobytes() for x in got] == [x.tobytes() for x in expected]:
+        outputs = _attempt(run, fewer.draw(_EXAMPLE)) if fewer.keys else None
+        if outputs is not None and [x.tobytes() for x in outputs.arrays] == expected:
             sampler = fewer
     return sampler
 
 
+def _attempt(run: Run, feed: Feed) -> Outputs | None:
+    try:
+        return run(feed)
+    except Exception:
+        return None
+
+
+def _describe_batch(feed: Feed) -> str:
+    lengths = ", ".join(f"{key} {sizes.tolist()}" for key, sizes in feed.lengths.items())
+    return f"a random batch of {len(feed)}" + (f" with the lengths {lengths}" if lengths else "")
+
+
 def _check(flat: FlatStep, run: Run, exported: Callable[[Arrays], Arrays], feed: Feed, tolerance: float) -> float:
     """The largest difference on one batch."""
-    lengths = ", ".join(f"{key} {sizes.tolist()}" for key, sizes in feed.lengths.items())
-    place = f"on a batch of {len(feed)}" + (f" with the lengths {lengths}" if lengths else "")
-    original = run(feed)
+    original, place = run(feed), f"on {_describe_batch(feed)}"
     try:
         got = exported(flat.name_inputs(feed))
     except Exception as error:
@@ -115,7 +131,7 @@ def _refusal(error: Exception, kind: str) -> ExportError:
     reason = str(error) if isinstance(error, SeqloomError) else _summary(error)
     advice = "Export a step that marks the model's scores, and search on those outside of the graph."
     if not isinstance(error, NotTraceableError):
-        advice = "A step that reads values or sizes into Python, as a search loop does, cannot become a graph."
+        advice = f"A graph cannot read values into Python, as a search loop does, nor use an op that {kind} lacks."
     return ExportError(f"forward_step cannot be exported to {kind}: {reason}\n{advice}")
 
 

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from seqloom.backend import Array, Scalar, Size
-from seqloom_torch import recomputation, recurrence
+from seqloom_torch import recomputation, recurrence, varlen
 from seqloom_torch.depthwise import Depthwise
 from seqloom_torch.distance_attention import DistanceAttention
 from seqloom_torch.packed_attention import PackedAttention
@@ -159,6 +159,26 @@ class TorchBackend(TorchPrimitives):
             if PackedAttention.supports(query, keys, values):
                 return PackedAttention.apply(*operands, scale, causal)  # type: ignore[no-untyped-call]
         return super().packed_attention(*operands, scale=scale, by_distance=by_distance, causal=causal, dropout=dropout)
+
+    def attends_ragged(self, x: Array, width: Size, *, fused: bool) -> bool:
+        return fused and varlen.has_kernel(x)
+
+    def ragged_attention(
+        self,
+        query: Array,
+        keys: Array,
+        values: Array,
+        offsets: tuple[Array, Array],
+        widths: tuple[Size, Size],
+        *,
+        scale: float,
+        by_distance: tuple[Array, Array] | None = None,
+        causal: bool = False,
+        dropout: float = 0.0,
+    ) -> Array | None:
+        if by_distance or dropout or not varlen.has_kernel(query):
+            return None
+        return varlen.attend(query, keys, values, offsets, widths, scale, causal)
 
     def _plainly_eager(self) -> bool:
         """Whether our autograd functions can run: they know nothing of tracing, autocast and functorch."""

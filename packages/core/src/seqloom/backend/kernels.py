@@ -177,6 +177,37 @@ class Backend(Primitives):
         ]
         return self.reshape(self.concat(results, 1), (*self.shape(query)[:2], self.shape(values)[2]))
 
+    def attends_ragged(self, x: Array, width: Size, *, fused: bool) -> bool:
+        """Whether ``ragged_attention`` is the fastest way for keys like ``x``, in sequences of up to ``width``.
+
+        ``fused`` says that there is neither a bias nor dropout.
+        """
+        return False
+
+    def ragged_attention(
+        self,
+        query: Array,
+        keys: Array,
+        values: Array,
+        offsets: tuple[Array, Array],
+        widths: tuple[Size, Size],
+        *,
+        scale: float,
+        by_distance: tuple[Array, Array] | None = None,
+        causal: bool = False,
+        dropout: float = 0.0,
+    ) -> Array | None:
+        """``packed_attention`` with the lengths on the device, or None for operands that core has to pad after all.
+
+        The int32 ``offsets`` of the queries and of the keys hold each sequence's first row, and then the end of the
+        last. Rows behind that may get any result and gradient. A sequence may be empty, and without keys gives 0.
+        """
+        return None
+
+    def shift_rows(self, x: Array, keys: Size) -> Array:
+        """Turn ``[..., queries, distances]`` into ``[..., queries, keys]``. Distances rise from ``1 - queries``."""
+        return distances.shift_rows(self, x, keys)
+
     def conv(
         self,
         x: Array,

@@ -1,11 +1,12 @@
 """Attention between packed tensors, sequence by sequence."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from seqloom.backend import Array
+from seqloom.backend import Array, Backend
 from seqloom.ops.matmul import matmul
 from seqloom.ops.positions import distances_to_keys
-from seqloom.tensor import Dim, Layout, Tensor, arrange, wrap
+from seqloom.tensor import Dim, Layout, Packing, Tensor, arrange, wrap
 
 # In products of a query's and a key's feature: what it costs to copy one position of an operand to a padded array and
 # back, and to call a fused kernel once more. With a bias or dropout, a sequence takes several calls.
@@ -40,10 +41,14 @@ class DistanceBias:
 def attends_packed(x: Tensor, features: int, *, fused: bool) -> bool:
     """Whether attention over ``x``, with that many key features in all, is faster if ``x`` stays packed.
 
-    On an accelerator it is not: there, a call costs more than the padding does.
+    On an accelerator or under a tracer, that takes one kernel for all sequences.
     """
     packing = x.layout.packing
-    if packing is None or not packing.frames.shortest or x.device != "cpu":
+    if packing is None:
+        return False
+    if not packing.frames.known or x.device != "cpu":
+        return x.backend.attends_ragged(x.storage, packing.frames.width, fused=fused)
+    if not packing.frames.shortest:
         return False
     width, mean = packing.frames.width, packing.frames.total / packing.frames.values.size
     saved = features * (width * width - mean * mean + COST_OF_A_POSITION * width)
@@ -70,7 +75,7 @@ def attend_packed(
     form = ((rows, heads, key_dim), (columns, heads, key_dim), (columns, heads, value_dim))
     if (query.layout.axes, keys.layout.axes, values.layout.axes) != form or (rows.batch, axis) != columns.unpacked():
         return None
-    if not query.storage.dtype == keys.storage.dtype == values.storage.dtype or not rows.frames.shortest:
+    if not query.storage.dtype == keys.storage.dtype == values.storage.dtype:
         return None
     if (causal is not None or bias is not None) and (axis != rows.time.twin() or causal not in (None, rows.time)):
         return None
@@ -78,16 +83,27 @@ def attend_packed(
         return None
     if not attends_packed(keys, heads.width * key_dim.width, fused=bias is None and not dropout):
         return None
-    raw = query.backend.packed_attention(
-        query.storage,
-        keys.storage,
-        values.storage,
-        rows.frames.values.tolist(),
-        columns.frames.values.tolist(),
-        scale=scale,
-        by_distance=None if bias is None else bias.arrays(heads),
-        causal=causal is not None,
-        dropout=dropout,
-    )
+    backend, operands = query.backend, (query.storage, keys.storage, values.storage)
+    options: dict[str, Any] = {"scale": scale, "causal": causal is not None, "dropout": dropout}
+    by_distance, raw = None if bias is None else bias.arrays(heads), None
+    if not (rows.frames.known and columns.frames.known) or query.device != "cpu":
+        raw = _by_offsets(backend, operands, rows, columns, by_distance=by_distance, **options)
+    elif rows.frames.shortest:
+        lengths = rows.frames.values.tolist(), columns.frames.values.tolist()
+        raw = backend.packed_attention(*operands, *lengths, by_distance=by_distance, **options)
+    if raw is None:
+        return None
     dims = (*(dim for dim in query.dims if dim in (rows.batch, heads)), rows.time, value_dim)
     return wrap(raw, Layout(dims, (rows, heads, value_dim), value_dim if values.feature_dim == value_dim else None))
+
+
+def _by_offsets(
+    backend: Backend, operands: tuple[Array, Array, Array], rows: Packing, columns: Packing, **options: Any
+) -> Array | None:
+    device = backend.device(operands[0])
+    query, keys, values = (
+        p.without_filler(backend, x) for p, x in zip((rows, columns, columns), operands, strict=True)
+    )
+    offsets = rows.offsets(backend, device), columns.offsets(backend, device)
+    raw = backend.ragged_attention(query, keys, values, offsets, (rows.frames.width, columns.frames.width), **options)
+    return None if raw is None else rows.without_filler(backend, raw)

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqloom.backend import Backend
-from seqloom.backend.compositions.distances import shift_rows
 from seqloom.errors import DimError
 from seqloom.ops.creation import placement
 from seqloom.ops.support import dim_of_width
@@ -134,4 +133,4 @@ def relative_positional_encoding(
 def distances_to_keys(scores: Tensor, *, queries: Dim, distances: Dim, keys: Dim) -> Tensor:
     """Turn scores over ``(queries, distances)``, in the order of ``relative_positions``, into ``(queries, keys)``."""
     layout, backend = scores.layout.unpacked().with_last([queries, distances]), scores.backend
-    return wrap(shift_rows(backend, arrange(scores, layout.axes), keys.width), layout.replace(distances, keys))
+    return wrap(backend.shift_rows(arrange(scores, layout.axes), keys.width), layout.replace(distances, keys))

@@ -86,6 +86,11 @@ class Packing(Dim):
         frames = self.frames if width is None else self.frames.at_width(width, self.time)
         return frames.array("positions", backend, device, lambda: self._rows(frames)[0])
 
+    def offsets(self, backend: Backend, device: str) -> Array:
+        """Each sequence's first row, and then the end of the last, as int32."""
+        computer, sizes = self.frames.computer, self.frames.values
+        return self.frames.array("offsets", backend, device, lambda: computer.pad(computer.cumsum(sizes, 0), 0, 1, 0))
+
     def coordinates(self, dim: Dim, backend: Backend, device: str) -> Array:
         """For each row, its index in ``dim``, which is the batch or the time."""
         frames, op = self.frames, "mod" if dim == self.time else "floordiv"

@@ -12,6 +12,7 @@ from seqloom.backend import Array, Backend, Size
 from seqloom.errors import NotTraceableError
 from seqloom.training.compilation import round_up
 from seqloom_torch.kernels import TorchBackend
+from seqloom_torch.training.compiling.attention import ShiftRows, attend_by_offsets, is_short
 from seqloom_torch.training.compiling.opaque import opaque
 from seqloom_torch.training.compiling.tracer import Tracer
 
@@ -60,6 +61,33 @@ class TracingBackend(TorchBackend):
         if dist.is_available() and dist.is_initialized():  # The compiler might order such sums differently by rank.
             raise NotTraceableError("a sum over the processes cannot be compiled on torch")
         return x
+
+    def _plainly_eager(self) -> bool:
+        return not torch.is_autocast_enabled("cpu")  # The backward pass is traced too, so autograd functions work.
+
+    def attention(self, query: Array, keys: Array, values: Array, **options: Any) -> Array:
+        kernel = Backend.attention if query.is_cpu and is_short(keys.shape[-2]) else TorchBackend.attention
+        return kernel(self, query, keys, values, **options)
+
+    def attends_ragged(self, x: Array, width: Size, *, fused: bool) -> bool:
+        return super().attends_ragged(x, width, fused=fused) or (x.is_cpu and not is_short(width))
+
+    def ragged_attention(
+        self, query: Array, keys: Array, values: Array, offsets: tuple[Array, Array], widths: Any, **options: Any
+    ) -> Array | None:
+        if (result := super().ragged_attention(query, keys, values, offsets, widths, **options)) is not None:
+            return result
+        if not query.is_cpu:
+            return None
+        by_distance = [x.to(query.dtype) for x in options.pop("by_distance", None) or ()]
+        kernel, like = (
+            partial(attend_by_offsets, self._eager, **options),
+            query.new_empty(*query.shape[:2], values.shape[2]),
+        )
+        return opaque(kernel, [query, keys, values, *offsets, *by_distance], [like])[0]
+
+    def shift_rows(self, x: Array, keys: Size) -> Array:
+        return ShiftRows.apply(x, keys)  # type: ignore[no-untyped-call]
 
     def ctc_loss(self, scores: Array, *rest: Array, blank: int, normalize: bool) -> Array:  # type: ignore[override]
         kernel = partial(self._eager.ctc_loss, blank=blank, normalize=normalize)

@@ -3,7 +3,8 @@
 They run eagerly in the middle of a compiled step, under autograd, and the step's backward half collects the gradients.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -20,9 +21,18 @@ def _copy(x: torch.Tensor, dtype: torch.dtype | None = None) -> torch.Tensor:
     return x.detach().to(dtype or x.dtype, memory_format=torch.contiguous_format, copy=True)
 
 
+@contextmanager
+def _autograd_on() -> Iterator[None]:
+    """Inside an operator, torch's dispatcher passes autograd by."""
+    keys: Any = torch._C.DispatchKey
+    excluded: Any = torch._C._SetExcludeDispatchKeyGuard
+    with excluded(keys.AutogradFunctionality, False), excluded(keys.ADInplaceOrView, False):
+        yield
+
+
 def _forward(key: int, operands: list[torch.Tensor], wanted: list[int], likes: list[torch.Tensor]) -> list[Any]:
     operands = [_copy(x).requires_grad_(place in wanted) for place, x in enumerate(operands)] if wanted else operands
-    with torch.set_grad_enabled(bool(wanted)):
+    with _autograd_on(), torch.set_grad_enabled(bool(wanted)):
         results = _kernels[key](*operands)
     if wanted:
         _recorded[key] = [operands[place] for place in wanted], results
@@ -31,7 +41,10 @@ def _forward(key: int, operands: list[torch.Tensor], wanted: list[int], likes: l
 
 def _backward(key: int, gradients: list[torch.Tensor], after: torch.Tensor, likes: list[torch.Tensor]) -> list[Any]:
     operands, results = _recorded.pop(key)
-    found = torch.autograd.grad(results, operands, gradients, materialize_grads=True)
+    if not any(result.requires_grad for result in results):
+        return [x.new_zeros(x.shape) for x in operands]
+    with _autograd_on():
+        found = torch.autograd.grad(results, operands, gradients, materialize_grads=True)
     return [_copy(gradient) for gradient in found]
 
 
@@ -46,7 +59,6 @@ for _name, _kernel, _arguments in (
 ):
     _library.define(f"{_name}({_arguments}) -> Tensor[]", tags=(torch.Tag.cudagraph_unsafe,))
     _library.impl(_name, _kernel, "CompositeExplicitAutograd")
-    _library.impl(_name, torch.library.fallthrough_kernel, "Autograd")  # Otherwise autograd is off inside.
     torch.library.register_fake(f"seqloom::{_name}", _blanks, lib=_library)
 
 

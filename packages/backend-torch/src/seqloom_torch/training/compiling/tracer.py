@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch._dispatch.python import enable_python_dispatcher
 from torch._dynamo.source import LocalSource
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx import Node
@@ -35,6 +36,13 @@ class Trace:
     """Whether all that was assumed while tracing is true for these sizes, as the host's part gives them."""
 
 
+class _Shapes(ShapeEnv):
+    def _set_replacement(self, a: Any, tgt: Any, msg: str) -> None:
+        if tgt.is_number:  # Such a trace would serve next to no other batch.
+            raise NotTraceableError("it uses the exact value of a size that changes, as int(size) and range(size) do")
+        super()._set_replacement(a, tgt, msg)
+
+
 class Tracer:
     """Traces one step. It knows the batch's real lengths, so a size that is computed from them has a sample value.
 
@@ -43,7 +51,7 @@ class Tracer:
 
     def __init__(self, real: Inputs, device: torch.device) -> None:
         self._real, self._device = real, device
-        self._shapes = ShapeEnv(allow_scalar_outputs=False, allow_dynamic_output_shape_ops=False, duck_shape=False)
+        self._shapes = _Shapes(allow_scalar_outputs=False, allow_dynamic_output_shape_ops=False, duck_shape=False)
         self._sizes: list[Size] = []
         self._size_nodes: list[Node] = []
 
@@ -87,12 +95,10 @@ class Tracer:
             self._host_inputs, self._size_nodes = dict(zip(nodes, host_values, strict=False)), nodes[:count]
             return function(Inputs(sizes, arguments[count : len(host_values)], arguments[len(host_values) :]))
 
-        with FakeTensorMode(shape_env=self._shapes, allow_non_fake_inputs=True):
+        with FakeTensorMode(shape_env=self._shapes, allow_non_fake_inputs=True), enable_python_dispatcher():
             arrays = [stand_in(*pair) for pair in zip((*real.on_host, *real.others), axes, strict=True)]
             traced = proxy_tensor.make_fx(flat)([*sizes, *arrays])
         traced.graph.set_codegen(torch.fx.graph.CodeGen())
-        if any(isinstance(size, torch.SymInt) and size.node.expr.is_number for size in self._sizes):
-            raise NotTraceableError("it uses the exact value of a size that changes, as int(size) and range(size) do")
         shapes, assumed = self._shapes, self._shapes.produce_guards_expression(self._sizes, ignore_static=False)
         code: Any = compile(assumed or "True", "<sizes>", "eval")
         parts = split(traced, len(host_values), self._size_nodes, self._device)

@@ -1,10 +1,12 @@
-"""The fused kernel of attention over sequences that lie end to end."""
+"""The fused kernels of attention over sequences that lie end to end."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pytest
 
+from seqloom.backend import Backend
 from seqloom.testing.conformance.checks import Against, in_float64
 from seqloom.testing.conformance.samples import Values, sample
 from seqloom.testing.conformance.test_layers import attention
@@ -45,3 +47,39 @@ def test_packed_attention(against: Against) -> None:
     for causal in (False, True):
         by_distance = sample(4, 2, 2, seed=3), sample(2, 2, 7, seed=4)
         check(keys[::-1].copy(), keys, values, [1, 3], [1, 3], scale=0.7, by_distance=by_distance, causal=causal)
+
+
+def _in_half_precision(subject: Backend, device: str, x: Values) -> Any:
+    return subject.cast(subject.from_numpy(x.astype("float32"), device), "float16")
+
+
+def test_attends_ragged(subject: Backend, device: str) -> None:
+    """A backend that asks for the kernel has it, at least for heads of a common size."""
+    x, offsets = (
+        _in_half_precision(subject, device, sample(3, 2, 16)),
+        subject.from_numpy(np.array([0, 3], "int32"), device),
+    )
+    result = subject.ragged_attention(x, x, x, (offsets, offsets), (3, 3), scale=1.0)
+    assert subject.attends_ragged(x, 3, fused=True) == (result is not None)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_ragged_attention(subject: Backend, device: str, causal: bool) -> None:
+    # The second sequence is empty, and the last row is filler.
+    arrays = [sample(6, 2, 16, seed=seed) for seed in range(3)]
+    query, keys, values = (_in_half_precision(subject, device, x) for x in arrays)
+    offsets = subject.from_numpy(np.array([0, 2, 2, 5], "int32"), device)
+    result = subject.ragged_attention(query, keys, values, (offsets, offsets), (4, 4), scale=0.2, causal=causal)
+    if result is None:
+        pytest.skip("the backend has no such kernel on this device")
+    expected = packed_attention(arrays[0][:5], arrays[1][:5], arrays[2][:5], [2, 3], [2, 3], scale=0.2, causal=causal)
+    np.testing.assert_allclose(subject.to_numpy(result)[:5], expected, atol=1e-2)
+
+
+def test_shift_rows(against: Against) -> None:
+    def by_index(x: Values, keys: int) -> Any:
+        queries = np.arange(x.shape[1])[:, None]
+        return x[:, queries, np.arange(keys) - queries + len(queries) - 1]
+
+    for queries, keys in ((3, 3), (2, 4), (1, 2)):
+        against("shift_rows", by_index)(sample(2, queries, queries + keys - 1), keys)

@@ -18,8 +18,8 @@ from seqloom.tensor.lengths import HOST
 from seqloom.util import map_structure
 
 T = TypeVar("T")
-Ints = NDArray[np.integer[Any]]
-Floats = NDArray[np.floating[Any]]
+Ints = NDArray[Any]
+Floats = NDArray[Any]
 
 
 class Batch:

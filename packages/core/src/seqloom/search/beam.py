@@ -35,7 +35,7 @@ def beam_search(
     batch = Batch(batch_dims)
     limits, ranking = batch.integers("max_length", max_length), Ranking(batch, n_best, length_normalization)
     steps = Lockstep(scorers, batch, prompt)
-    for sequence in np.flatnonzero(limits == 0):
+    for sequence in np.flatnonzero(limits == 0).tolist():
         ranking.add(sequence, [], 0.0)
     if limits.any():
         with batch.backend.inference():

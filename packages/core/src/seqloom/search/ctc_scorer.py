@@ -43,56 +43,46 @@ class CtcScorer(Scorer):
         super().__init__(vocab_dim, start_label=end_label, end_label=end_label, weight=weight, context=context)
         self._classes, self._blank, self._like = classes, blank_index, probs
 
+    @np.errstate(divide="ignore")
     def step(self, labels: Tensor, state: Any, context: Any) -> tuple[Tensor, Any]:
         """The state is the last label, and the prefix's score before each frame: in all, and ending in a blank."""
-        table, time = context
-        dims, shape = labels.dims, labels.storage.shape
+        (table, time), dims, shape = context, labels.dims, labels.storage.shape
         last = labels.storage.reshape(shape[0], -1)
-        # The padding is 0, so it adds to no sum over frames.
-        probs = np.broadcast_to(
-            arrange(table, (dims[0], time, self._classes)), (shape[0], time.width, self._classes.width)
-        )
-        lengths = np.broadcast_to(time.current_lengths().values, shape[:1])[:, None, None]
-        real, rows = np.arange(time.width) < lengths, np.arange(shape[0])[:, None]
+        rows, places = np.ogrid[: len(last), : last.shape[1]]
+        probs = arrange(table, (dims[0], time, self._classes))
+        probs = np.broadcast_to(probs, (len(last), *probs.shape[1:]))
+        lengths = np.broadcast_to(time.current_lengths().values, len(last))[:, None, None]
 
-        def before_frames(tensor: Tensor) -> Floats:
-            return np.reshape(arrange(tensor, (*dims, time)), (*last.shape, time.width))
+        def real(scores: Floats) -> Floats:
+            return np.where(np.arange(time.width) < lengths, scores[..., : time.width], -np.inf)
 
-        with np.errstate(divide="ignore"):
-            blanks = np.maximum(np.log(probs[:, None, :, self._blank]), _FLOOR)
-            if state is None:
-                prefix, in_label = np.zeros(last.shape), np.full((*last.shape, time.width + 1), -np.inf)
-                in_blank = np.zeros(in_label.shape)
-                in_blank[..., 1:] = blanks.cumsum(2)
-            else:
-                previous, in_any, in_blank = state
-                repeats = (last == arrange(previous, dims).reshape(last.shape))[..., None]
-                entering = np.where(real, before_frames(in_any), -np.inf)
-                entering = np.where(repeats & real, before_frames(in_blank), entering)
-                own = probs[rows, :, last]
-                prefix = _log_sum(entering, own)
-                in_label = _staying(entering, np.maximum(np.log(own), _FLOOR))
-                in_blank = _staying(in_label[..., :-1], blanks)
-            in_any = np.logaddexp(in_label, in_blank)
-            weights, peaks = _scaled(np.where(real, in_any[..., :-1], -np.inf))
-            longer = np.log(weights @ probs) + peaks
-            if state is not None:  # A label follows itself only after a blank.
-                longer[rows, np.arange(last.shape[1]), last] = _log_sum(
-                    np.where(real, in_blank[..., :-1], -np.inf), own
-                )
+        def tensor(values: Floats, dim: Dim) -> Tensor:
+            return wrap(values[..., : dim.width].reshape(*shape, dim.width), Layout.padded((*dims, dim)))
+
+        # The scores of the prefix after 0, 1, ... frames, by what its alignment ends in.
+        blanks, own = np.maximum(np.log(probs[:, None, :, self._blank]), _FLOOR), probs[rows, :, last]
+        if state is None:
+            prefix, in_label = np.zeros(last.shape), np.full((*last.shape, time.width + 1), -np.inf)
+            in_blank = np.zeros(in_label.shape)
+            in_blank[..., 1:] = blanks.cumsum(2)
+        else:
+            previous, in_any, in_blank = (arrange(x, (*dims, time)) for x in state)
+            # A label follows itself only after a blank.
+            entering = real(np.where(labels.storage[..., None] == previous, in_blank, in_any).reshape(own.shape))
+            prefix = _log_sum(entering, own)
+            in_label = _staying(entering, np.maximum(np.log(own), _FLOOR))
+            in_blank = _staying(in_label[..., :-1], blanks)
+        in_any = np.logaddexp(in_label, in_blank)
+
+        # A next label can start on any frame. For all labels at once, that sum is a matrix product.
+        weights, peaks = _scaled(real(in_any))
+        longer = np.log(weights @ probs) + peaks
+        longer[rows, places, last] = _log_sum(real(in_blank), own)
         longer[..., self._blank] = -np.inf
         longer[..., self.end_label] = np.take_along_axis(in_any, lengths, 2)[..., 0]
         # An impossible prefix has only impossible extensions. Rounding must not make a label look like a gain.
-        scores = np.minimum(longer[..., : self.vocab_dim.width] - np.where(prefix > -np.inf, prefix, 0)[..., None], 0)
-
-        def tensor(values: Floats, dim: Dim) -> Tensor:
-            return wrap(values.reshape(*shape, dim.width), Layout.padded((*dims, dim)))
-
-        return tensor(scores, self.vocab_dim), (
-            labels,
-            tensor(in_any[..., :-1], time),
-            tensor(in_blank[..., :-1], time),
-        )
+        scores = np.minimum(longer - np.where(prefix > -np.inf, prefix, 0)[..., None], 0)
+        return tensor(scores, self.vocab_dim), (labels, tensor(in_any, time), tensor(in_blank, time))
 
 
 def _staying(entering: Floats, log_probs: Floats) -> Floats:
@@ -110,4 +100,5 @@ def _scaled(log_weights: Floats) -> tuple[Floats, Floats]:
 
 def _log_sum(log_weights: Floats, probs: Floats) -> Floats:
     weights, peaks = _scaled(log_weights)
-    return np.add(np.log((weights * probs).sum(2)), peaks[..., 0])
+    result: Floats = np.log((weights * probs).sum(2)) + peaks[..., 0]
+    return result

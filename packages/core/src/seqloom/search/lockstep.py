@@ -68,7 +68,7 @@ class Lockstep:
 
     def lengths(self) -> Ints:
         """How many labels each row's hypotheses have with the next one. It is not above 0 while a row is prompted."""
-        return self._position + 1 - self._prompt_lengths[self.sequences]
+        return self._position + 1 - np.asarray(self._prompt_lengths[self.sequences])
 
     def prompted(self, rows: Ints) -> Ints:
         """The next label of these rows' prompts."""

@@ -42,4 +42,5 @@ def _floors(log_probs: Floats, scores: Floats, count: int) -> Floats:
     pool = (peaks + scores[:, :, None]).reshape(rows, -1)
     pool.partition(-count)
     floors = pool[:, -count, None]
-    return np.maximum(floors - 1e-9 * (1 + abs(floors)), _LOWEST)  # The margin covers the rounding of a subtraction.
+    lowered: Floats = np.maximum(floors - 1e-9 * (1 + abs(floors)), _LOWEST)  # By more than a subtraction rounds.
+    return lowered

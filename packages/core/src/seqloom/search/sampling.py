@@ -78,7 +78,7 @@ def _keys(seed: int | Tensor | None, batch: Batch) -> Ints:
     """Two numbers for each sequence, from which its random numbers follow."""
     if seed is None:
         uniform = batch.backend.to_numpy(batch.backend.random("uniform", [batch.size, 2], "float32", "cpu"))
-        return (uniform * 2**24).astype("int64")
+        return np.asarray(uniform * 2**24, "int64")
     positions = np.zeros(batch.size, "int64") if isinstance(seed, Tensor) else np.arange(batch.size)
     return np.stack([batch.integers("seed", seed), positions], 1)
 

@@ -25,6 +25,11 @@ class Scorer(ABC):
     that has a batch dim from their arguments.
     """
 
+    vocab_dim: Dim
+    start_label: int | None
+    end_label: int | None
+    weight: float
+    context: Any
     _like: Tensor | None = None
     """Labels and indices are made on this tensor's backend and device, or else on the default ones."""
 

@@ -14,6 +14,7 @@ from torch.autograd import forward_ad
 from seqloom.backend import Array, Backend, Scalar, Shape, Size
 from seqloom.backend.dtypes import KINDS, TEXT, highest, lowest
 from seqloom.backend.primitives import UNARY_OPS
+from seqloom.errors import BackendError
 from seqloom_torch.collective import sum_over_ranks
 from seqloom_torch.selection import select_or_fill
 
@@ -79,6 +80,8 @@ class TorchPrimitives(Backend):
         return (*x.shape,)
 
     def to_numpy(self, x: Array) -> NDArray[Any]:
+        if is_exporting_onnx():
+            raise BackendError("a tensor has no values while torch exports. sl.scan, while_loop and cond need some.")
         values: NDArray[Any] = (x.float() if x.dtype == torch.bfloat16 else x).numpy(force=True)
         return values
 

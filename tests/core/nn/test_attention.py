@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import seqloom as sl
-from seqloom.errors import DimError
+from seqloom.errors import ArgumentError, DimError
 from tests.core.nn import formulas
 from tests.core.nn.support import FEATURE, HIDDEN, Batch, assert_close, randomize, sizes, training, values
 
@@ -68,6 +68,26 @@ def test_where_padding_leaks_on_purpose_a_padded_query_gives_what_a_real_one_wou
         result = module(sl.convert_to_tensor(batch.padded, dims=batch.x.dims), axis=batch.time)
     expected = formulas.self_attention(batch.rows[1], w, key_size=4)[0]
     assert_close(values(result, *batch.x.dims)[1, 2], expected)
+
+
+@pytest.mark.parametrize("packing", [False, True])
+def test_grouped_queries_equal_heads_that_repeat_their_keys_and_values(backend, packing):
+    totals = {"key_dim_total": 16, "value_dim_total": 12, "num_heads": 4}
+    batch, module = Batch(), sl.GroupedQueryAttention(FEATURE, HIDDEN, **totals, num_kv_heads=2)
+    w = randomize(module)
+    queries, shared = np.split(w["qkv.weight"].reshape(6, 2, -1), [8], -1)
+    w["qkv.weight"] = np.concatenate([queries.reshape(6, 4, 4), shared.repeat(2, 1)], -1).reshape(6, -1)
+    with sl.switches_ctx(packing=packing):
+        result, _ = module(batch.x, axis=batch.time)
+    options = {"heads": 4, "key_size": 4, "causal": True, "positions": "rotary"}
+    batch.assert_rows(result, [formulas.self_attention(x, w, **options) for x in batch.rows])
+
+
+def test_grouped_queries_check_their_sizes():
+    with pytest.raises(DimError, match=r"cannot divide 'heads'\(2\) among"):
+        sl.GroupedQueryAttention(FEATURE, None, **SIZES, num_kv_heads=3)
+    with pytest.raises(ArgumentError, match="each pair of a head's 4 features"):
+        sl.GroupedQueryAttention(FEATURE, None, **SIZES, num_kv_heads=1, rope_frequencies=[1.0])
 
 
 def test_a_full_state_is_an_error():

@@ -119,6 +119,7 @@ for name in ("SelfAttention", "RotaryPosSelfAttention", "RelPosSelfAttention"):
     module(name, getattr(sl, name), FEATURE, FEATURE, **HEADS, call=along_axis)
 for name in ("CausalSelfAttention", "RotaryPosCausalSelfAttention", "RelPosCausalSelfAttention"):
     module(name, getattr(sl, name), FEATURE, FEATURE, **HEADS, call=continued)
+module("GroupedQueryAttention", sl.GroupedQueryAttention, FEATURE, FEATURE, **HEADS, num_kv_heads=1, call=continued)
 module(
     "LearnedRelativePositionalEncoding",
     sl.RelPosCausalSelfAttention,

@@ -34,7 +34,7 @@ from seqloom.nn.relative_attention import (
     RelPosCausalSelfAttention,
     RelPosSelfAttention,
 )
-from seqloom.nn.rotary_attention import RotaryPosCausalSelfAttention, RotaryPosSelfAttention
+from seqloom.nn.rotary_attention import GroupedQueryAttention, RotaryPosCausalSelfAttention, RotaryPosSelfAttention
 from seqloom.nn.state import State
 from seqloom.ops import audio, nested
 from seqloom.ops.arithmetic import (
@@ -244,6 +244,7 @@ __all__ = [
     "GetModelFunc",
     "GroupNorm",
     "GroupNormSpatial",
+    "GroupedQueryAttention",
     "LayerNorm",
     "LearnedRelativePositionalEncoding",
     "Linear",

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqloom.errors import CheckpointError
+from seqloom.safetensors_file import SafetensorsFile
 
 FORMAT_VERSION = 1
 
@@ -54,16 +55,9 @@ def read_safetensors(path: Path) -> Checkpoint:
     import safetensors
 
     try:
-        with safetensors.safe_open(path, framework="numpy") as file:
-            header = json.loads((file.metadata() or {}).get("seqloom", "{}"))
-            names = file.keys()
-            narrow = {name for name in names if file.get_slice(name).get_dtype() == "BF16"}
-            arrays = {name: file.get_tensor(name) for name in names if name not in narrow}
-        raw_entries = safetensors.deserialize(path.read_bytes()) if narrow else ()  # type: ignore[no-untyped-call]
-        for name, entry in raw_entries:
-            if name in narrow:
-                bits = np.frombuffer(entry["data"], "<u2").astype("uint32") << 16
-                arrays[name] = bits.view("float32").reshape(entry["shape"])
+        file = SafetensorsFile(path)
+        header = json.loads(file.metadata.get("seqloom", "{}"))
+        arrays = {name: file.read(name) for name in file.names}
     except (safetensors.SafetensorError, json.JSONDecodeError) as error:
         raise DamagedFileError(path, error) from error
     if header.get("version", FORMAT_VERSION) > FORMAT_VERSION:

@@ -1,5 +1,8 @@
-"""Importing a Llama model of Hugging Face Transformers."""
+"""Importing the Llama family of Hugging Face Transformers."""
 
+import itertools
+import os
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -7,34 +10,114 @@ from numpy.typing import NDArray
 
 from seqloom.backend import backend_of
 from seqloom.errors import CheckpointError
+from seqloom.models.conversions.hf_files import ModelFiles
+from seqloom.models.conversions.llama_config import LlamaConfig
 from seqloom.models.decoder.transformer import TransformerDecoder
+from seqloom.models.feed_forward import FeedForwardGated
 from seqloom.nn.norms import RMSNorm
-from seqloom.nn.rotary_attention import RotaryPosCausalSelfAttention
+from seqloom.nn.rotary_attention import GroupedQueryAttention, RotaryPosCausalSelfAttention
+from seqloom.ops.positions import rotary_frequencies
+from seqloom.safetensors_file import SafetensorsFile
+from seqloom.tensor import Dim
+from seqloom.tensor.defaults import get_default_float_dtype, set_default_float_dtype_ctx
 
-__all__ = ["import_params_hf_llama_to_rf_transformer_decoder"]
+__all__ = ["import_params_hf_llama_to_rf_transformer_decoder", "load_llama"]
 
 Values = NDArray[Any]
+
+_EMBEDDING, _OUTPUT = "embed_tokens.weight", "lm_head.weight"
+
+
+def load_llama(
+    source: str | os.PathLike[str], *, revision: str | None = None, dtype: str | None = None
+) -> TransformerDecoder:
+    """A Llama, Mistral or Qwen2 language model on the selected backend, from a folder or by its name on the hub.
+
+    The parameters get ``dtype``, or else the default float dtype, whatever the files hold. ``revision`` is a branch,
+    tag or commit on the hub.
+    """
+    files = ModelFiles(source, revision)
+    config = LlamaConfig(files.config())
+    stored = {name.removeprefix("model."): (file, name) for name, file in files.weights().items()}
+    _check_arrays(stored, config, files.source)
+
+    def read(name: str) -> Values:
+        file, key = stored[name]
+        return file.read(key)
+
+    if config.tied and _OUTPUT in stored and not np.array_equal(read(_OUTPUT), read(_EMBEDDING)):
+        raise CheckpointError(f"{files.source} has tie_word_embeddings, but its {_OUTPUT} is not the embedding.")
+    with set_default_float_dtype_ctx(dtype or get_default_float_dtype()):
+        decoder = _build(config)
+    for name, values in _converted(read, config, config.kv_heads, with_output=not config.tied):
+        decoder.get_deep(name).assign(values)
+    return decoder
+
+
+def _check_arrays(stored: dict[str, tuple[SafetensorsFile, str]], config: LlamaConfig, source: str) -> None:
+    """This comes before the decoder is built, so that a config cannot ask for more memory than its files justify."""
+    # Older checkpoints also hold the rotary frequencies, which transformers computes again too.
+    spare = {name for name in stored if not name.endswith("rotary_emb.inv_freq")}
+    output = [(_OUTPUT, (config.vocab, config.size))] if _OUTPUT in stored or not config.tied else []
+    for name, shape in itertools.chain(config.shapes(), output):
+        if name not in stored:
+            raise CheckpointError(f"{source} lacks the array {name}, which its config calls for.")
+        file, key = stored[name]
+        if file.shape(key) != shape:
+            raise CheckpointError(f"{key} in {file.path} has the shape {file.shape(key)}, but its config says {shape}.")
+        if file.dtype(key) not in ("BF16", "F16", "F32", "F64"):
+            raise CheckpointError(f"{key} in {file.path} is quantised to {file.dtype(key)}, which is not supported.")
+        spare.remove(name)
+    if spare:
+        raise CheckpointError(f"{source} has the array {min(spare)}, for which its config has no use.")
+
+
+def _build(config: LlamaConfig) -> TransformerDecoder:
+    total = Dim(config.heads * config.head_size, name="attended")
+    attention = {
+        "class": GroupedQueryAttention,
+        "key_dim_total": total,
+        "value_dim_total": total,
+        "num_kv_heads": config.kv_heads,
+        "rope_frequencies": config.rope_frequencies(),
+        "with_bias": config.qkv_bias,
+        "with_proj_bias": config.proj_bias,
+    }
+    return TransformerDecoder(
+        None,
+        Dim(config.vocab, name="vocab"),
+        config.size,
+        num_layers=config.layers,
+        num_heads=config.heads,
+        layer_opts={"self_att": attention},
+        ff={"class": FeedForwardGated, "with_bias": config.ff_bias},
+        ff_dim=config.ff_size,
+        ff_activation=config.activation,
+        norm={"class": RMSNorm, "eps": config.eps},
+        pos_enc=None,
+        input_embedding_scale=1,
+        share_embedding=config.tied,
+        dropout=0.0,
+        att_dropout=config.att_dropout,
+    )
 
 
 def import_params_hf_llama_to_rf_transformer_decoder(model_hf: Any, model_rf: TransformerDecoder) -> None:
     """Copy the parameters and the norms' ``eps`` of a ``LlamaForCausalLM`` or ``LlamaModel``, on any backend.
 
-    The decoder needs the same sizes, ``RotaryPosCausalSelfAttention``, ``RMSNorm``, ``FeedForwardGated``,
-    ``pos_enc=None`` and ``input_embedding_scale=1``. Keys and values that several heads share are repeated. A
-    ``LlamaModel`` has no output layer, so ``logits`` then stays as it is.
+    The decoder needs the same sizes, ``RMSNorm``, ``FeedForwardGated``, ``pos_enc=None`` and
+    ``input_embedding_scale=1``. Its attention is a ``GroupedQueryAttention``, or a ``RotaryPosCausalSelfAttention``,
+    for which shared keys and values are repeated. A ``LlamaModel`` has no output layer, so ``logits`` then stays.
     """
-    _check_architecture(model_hf.config, model_rf)
+    config = LlamaConfig(model_hf.config.to_dict())
+    _check_architecture(config, model_rf)
     source = {name.removeprefix("model."): backend_of(x).to_numpy(x) for name, x in model_hf.state_dict().items()}
-    values = {"input_embedding.weight": source["embed_tokens.weight"], "final_layer_norm.scale": source["norm.weight"]}
-    for key in model_rf.layers.keys():  # noqa: SIM118
-        values |= _layer(source, f"layers.{key}.", model_hf.config)
-    if model_rf.input_embedding is not None and model_rf.logits.weight is model_rf.input_embedding.weight:
-        if not np.array_equal(
-            source.get("lm_head.weight", source["embed_tokens.weight"]), source["embed_tokens.weight"]
-        ):
-            raise CheckpointError("this Llama has an output layer of its own. Build with share_embedding=False.")
-    elif "lm_head.weight" in source:
-        values["logits.weight"] = source["lm_head.weight"].T
+    tied = model_rf.input_embedding is not None and model_rf.logits.weight is model_rf.input_embedding.weight
+    if tied and not np.array_equal(source.get(_OUTPUT, source[_EMBEDDING]), source[_EMBEDDING]):
+        raise CheckpointError("this Llama has an output layer of its own. Build with share_embedding=False.")
+    grouped = isinstance(model_rf.layers[0].self_att, GroupedQueryAttention)
+    kv_heads = config.kv_heads if grouped else config.heads
+    values = dict(_converted(source.__getitem__, config, kv_heads, with_output=_OUTPUT in source and not tied))
     parameters = {name: p for name, p in model_rf.named_parameters() if name in values or name != "logits.weight"}
     for name in sorted({*values, *parameters}):
         given = values[name].shape if name in values else None
@@ -47,24 +130,24 @@ def import_params_hf_llama_to_rf_transformer_decoder(model_hf: Any, model_rf: Tr
         parameter.assign(values[name])
     for module in model_rf.modules():
         if isinstance(module, RMSNorm):
-            module.eps = model_hf.config.rms_norm_eps
+            module.eps = config.eps
 
 
-def _check_architecture(config: Any, model: TransformerDecoder) -> None:
+def _check_architecture(config: LlamaConfig, model: TransformerDecoder) -> None:
     """What the shapes of the parameters cannot tell."""
-    rope = getattr(config, "rope_parameters", None) or {"rope_theta": config.rope_theta, **(config.rope_scaling or {})}
-    attentions = [layer.self_att for layer in model.layers]
+    attentions, plain = [layer.self_att for layer in model.layers], rotary_frequencies(config.head_size)
     requirements = {
-        "Llama's rope_theta is 10000, without scaling": (
-            rope["rope_theta"] == 10000 and rope.get("rope_type", "default") == "default"
-        ),
         "the decoder has pos_enc=None and input_embedding_scale=1": (
             model.pos_enc is None and model.input_embedding_scale == 1
         ),
-        f"the decoder has {config.num_hidden_layers} layers": len(attentions) == config.num_hidden_layers,
-        f"each layer has a RotaryPosCausalSelfAttention with {config.num_attention_heads} heads": all(
-            isinstance(att, RotaryPosCausalSelfAttention) and att.num_heads.width == config.num_attention_heads
+        f"the decoder has {config.layers} layers": len(attentions) == config.layers,
+        f"each layer has a RotaryPosCausalSelfAttention or GroupedQueryAttention with {config.heads} heads": all(
+            isinstance(att, RotaryPosCausalSelfAttention | GroupedQueryAttention)
+            and (att.num_heads.width, att.key_dim_per_head.width) == (config.heads, config.head_size)
             for att in attentions
+        ),
+        "the attention has its rope_theta and scaling. load_llama builds a decoder that does": all(
+            _same(getattr(att, "rope_frequencies", plain), config.rope_frequencies()) for att in attentions
         ),
     }
     for requirement, met in requirements.items():
@@ -72,26 +155,41 @@ def _check_architecture(config: Any, model: TransformerDecoder) -> None:
             raise CheckpointError(f"a Llama model can only be imported if {requirement}.")
 
 
-def _layer(source: dict[str, Values], prefix: str, config: Any) -> dict[str, Values]:
-    """Llama's matrices are ``[out, in]``, and its biases are optional."""
-    values = {
-        "self_att_layer_norm.scale": source[f"{prefix}input_layernorm.weight"],
-        "ff_layer_norm.scale": source[f"{prefix}post_attention_layernorm.weight"],
-    }
-    for kind in ("weight", "bias"):
-        q, k, v, out = (source.get(f"{prefix}self_attn.{name}_proj.{kind}") for name in "qkvo")
-        gate, up, down = (source.get(f"{prefix}mlp.{name}_proj.{kind}") for name in ("gate", "up", "down"))
-        if q is not None and k is not None and v is not None and out is not None:
-            values[f"self_att.qkv.{kind}"] = _fused(q, k, v, config.num_attention_heads).T
-            values[f"self_att.proj.{kind}"] = out.T
-        if gate is not None and up is not None and down is not None:
-            values[f"ff.linear_ff.{kind}"], values[f"ff.linear_out.{kind}"] = np.concatenate([gate, up]).T, down.T
-    return {prefix + name: value for name, value in values.items()}
+def _same(a: Values, b: Values) -> bool:
+    return a.shape == b.shape and np.allclose(a, b, rtol=1e-6, atol=0)
 
 
-def _fused(q: Values, k: Values, v: Values, heads: int) -> Values:
-    size, rest = len(q) // heads, q.shape[1:]
-    q, k, v = (np.repeat(x.reshape(-1, size, *rest), heads * size // len(x), axis=0) for x in (q, k, v))
+def _converted(
+    read: Callable[[str], Values], config: LlamaConfig, kv_heads: int, *, with_output: bool
+) -> Iterator[tuple[str, Values]]:
+    """The decoder's parameters, one at a time, for an attention with that many keys and values."""
+    yield "input_embedding.weight", read(_EMBEDDING)
+    yield "final_layer_norm.scale", read("norm.weight")
+    if with_output:
+        yield "logits.weight", read(_OUTPUT).T
+    for layer in (f"layers.{i}" for i in range(config.layers)):
+        yield f"{layer}.self_att_layer_norm.scale", read(f"{layer}.input_layernorm.weight")
+        yield f"{layer}.ff_layer_norm.scale", read(f"{layer}.post_attention_layernorm.weight")
+        for kind in _kinds(config.qkv_bias):
+            q, k, v = (read(f"{layer}.self_attn.{name}_proj.{kind}") for name in "qkv")
+            yield f"{layer}.self_att.qkv.{kind}", _fused(q, k, v, config.head_size, kv_heads).T
+        for kind in _kinds(config.proj_bias):
+            yield f"{layer}.self_att.proj.{kind}", read(f"{layer}.self_attn.o_proj.{kind}").T
+        for kind in _kinds(config.ff_bias):
+            gate, up, down = (read(f"{layer}.mlp.{name}_proj.{kind}") for name in ("gate", "up", "down"))
+            yield f"{layer}.ff.linear_ff.{kind}", np.concatenate([gate, up]).T
+            yield f"{layer}.ff.linear_out.{kind}", down.T
+
+
+def _kinds(with_bias: bool) -> tuple[str, ...]:
+    return ("weight", "bias") if with_bias else ("weight",)
+
+
+def _fused(q: Values, k: Values, v: Values, size: int, kv_heads: int) -> Values:
+    """Three projections ``[heads * size, ...]`` as one: ``[kv_heads * (its queries, key, value) * size, ...]``."""
+    rest = q.shape[1:]
+    k, v = (np.repeat(x.reshape(-1, 1, size, *rest), kv_heads * size // len(x), axis=0) for x in (k, v))
     # Llama rotates feature i together with i + size / 2, and we rotate neighbours.
     paired = np.arange(size).reshape(2, -1).T.ravel()
-    return np.concatenate([q[:, paired], k[:, paired], v], axis=1).reshape(-1, *rest)
+    q = q.reshape(kv_heads, -1, size, *rest)
+    return np.concatenate([q[:, :, paired], k[:, :, paired], v], axis=1).reshape(-1, *rest)

@@ -1,0 +1,44 @@
+"""Reading a ``.safetensors`` file array by array, on NumPy alone."""
+
+import functools
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class SafetensorsFile:
+    """Opening it checks the header, and raises ``safetensors.SafetensorError`` if the file does not fit that."""
+
+    def __init__(self, path: Path) -> None:
+        import safetensors
+
+        self.path, self._file = path, safetensors.safe_open(path, framework="numpy")
+        self.metadata: dict[str, str] = self._file.metadata() or {}
+        self.names: list[str] = self._file.keys()
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        """The shape of an array."""
+        return tuple(self._file.get_slice(name).get_shape())
+
+    def dtype(self, name: str) -> str:
+        """The format's name for the dtype of an array, such as "F32"."""
+        return str(self._file.get_slice(name).get_dtype())
+
+    def read(self, name: str) -> NDArray[Any]:
+        """An array. NumPy has no bfloat16, so that comes as float32, which loses nothing."""
+        if self.dtype(name) != "BF16":
+            return np.asarray(self._file.get_tensor(name))
+        start, end = self._extents[name]
+        bits = np.fromfile(self.path, "<u2", (end - start) // 2, offset=start).astype("uint32")
+        bits <<= 16
+        return bits.view("float32").reshape(self.shape(name))
+
+    @functools.cached_property
+    def _extents(self) -> dict[str, list[int]]:
+        """Where each array is in the file, which the library does not tell."""
+        with self.path.open("rb") as stream:
+            header = json.loads(stream.read(int.from_bytes(stream.read(8), "little")))
+            return {name: [stream.tell() + offset for offset in header[name]["data_offsets"]] for name in self.names}

@@ -1,10 +1,12 @@
 """Sequence models with named dims, written once for every backend: ``import seqloom as sl``."""
 
-from seqloom import amp, search
+import pkgutil
+from typing import TYPE_CHECKING
+
+from seqloom import amp
 from seqloom.backend import get_backend, select_backend
 from seqloom.backend.dtypes import is_float_dtype
 from seqloom.errors import SeqloomError
-from seqloom.models import conversions, decoder, encoder
 from seqloom.nn import init
 from seqloom.nn.attention import (
     CausalSelfAttention,
@@ -225,6 +227,20 @@ from seqloom.tensor.defaults import (
     set_default_float_dtype,
     set_default_float_dtype_ctx,
 )
+
+if TYPE_CHECKING:
+    from seqloom import search
+    from seqloom.models import conversions, decoder, encoder
+else:
+    # These are imported at first use, which keeps ``import seqloom`` quick.
+    _LATER = {name: f"seqloom.{name}" for name in ("models", "search")}
+    _LATER |= {name: f"seqloom.models.{name}" for name in ("conversions", "decoder", "encoder")}
+
+    def __getattr__(name: str) -> object:
+        if name not in _LATER:
+            raise AttributeError(f"module 'seqloom' has no attribute {name!r}", name=name)
+        return globals().setdefault(name, pkgutil.resolve_name(_LATER[name]))
+
 
 __version__ = "0.1.0"
 

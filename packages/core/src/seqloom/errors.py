@@ -1,6 +1,5 @@
 """The exceptions for a user's mistakes. Each message names the cause and, where there is one, the likely fix."""
 
-import difflib
 from collections.abc import Iterable
 
 
@@ -46,6 +45,8 @@ class CheckpointError(SeqloomError, RuntimeError):
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence to append to a message about a misspelt ``name``, or "" if nothing known is close."""
+    import difflib  # Only a failure needs it.
+
     matches = difflib.get_close_matches(name, list(known), n=1)
     return f" Did you mean {matches[0]!r}?" if matches else ""
 

@@ -7,8 +7,11 @@ The exit status is 1 if the contenders disagree on a result. A missed goal is ma
 
 import argparse
 import math
+import os
 import statistics
+import subprocess
 import sys
+import time
 
 import compare
 
@@ -25,7 +28,20 @@ ROWS = [
     ("whole_process", "rf", {"RETURNN": 2.5, "raw": 0.9}),
     ("op_overhead", "rf", {"RETURNN": 4.0, "raw": None}),
 ]
+LONGER = {
+    "conformer_ctc": "--frames 4000",
+    "transformer_aed": "--tokens 320",
+    "lstm": "--frames 1000",
+    "beam_search": "--length 400",
+}
+VARIATIONS = {
+    "Dropout 0.1": "--dropout 0.1 --steps 8",
+    "Two threads": "--threads 2 --steps 8",
+    "10x length": "{longer} --steps 2",
+    "10x batch": "--batch-factor 10 --steps 2",
+}
 MEMORY_GOALS = {"conformer_ctc": 0.6, "transformer_aed": 0.6}  # Our step memory as a share of RETURNN's.
+IMPORT_GOAL = 1.5
 
 
 def measure(row, ours, rivals, returnn, runs):
@@ -36,7 +52,8 @@ def measure(row, ours, rivals, returnn, runs):
     rounds = [compare.side_by_side(workload, contenders, options) for _ in range(runs)]
     for results in rounds:
         checks = {name: result["check"] for name, result in results.items()}
-        if not all(math.isclose(check, checks["ours"], rel_tol=1e-3) for check in checks.values()):
+        agree = all(math.isclose(check, checks["ours"], rel_tol=1e-3) for check in checks.values())
+        if not agree and "--dropout" not in options:  # Each contender draws its own masks.
             sys.exit(f"{row}: the results differ: {checks}")
 
     def ratio(key, above, below):
@@ -44,6 +61,31 @@ def measure(row, ours, rivals, returnn, runs):
 
     memory = ratio("step_rss_mb", "ours", "RETURNN") if row in MEMORY_GOALS else None
     return {name: ratio("seconds", name, "ours") for name in rivals}, memory
+
+
+def import_time(runs=21):
+    """The time of a process that imports seqloom, as a multiple of one that imports NumPy."""
+
+    def seconds(module):
+        start = time.perf_counter()
+        subprocess.run([sys.executable, "-c", f"import {module}"], check=True, env=os.environ | compare.ENVIRONMENT)
+        return time.perf_counter() - start
+
+    return statistics.median(seconds("seqloom") / seconds("numpy") for _ in range(runs))
+
+
+def print_variations(workloads, returnn, runs):
+    print("| Over RETURNN, over `raw` | " + " | ".join(VARIATIONS) + " |\n" + "|---" * (len(VARIATIONS) + 1) + "|")
+    for workload in workloads:
+        cells = []
+        for options in VARIATIONS.values():
+            if "--dropout" in options and workload in ("lstm", "beam_search"):
+                cells.append("")
+                continue
+            row = f"varied --workload {workload} {options.format(longer=LONGER[workload])}"
+            speedups, _ = measure(row, "rf", ["RETURNN", "raw"], returnn, runs)
+            cells.append(", ".join(f"{speedup:.2f}" for speedup in speedups.values()))
+        print(f"| `{workload}` | " + " | ".join(cells) + " |", flush=True)
 
 
 def draw(speedups, path):
@@ -74,7 +116,10 @@ def main():
     parser.add_argument("--runs", type=int, default=3, help="the figures are the medians of so many runs")
     parser.add_argument("--chart", metavar="FILE", help="draw the figures too")
     parser.add_argument("--strict", action="store_true", help="fail if a goal is missed")
+    parser.add_argument("--varied", action="store_true", help="measure dropout, two threads and larger sizes instead")
     args = parser.parse_args()
+    if args.varied:
+        return print_variations([name for name in LONGER if name in (args.only or LONGER)], args.returnn, args.runs)
 
     print("| Workload | " + " | ".join(f"Over {name} (goal)" for name in RIVALS) + " | Step memory (goal) |")
     print("|---" * (len(RIVALS) + 2) + "|")
@@ -91,9 +136,11 @@ def main():
             cells["memory"] = f"{memory:.0%} ({MEMORY_GOALS[row]:.0%}{', missed' * (memory > MEMORY_GOALS[row])})"
         missed |= any("missed" in cell for cell in cells.values())
         print(f"| `{row}` | " + " | ".join(cells.values()) + " |", flush=True)
+    slower = import_time()
+    print(f"\n`import seqloom` takes {slower:.2f} times as long as `import numpy` (goal: {IMPORT_GOAL}).")
     if args.chart:
         draw(table, args.chart)
-    return int(args.strict and missed)
+    return int(args.strict and (missed or slower > IMPORT_GOAL))
 
 
 if __name__ == "__main__":

@@ -5,12 +5,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from seqloom_netdict.checkpoint.bundle import read_variables
+    from seqloom_netdict.errors import NetworkError
+    from seqloom_netdict.layer import Layer
+    from seqloom_netdict.network import Network
+    from seqloom_netdict.registry import register_layer
 
 __version__ = "0.1.0"
-__all__ = ["read_variables"]
+__all__ = ["Layer", "Network", "NetworkError", "read_variables", "register_layer"]
 
 _HOMES = {
+    "Layer": "layer",
+    "Network": "network",
+    "NetworkError": "errors",
     "read_variables": "checkpoint.bundle",
+    "register_layer": "registry",
 }
 
 

@@ -174,7 +174,7 @@ def test_quantised_arrays_are_refused(tmp_path):
 
 
 def test_a_missing_folder_is_not_looked_for_on_the_hub(tmp_path):
-    with pytest.raises(CheckpointError, match="is no folder. Name the one"):
+    with pytest.raises(CheckpointError, match="Name the one that holds"):
         load_llama(str(tmp_path / "missing"))
 
 

@@ -1,5 +1,7 @@
 """Exports, opened the way that their users open them."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
@@ -92,13 +94,31 @@ def test_the_command_writes_beside_the_checkpoint(engine, training_backend, tmp_
     command, path = ["export", str(config), "--epoch", "1"], tmp_path / f"net.001{SUFFIXES[training_backend]}"
     path.write_text("old")
     assert main(command) == 1
-    assert "Pass --force" in capsys.readouterr().err
+    assert "pass --force to replace it" in capsys.readouterr().err
     assert main([*command, "--force"]) == 0
     ports = ["Inputs", "x float32 [batch, x_axis1, 3]", "x_lengths int32 [batch]"]
     ports += ["Outputs", "y float32 [batch, x_axis1]", "y_lengths int32 [batch]"]
     assert [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()[-7:-1]] == ports
     got = run_export(path, padded([{"x": np.eye(4, 3, dtype="float32")}]))["y"][0]
     np.testing.assert_allclose([*got[:3] - got[3], got[3]], Toy(tmp_path, training_backend, "cpu").by_hand(1)[0], 1e-5)
+
+
+def test_no_folder_is_lost(engine, tmp_path, monkeypatch):
+    (tmp_path / "export").mkdir()
+    (tmp_path / "export" / "notes").write_text("mine")
+    monkeypatch.chdir(tmp_path)
+    export = engine(entries(sl.Module, lambda model, inputs: {"y": -inputs["data"]}, data=FRAMES)).export
+    with pytest.raises(ExportError, match="holds the working directory"):
+        export(".", force=True)
+    export("export", force=True)
+    assert (tmp_path / "export.old1" / "notes").read_text() == "mine"
+
+
+@pytest.mark.slow
+def test_loops_are_for_saved_models_only(engine, training_backend, tmp_path):
+    config = export_models.lstm() | {"get_model": lambda: sl.ZoneoutLSTM(export_models.FEATURES, export_models.HIDDEN)}
+    with pytest.raises(ExportError, match=r"sl\.scan") if training_backend == "torch" else nullcontext():
+        assert engine(config).export(tmp_path / "export").is_dir()
 
 
 def test_an_export_that_fails_its_check_is_not_kept(engine, tmp_path):
@@ -113,6 +133,20 @@ def test_an_export_that_fails_its_check_is_not_kept(engine, tmp_path):
     assert path.read_text() == "old"
 
 
+@pytest.mark.slow
+def test_a_decision_beyond_the_checked_lengths_is_noticed(engine, training_backend, tmp_path, capsys):
+    def step(model, inputs):
+        return {"output": inputs["data"] * (2.0 if TIME.width > 1000 else 3.0)}
+
+    export = engine(entries(sl.Module, step, data=FRAMES)).export
+    if training_backend == "torch":
+        export(tmp_path / "export")
+        assert "holds only while data_axis1 is at most 1000." in capsys.readouterr().out
+    else:
+        with pytest.raises(ExportError, match="cannot be exported"):
+            export(tmp_path / "export")
+
+
 def search(model, inputs):
     scorer = sl.search.DecoderScorer(model, start_label=0, end_label=0)
     return {"output": sl.search.beam_search(scorer, batch_dims=[sl.batch_dim], beam_size=2, max_length=2).labels}
@@ -121,7 +155,7 @@ def search(model, inputs):
 @pytest.mark.parametrize(
     ("step", "message"),
     [
-        (search, "cannot be exported to .*\n.* search on those outside"),
+        (search, "cannot be exported to .*: a search"),
         (lambda model, inputs: {"output": inputs["data"] + int(inputs["data"].raw_tensor[0, 0] > 1)}, "cannot be exp"),
         slow(lambda model, inputs: {"output": inputs["data"] + int(TIME.width)}, "cannot be exported|failed its check"),
         (lambda model, inputs: {"output": inputs["seq_tag"]}, "strings as 'seq_tag'"),

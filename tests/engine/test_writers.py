@@ -64,6 +64,21 @@ def test_the_best_of_an_n_best_output_and_the_whole_list(tmp_path, backend):
     assert gzip.decompress((tmp_path / "n_best.gz").read_bytes()).decode().splitlines() == lines
 
 
+def test_the_n_best_list_of_a_search(tmp_path):
+    def step(labels):
+        logits = sl.log(sl.one_hot(labels) * 0.6 + 0.1)
+        found = sl.search.ctc_search(logits, spatial_dim=labels.dims[1], blank_index=0, beam_size=16, n_best=5)
+        found.labels.mark_as_default_output()
+        found.scores.mark_as_output("scores")
+
+    forward(HypothesisWriter(tmp_path / "hyps", vocab=LABELS, n_best_file=tmp_path / "n_best"), step, SEQS[:2])
+    assert read_transcripts(tmp_path / "hyps") == {"seq-0": "ab c", "seq-1": "c"}
+    rows = [line.split("\t") for line in (tmp_path / "n_best").read_text().splitlines() if line.startswith("seq-1")]
+    assert {text: np.exp(float(score)) for _, _, score, text in rows} == pytest.approx(
+        {"c": 0.7, "": 0.1, "a": 0.1, "b": 0.1}, rel=1e-5
+    )
+
+
 def test_references_among_the_outputs(tmp_path):
     def step(labels):
         n_best(labels)

@@ -60,7 +60,8 @@ class OnnxExporter(Exporter):
                 )
         except torch.onnx.OnnxExporterError as error:  # Its own message is advice on how to report a fault of torch.
             raise error.__cause__ or error from None
-        assert program is not None
+        assert program is not None and program.exported_program is not None
+        _warn_of_limits(program.exported_program, step)
         # Each node carries a stack trace, with paths of the user's files.
         importlib.import_module("onnx_ir.passes.common").ClearMetadataAndDocStringPass()(program.model)
         program.save(path)
@@ -73,6 +74,16 @@ class OnnxExporter(Exporter):
         session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
         names = [output.name for output in session.get_outputs()]
         return lambda inputs: dict(zip(names, session.run(names, dict(inputs)), strict=True))
+
+
+def _warn_of_limits(program: torch.export.ExportedProgram, step: FlatStep) -> None:
+    """The check cannot notice an `if` that only a larger batch than its own would take, but the tracer has."""
+    traced = {node.name: node.meta["val"] for node in program.graph.find_nodes(op="placeholder")}
+    limits = {str(symbol): bounds.upper for symbol, bounds in program.range_constraints.items()}
+    for name, port in zip(program.graph_signature.user_inputs, step.inputs.values(), strict=True):
+        for axis, size in zip(port.shape, traced[str(name)].shape, strict=True):
+            if (limit := limits.get(str(size))) is not None and limit.is_Integer:
+                logging.getLogger("seqloom").warning(f"The export holds only while {axis} is at most {limit}.")
 
 
 @contextmanager

@@ -5,6 +5,10 @@ status or None. Every module is imported for every command line, so import anyth
 """
 
 import argparse
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from seqloom_engine.config.config import Config
 
 
 def add_config_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,12 +22,17 @@ def add_epoch_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--epoch", type=int, help="the epoch to load (default: the config's choice, or the latest)")
 
 
-def run_config_task(arguments: argparse.Namespace, task: str) -> None:
-    """Load the configs of a command line, and run ``task`` whatever their own ``task`` says."""
+def load_task_config(arguments: argparse.Namespace, task: str) -> "Config":
+    """Load the configs of a command line for ``task``, whatever their own ``task`` says."""
     from seqloom_engine.config.config import load_config
-    from seqloom_engine.tasks import run_task
 
     config = load_config(arguments.configs, {"task": task, **arguments.overrides})
     if getattr(arguments, "epoch", None) is not None:
         config.values.update(load=None, load_epoch=arguments.epoch)
-    run_task(config, task, command=["seqloom_engine", *arguments.argv])
+    return config
+
+
+def run_config_task(arguments: argparse.Namespace, task: str) -> None:
+    from seqloom_engine.tasks import run_task
+
+    run_task(load_task_config(arguments, task), task, command=["seqloom_engine", *arguments.argv])

@@ -6,7 +6,7 @@ Batch size and lengths stay variable. The export is kept only if it agrees with 
 import argparse
 from pathlib import Path
 
-from seqloom_engine.commands import add_config_arguments, add_epoch_argument
+from seqloom_engine.commands import add_config_arguments, add_epoch_argument, load_task_config
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,11 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from seqloom_engine.config.config import load_config
     from seqloom_engine.engine import Engine
 
-    config = load_config(arguments.configs, {"task": "forward", **arguments.overrides})
-    if arguments.epoch is not None:
-        config.values.update(load=None, load_epoch=arguments.epoch)
     options = {name: getattr(arguments, name) for name in ("force", "length", "tolerance")}
-    Engine(config).export(arguments.output, **options)
+    Engine(load_task_config(arguments, "forward")).export(arguments.output, **options)

@@ -6,7 +6,7 @@ Labels become text as in the config's HypothesisWriter, or else through the voca
 import argparse
 from pathlib import Path
 
-from seqloom_engine.commands import add_config_arguments
+from seqloom_engine.commands import add_config_arguments, load_task_config
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +18,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from seqloom.training import ProcessGroup
-    from seqloom_engine.config.config import load_config
     from seqloom_engine.config.functions import call
     from seqloom_engine.config.options import Options
     from seqloom_engine.data import Sources
@@ -26,7 +25,7 @@ def run(arguments: argparse.Namespace) -> None:
     from seqloom_engine.results.labels import write_references
     from seqloom_engine.results.writers import HypothesisWriter
 
-    config, key = load_config(arguments.configs, arguments.overrides), arguments.key
+    config, key = load_task_config(arguments, "forward"), arguments.key
     with config.activated():
         options = Options.parse(config.entries())
         writer, templates = options.forward_callback, make_templates("extern_data", options.extern_data or {})

@@ -29,7 +29,8 @@ def _real_entries(
     """A vector. How much padding there is may differ between runs, so that is cut off first."""
     array = np.asarray(array)[tuple(slice(sizes[dim][1].max(initial=0) if dim in sizes else None) for dim in dims)]
     real = np.ones(array.shape, bool)
-    for dim, places in zip(dims, np.indices(array.shape, sparse=True), strict=True):
+    grid: tuple[Array, ...] = np.indices(array.shape, sparse=True)
+    for dim, places in zip(dims, grid, strict=True):
         if dim in sizes and set(sizes[dim][0]) <= set(dims):
             limits = permute(sl.get_backend("numpy"), np.asarray(sizes[dim][1]), sizes[dim][0], dims)
             real &= places < limits[tuple(map(slice, array.shape))]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from seqloom.errors import ArgumentError, NotTraceableError, SeqloomError
+from seqloom.errors import ArgumentError, SeqloomError
 from seqloom.training import ExportError, Feed, FlatStep, Outputs, Step, StepInfo, Trainer
 from seqloom.training.export import Arrays, Port
 from seqloom_engine.exporting.comparison import differences
@@ -32,8 +32,11 @@ def export_step(
     trainer: Trainer, step: Step, info: StepInfo, path: Path, *, force: bool, length: int, tolerance: float
 ) -> None:
     """See ``Engine.export``."""
+    if Path.cwd().is_relative_to(path.resolve()):
+        raise ExportError(f"{path} holds the working directory. Name the export itself, and not its folder.")
     if path.exists() and not force:
-        raise ExportError(f"{path} exists already. Pass --force to replace it.")
+        action = f"rename that folder to {path.name}.old1" if path.is_dir() else "replace it"
+        raise ExportError(f"{path} exists already. Choose another name, or pass --force to {action}.")
     if length < _MIN_LENGTH or not tolerance >= 0:
         raise ArgumentError(f"length must be at least {_MIN_LENGTH} and tolerance 0, not {length} and {tolerance}.")
     exporter = trainer.exporter()
@@ -128,11 +131,9 @@ def _failed_check(finding: str) -> ExportError:
 
 
 def _refusal(error: Exception, kind: str) -> ExportError:
-    reason = str(error) if isinstance(error, SeqloomError) else _summary(error)
-    advice = "Export a step that marks the model's scores, and search on those outside of the graph."
-    if not isinstance(error, NotTraceableError):
-        advice = f"A graph cannot read values into Python, as a search loop does, nor use an op that {kind} lacks."
-    return ExportError(f"forward_step cannot be exported to {kind}: {reason}\n{advice}")
+    advice = f"A graph cannot read values into Python, nor use an op that {kind} lacks."
+    reason = str(error) if isinstance(error, SeqloomError) else f"{_summary(error)}\n{advice}"
+    return ExportError(f"forward_step cannot be exported to {kind}: {reason}")
 
 
 def _summary(error: Exception) -> str:

@@ -54,5 +54,5 @@ def _values(template: sl.Tensor, shape: Sequence[int], rng: np.random.Generator)
         return rng.integers(10**6, size=shape).astype(str)
     if is_float_dtype(template.dtype):
         return rng.normal(size=shape).astype(template.dtype)
-    classes = template.sparse_dim and template.sparse_dim.dimension
+    classes = template.sparse_dim.dimension if template.sparse_dim else None
     return rng.integers(classes or 2, size=shape).astype(template.dtype)

@@ -1,6 +1,7 @@
 """Error rates and BLEU. rapidfuzz aligns, and sacrebleu computes BLEU."""
 
 import heapq
+import itertools
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -102,7 +103,7 @@ def align(reference: Sequence[str], hypothesis: Sequence[str]) -> list[tuple[str
     pairs: list[tuple[str | None, str | None]] = []
     for block in Levenshtein.opcodes(reference, hypothesis):
         said, heard = reference[block.src_start : block.src_end], hypothesis[block.dest_start : block.dest_end]
-        pairs += zip(said or [None] * len(heard), heard or [None] * len(said), strict=True)
+        pairs += itertools.zip_longest(said, heard)
     return pairs
 
 

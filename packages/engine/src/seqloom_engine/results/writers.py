@@ -149,7 +149,7 @@ class _Frames:
         array = tensor.raw_tensor.transpose(order)
         self.array: Array = array if self.dynamic else array[None]
         self._classes = tensor.sparse_dim or next((dim for dim in reversed(tensor.dims) if dim.is_static()), None)
-        self.dim = self._classes and self._classes.dimension
+        self.dim = self._classes.dimension if self._classes else None
 
     @property
     def labels(self) -> Sequence[str]:

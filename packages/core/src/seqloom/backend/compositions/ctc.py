@@ -46,18 +46,21 @@ def ctc_loss(
     is_label = backend.binary("equal", backend.binary("mod", backend.arange(states, "int32", device), 2), 1)
     may_skip = backend.binary("not_equal", symbols, shifted(symbols, 2, blank)) if label_loop else is_label
 
-    def advance(state: list[Array]) -> list[Array]:
-        frame, scores = state
+    def advance(scores: Array, frame: Array) -> Array:
         skipping = backend.where(may_skip, shifted(scores, 2, IMPOSSIBLE), IMPOSSIBLE)
         staying = scores if label_loop else backend.where(is_label, IMPOSSIBLE, scores)
         routes = [backend.expand_axes(route, [0]) for route in (staying, shifted(scores, 1, IMPOSSIBLE), skipping)]
-        emitted = backend.reshape(backend.take(emissions, backend.reshape(frame, [1]), 1), (count, states))
+        emitted, is_real = backend.split(frame, [states, 1], 1)
         updated = backend.binary("add", combine(backend.concat(routes, 0), 0), emitted)
-        return [frame + 1, backend.where(backend.binary("less", frame, lengths), updated, scores)]
+        return backend.where(backend.binary("greater", is_real, 0), updated, scores)
 
     start = backend.pad(backend.full((count, 1), 0.0, dtype, device), 1, 0, states - 1, IMPOSSIBLE)
-    first, end = (backend.full((), n, "int32", device) for n in (0, frames))
-    _, scores = backend.while_loop(lambda state: backend.binary("less", state[0], end), advance, [first, start])
+    # Unlike a while loop, a scan has a known length, without which XLA cannot compile the gradient.
+    real = backend.cast(backend.binary("less", backend.arange(frames, "int32", device), lengths), dtype)
+    by_frame = backend.transpose(backend.concat([emissions, backend.expand_axes(real, [2])], 2), (1, 0, 2))
+    scores = backend.reshape(
+        backend.slice(backend.scan(advance, by_frame, start), 0, frames, frames + 1), (count, states)
+    )
     finals = [backend.take_along(x, 2 * label_lengths, 1) for x in (scores, shifted(scores, 1, IMPOSSIBLE))]
     total = combine(backend.concat(finals, 1), 1)
     return backend.where(backend.binary("less", total, IMPOSSIBLE / 2), 0.0, backend.unary("neg", total))

@@ -1,7 +1,6 @@
 """Running a step as a graph that serves every batch, or eagerly where that cannot be done."""
 
 import logging
-import traceback
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -11,6 +10,7 @@ import seqloom as sl
 from seqloom.backend import Array
 from seqloom.errors import NotTraceableError
 from seqloom.training import Feed, Step, StepInfo, Trainer
+from seqloom.training.compilation import failure_summary
 
 Form = TypeVar("Form")
 """What stays the same in each call of a trace, such as the names of the losses."""
@@ -19,10 +19,12 @@ Body = Callable[[Callable[[], sl.RunCtx], Array], tuple[Form, Any]]
 """Takes a function that runs the step, and a vector of this call's numbers. Gives a form and nested arrays."""
 
 
-def trace(function: Callable[..., Any], specs: Sequence[Any]) -> Callable[..., Any]:
+def trace(function: Callable[..., Any], specs: Sequence[Any], *, xla: bool = False) -> Callable[..., Any]:
     """``function`` as a graph, for nested arguments that fit ``specs``."""
     # AutoGraph would rewrite all of seqloom, and turn a user's `if` on a tensor into something that torch does not do.
-    flat = tf.function(lambda *arrays: function(*tf.nest.pack_sequence_as(specs, arrays)), autograph=False)
+    flat = tf.function(
+        lambda *arrays: function(*tf.nest.pack_sequence_as(specs, arrays)), autograph=False, jit_compile=xla or None
+    )
     graph = flat.get_concrete_function(*tf.nest.flatten(specs))
     return lambda *arguments: graph(*tf.nest.flatten(arguments))
 
@@ -40,9 +42,7 @@ class StepRunner(Generic[Form]):
         vector = tf.constant(numbers, tf.float64)
         if not self.traces:
             return self._run_eagerly(feed, info, vector)
-        put, place = self._trainer.put_input, [len(feed), info.epoch, info.step, info.seed]
-        data, lengths = ({key: put(array) for key, array in arrays.items()} for arrays in (feed.data, feed.lengths))
-        arguments = data, lengths, tf.constant(place, tf.int64), vector
+        arguments = self._arguments(feed, len(feed), info, vector)
         try:
             self._graph = self._graph or self._trace(*arguments, train_flag=info.train_flag)
             arrays = self._graph(*arguments)
@@ -51,7 +51,7 @@ class StepRunner(Generic[Form]):
         except Exception as error:
             if self._graph is not None and not self._can_be_repeated(error):
                 raise
-            reason = _summary(error)
+            reason = failure_summary(error)
         else:
             return self._form, arrays
         # If the fault is not one of tracing, this raises it again, with seqloom's own explanation.
@@ -64,13 +64,21 @@ class StepRunner(Generic[Form]):
             )
         return result
 
+    def _arguments(self, feed: Feed, batch_size: int, info: StepInfo, numbers: Array) -> tuple[Any, Any, Array, Array]:
+        put, place = self._trainer.put_input, [batch_size, info.epoch, info.step, info.seed]
+        data, lengths = ({key: put(array) for key, array in arrays.items()} for arrays in (feed.data, feed.lengths))
+        return data, lengths, tf.constant(place, tf.int64), numbers
+
     def _can_be_repeated(self, error: Exception) -> bool:
         return isinstance(error, tf.errors.InvalidArgumentError) and self._trainer.group.size == 1
 
     def _run_eagerly(self, feed: Feed, info: StepInfo, numbers: Array) -> tuple[Form, Any]:
         return self._body(lambda: self._trainer.run_eagerly(self._step, feed, info), numbers)
 
-    def _trace(self, data: dict[str, Array], lengths: dict[str, Array], *vectors: Array, train_flag: bool) -> Any:
+    def _trace(
+        self, data: dict[str, Array], lengths: dict[str, Array], *vectors: Array, train_flag: bool, xla: bool = False
+    ) -> Any:
+        """A graph for all batches, or with ``xla`` a compiled one for arrays of these shapes."""
         trainer, step = self._trainer, self._step
 
         def traced(data: dict[str, Array], lengths: dict[str, Array], place: Array, numbers: Array) -> Any:
@@ -88,19 +96,12 @@ class StepRunner(Generic[Form]):
             {key: tf.TensorSpec([None], x.dtype) for key, x in lengths.items()},
             *(tf.TensorSpec(x.shape, x.dtype) for x in vectors),
         ]
+        if xla:
+            specs = tf.nest.map_structure(tf.TensorSpec.from_tensor, [data, lengths, *vectors])
         try:
             # Under the old switch, `if ctx.epoch > 3` would be traced as true, and not refused.
             with sl.switches_ctx(strict_tensor_bool=True), sl.set_default_device_ctx(trainer.device):
-                return trace(traced, specs)
+                return trace(traced, specs, xla=xla)
         finally:  # Nothing symbolic may stay where a hook or a callback finds it.
             step.inputs.reset_content()
             sl.init_forward_step_run_ctx()
-
-
-def _summary(error: Exception) -> str:
-    """The first line of an error, and the last line of the user's code that led to it."""
-    summary = f"{type(error).__name__}: {error}".splitlines()[0]
-    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
-        if not frame.f_globals.get("__name__", "").startswith(("seqloom", "tensorflow", "numpy", "contextlib")):
-            return f"{summary} ({frame.f_code.co_filename}, line {line})"
-    return summary

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,10 @@ from numpy.typing import NDArray
 
 import seqloom as sl
 from seqloom.backend import Array
-from seqloom.errors import RunContextError
+from seqloom.errors import ConfigError, RunContextError
 from seqloom.training import (
     Checkpoint,
+    Compilation,
     Distribution,
     Feed,
     Outputs,
@@ -31,6 +33,7 @@ from seqloom.training import (
 from seqloom_tf import devices
 from seqloom_tf.export import SavedModelExporter
 from seqloom_tf.kernels import TensorFlowBackend
+from seqloom_tf.training.compiling import CompilingRunner
 from seqloom_tf.training.group import TensorFlowGroup
 from seqloom_tf.training.replicas import replicate
 from seqloom_tf.training.tracing import Body, StepRunner
@@ -44,6 +47,7 @@ class TensorFlowTrainer(Trainer):
 
     abilities = frozenset(
         {
+            "compile",
             "default_float_dtype",
             "mixed_precision",
             "grad_scaler",
@@ -62,6 +66,13 @@ class TensorFlowTrainer(Trainer):
 
     def __init__(self, backend: TensorFlowBackend, options: TrainerOptions, group: ProcessGroup):
         super().__init__(backend, options, group)
+        if options.compile and replace(options.compile, max_compilations=None) != Compilation():
+            raise ConfigError("On TensorFlow, compile takes only max_compilations. The rest is for torch.")
+        if options.compile and group.size > 1 and group.distribution and group.distribution.joint_batch:
+            raise ConfigError(
+                'XLA cannot sum the normalisers over the processes. Remove compile, or set distributed["joint_batch"] '
+                "to False."
+            )
         self._runners: dict[Hashable, StepRunner[Any]] = {}
         self._traced_variables: list[tuple[sl.Parameter, tf.Variable]] = []
 
@@ -105,7 +116,11 @@ class TensorFlowTrainer(Trainer):
         dtypes = ((key, array.dtype) for key, array in feed.data.items() if array.dtype.kind not in "OSU")
         key = (kind, step, info.train_flag, *dtypes)
         if key not in self._runners:
-            self._runners[key] = StepRunner(self, step, partial(self._in_precision, body))
+            body = partial(self._in_precision, body)
+            settings = self.options.compile if self.options.trace and not step.is_forward else None
+            self._runners[key] = (
+                CompilingRunner(self, step, body, settings) if settings else StepRunner(self, step, body)
+            )
         return self._runners[key]
 
     def _forget_graphs(self) -> None:

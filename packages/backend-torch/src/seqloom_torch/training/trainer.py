@@ -168,7 +168,7 @@ class TorchTrainer(Trainer):
     def seed_step(self, seed: int) -> None:
         # torch.manual_seed would format a stack trace for each kind of device that is not in use.
         torch.default_generator.manual_seed(seed)
-        if self._device.type != "cpu":
+        if self._device.type not in ("cpu", "meta"):
             torch.get_device_module(self._device).manual_seed(seed)
 
     def put_input(self, array: NDArray[Any]) -> Any:

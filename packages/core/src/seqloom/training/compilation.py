@@ -10,8 +10,6 @@ import numpy as np
 from seqloom.errors import ConfigError, did_you_mean
 from seqloom.training.step import Feed
 
-_SMALLEST_STEP = 8
-
 
 @dataclass(frozen=True, kw_only=True)
 class Compilation:
@@ -39,9 +37,9 @@ class Compilation:
         return cls(**value)
 
 
-def round_up(size: int, per_doubling: int) -> int:
-    """The next multiple of 8 among sizes of which there are ``per_doubling``, a power of two, from n up to 2 n."""
-    step = max(_SMALLEST_STEP, (1 << size.bit_length()) // (2 * per_doubling))
+def round_up(size: int, per_doubling: int, multiple: int = 8) -> int:
+    """The next positive one of a ladder of sizes, with ``per_doubling`` rungs from n to 2 n. Both are powers of two."""
+    step = max(multiple, (1 << size.bit_length()) // (2 * per_doubling))
     return max(-(-size // step), 1) * step
 
 

@@ -14,7 +14,8 @@ class _MissingSubmodules:
     @staticmethod
     def find_spec(path: str, *_: object) -> None:
         if path.startswith(f"{__name__}."):
-            raise ModuleNotFoundError(f"There is no {path}: {NO_TENSORFLOW_CODE}", name=path)
+            # With `name` set, `from package import module` would replace this message by its own.
+            raise ModuleNotFoundError(f"There is no {path}: {NO_TENSORFLOW_CODE}")
 
 
 sys.meta_path.append(_MissingSubmodules)

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from seqloom.errors import ConfigError
+from seqloom_datasets import Batching
 
 REPLACED = ("chunking", "min_chunk_size", "max_seq_length", "min_seq_length", "forward_batch_size")
 """The options whose work :func:`batching_by_dataset` takes over."""
@@ -23,42 +24,48 @@ def batching_by_dataset(
         longest = {entries.get("target") or "classes": -longest}
     rules = {}
     for name in ("train", "dev", *datasets):
-        spec = datasets.get(name)
-        own = spec if isinstance(spec, Mapping) else {}
-        size = _first(entries, "batch_size_train" if name == "train" else "batch_size_dev", "batch_size")
-        rules[name] = {"batch_size": _by_key(size, keys)}
-        if name in ("train", "dev"):
-            rules[name]["max_seq_length"] = _by_key(longest, keys)
+        spec, trains = datasets.get(name), name == "train"
+        size = _by_key(_first(entries, "batch_size_train" if trains else "batch_size_dev", "batch_size"), keys)
         if looks_across_time:
-            rules[name] |= _chunking({**entries, **own} if name == "train" else own, keys)
-    rules["train"]["min_seq_length"] = _by_key(entries.get("min_seq_length"), keys)
-    if not looks_across_time:
-        rules["train"] |= _run_of_frames(rules["train"]["batch_size"], entries.get("max_seqs"))
+            own = spec if isinstance(spec, Mapping) else {}
+            limits = {
+                "min_seq_length": _by_key(entries.get("min_seq_length") if trains else None, keys),
+                "max_seq_length": _by_key(longest if name in ("train", "dev") else None, keys),
+            }
+            rules[name] = {"batch_size": size, **_cutting({**entries, **own} if trains else own, limits, keys)}
+        else:
+            rules[name] = _run_of_frames(size, entries.get("max_seqs"), keys) if trains else {"batch_size": size}
     size = _first(entries, "forward_batch_size", "batch_size_dev", "batch_size")
     rules["forward"] = {"batch_size": _by_key(size, forward_keys)}
     own_choices = entries.get("batching_by_dataset") or {}
     return {name: rules.get(name, {}) | dict(own_choices.get(name, {})) for name in (*rules, *own_choices)}
 
 
-def _chunking(options: Mapping[str, Any], keys: Collection[str]) -> dict[str, Any]:
-    """A chunk after the first is made only if more than ``min_chunk_size`` frames remain."""
+def _cutting(options: Mapping[str, Any], limits: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
+    """Chunking, and the ``limits`` on lengths. RETURNN applies those to the chunks, and the engine before chunking."""
     chunking, rest = options.get("chunking"), options.get("min_chunk_size") or 0
     if isinstance(chunking, str):
         chunking = [int(part) if part.strip().isdecimal() else part for part in chunking.split(":") if part]
-    if not chunking:
-        return {}
-    if not isinstance(rest, int | Mapping):
-        raise ConfigError(f"min_chunk_size must be an integer, or a dict of them by key, not {rest!r:.100}.")
-    parts = chunking if isinstance(chunking, list | tuple) else [chunking]
-    shortest = {key: size + 1 for key, size in rest.items()} if isinstance(rest, Mapping) else rest + 1
-    return {"chunking": [_by_key(part, keys) for part in parts], "min_chunk_size": shortest, "keep_first_chunk": True}
+    parts = [_by_key(part, keys) for part in (chunking if isinstance(chunking, list | tuple) else [chunking])]
+    rules = limits | {"chunking": parts or None, "min_chunk_size": rest, "keep_first_chunk": True}
+    Batching(**rules)  # This refuses values of the wrong type.
+    if not parts or not isinstance(sizes := parts[0], Mapping):
+        return limits
+    shortest, longest, rest = (
+        limit if isinstance(limit, Mapping) else {} for limit in (*limits.values(), _by_key(rest, keys))
+    )
+    if any(0 < (longest.get(key) or 0) < size for key, size in sizes.items()):
+        raise ConfigError("max_seq_length is below the size of chunking, so it would drop all whole chunks.")
+    # A chunk after the first is made only if more than min_chunk_size frames remain.
+    rules["min_chunk_size"] = {key: max((rest.get(key) or 0) + 1, shortest.get(key) or 0) for key in sizes}
+    return rules | {"max_seq_length": {key: limit for key, limit in longest.items() if key not in sizes}}
 
 
-def _run_of_frames(size: Any, max_seqs: Any) -> dict[str, Any]:
+def _run_of_frames(size: Any, max_seqs: Any, keys: Collection[str]) -> dict[str, Any]:
     """Padding does not count where each frame is computed alone, and a long sequence is spread over several batches."""
     rules = {"batch_size": None, "packed_batch_size": size}
-    if isinstance(size, Mapping):
-        rules["chunking"] = {key: int(min(size.values())) for key in size}
+    if isinstance(size, Mapping) and any(size.values()):
+        rules["chunking"] = dict.fromkeys(keys, int(min(filter(None, size.values()))))
     if isinstance(max_seqs, int | float) and max_seqs > 0:
         rules["max_seqs"] = max_seqs + 1
     return rules

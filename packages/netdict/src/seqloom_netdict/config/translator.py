@@ -40,7 +40,7 @@ class _Outline:
     has_side_effects: bool
 
     def with_lengths(self, keys: set[str]) -> list[str]:
-        return [key for key in sorted(keys) if len(self.templates[key].dims) > 1]
+        return [key for key in sorted(keys) if any(dim.is_dynamic() for dim in self.templates[key].dims[1:2])]
 
     def extern_data(self) -> dict[str, sl.Tensor]:
         """The inputs in use. A dataset need not have the others, and one to forward need not have the targets."""

@@ -104,6 +104,13 @@ def rearranged(past: Ancestry) -> tuple[Ancestry, Values]:
     return Ancestry(count, sources.shape[2], rows, visible), sources
 
 
+def take_slots(array: Values, sources: Values) -> Values:
+    """``result[i, head, j] = array[row, head, slot]``, where ``row, slot = sources[:, i, j]``."""
+    (count, heads, capacity, size), (rows, slots) = array.shape, sources
+    places = (rows * (heads * capacity) + slots)[:, None] + capacity * np.arange(heads)[:, None]
+    return array.reshape(count * heads * capacity, size).take(places, 0)
+
+
 def _fewest_sharers(rows: Values) -> int:
     """The smallest size of groups of neighbours such that no two groups use the same row, or 1 if there is none."""
     _, firsts, inverse = np.unique(rows, return_index=True, return_inverse=True)

@@ -86,7 +86,7 @@ class KeyValueCache:
             return None
         if not past.in_order or past.used + past.sharers > past.capacity or next(self.successors):
             past, sources = ancestry.rearranged(past)
-            store = replace(store, arrays=[_slots(array, sources) for array in store.arrays])
+            store = replace(store, arrays=[ancestry.take_slots(array, sources) for array in store.arrays])
         for array, view in zip(store.arrays, views, strict=True):
             step = view.reshape(past.count, past.sharers, *view.shape[-2:])
             array[:, :, past.used : past.used + past.sharers] = step.swapaxes(1, 2)
@@ -163,13 +163,6 @@ def _views(parts: Sequence[Tensor], axes: tuple[Dim, ...], features: Sequence[Di
     return views
 
 
-def _slots(array: Values, sources: Values) -> Values:
-    """``result[i, head, j] = array[row, head, slot]``, where ``row, slot = sources[:, i, j]``."""
-    (count, heads, capacity, size), (rows, slots) = array.shape, sources
-    places = (rows * (heads * capacity) + slots)[:, None] + capacity * np.arange(heads)[:, None]
-    return array.reshape(count * heads * capacity, size).take(places, 0)
-
-
 class CachedTensor(Tensor):
     """One part of a cache. It turns into a plain ``Tensor`` with an array of its own as soon as that is asked for."""
 
@@ -190,7 +183,7 @@ class CachedTensor(Tensor):
     @property
     def storage(self) -> Array:
         cache, store = self.cache, self.cache.store
-        values = _slots(store.arrays[self.part], ancestry.positions(cache.ancestry, cache.width))
+        values = ancestry.take_slots(store.arrays[self.part], ancestry.positions(cache.ancestry, cache.width))
         values = values.reshape(*cache.ancestry.rows.shape, *values.shape[1:])
         axes = (*cache.dims, store.heads, cache.history, store.features[self.part])
         # Otherwise a read in inference mode would give an array that no later step with gradients can use.

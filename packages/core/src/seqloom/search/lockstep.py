@@ -11,6 +11,7 @@ from seqloom.errors import ArgumentError, DimError
 from seqloom.ops.support import require_integers
 from seqloom.search.arguments import require_same_labels
 from seqloom.search.batch import Batch, Floats, Ints, from_host, pick, with_zero_padding
+from seqloom.search.decoder_steps import taken_over
 from seqloom.search.scorer import Scorer
 from seqloom.search.scores import as_scorers, require_movable, split_result, to_host, weighted
 from seqloom.tensor import Dim, Tensor
@@ -64,7 +65,10 @@ class Lockstep:
                 prompts = from_host(labels, (*dims, time), scorer.vocab_dim, scorer._like)
                 result = scorer.read(prompts, time, state, context)
             results.append(split_result(scorer, result))
-        return self._fused(results)
+        log_probs = self._fused(results)
+        for i, (scorer, state) in enumerate(zip(self._scorers, self._states, strict=True)):
+            self._scorers[i], self._states[i] = taken_over(scorer, state, dims)
+        return log_probs
 
     def lengths(self) -> Ints:
         """How many labels each row's hypotheses have with the next one. It is not above 0 while a row is prompted."""

@@ -7,18 +7,20 @@ if TYPE_CHECKING:
     from seqloom_netdict.checkpoint.bundle import read_variables
     from seqloom_netdict.errors import NetworkError
     from seqloom_netdict.layer import Layer
+    from seqloom_netdict.layers import register_layer
     from seqloom_netdict.network import Network
-    from seqloom_netdict.registry import register_layer
+    from seqloom_netdict.schema import Source
 
 __version__ = "0.1.0"
-__all__ = ["Layer", "Network", "NetworkError", "read_variables", "register_layer"]
+__all__ = ["Layer", "Network", "NetworkError", "Source", "read_variables", "register_layer"]
 
 _HOMES = {
     "Layer": "layer",
     "Network": "network",
     "NetworkError": "errors",
+    "Source": "schema",
     "read_variables": "checkpoint.bundle",
-    "register_layer": "registry",
+    "register_layer": "layers",
 }
 
 

@@ -1,0 +1,75 @@
+"""The trial run, which finds a network's shapes and parameters on a small NumPy batch."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+
+import seqloom as sl
+from seqloom.backend import select_backend_ctx
+from seqloom.errors import SeqloomError
+from seqloom_netdict.evaluation import Evaluation
+from seqloom_netdict.graph import Graph
+from seqloom_netdict.layer import Call, Facts
+from seqloom_netdict.matching import origin
+
+_FRAMES = 8
+
+
+def run_trial(graph: Graph, templates: sl.TensorDict, facts: Facts, sizes: dict[str, int | None]) -> None:
+    """Complete ``facts``, the ``sizes`` that targets give, and the graph's problems.
+
+    A layer behind one that has a problem is skipped.
+    """
+    with (
+        select_backend_ctx("numpy"),
+        sl.set_default_device_ctx("cpu"),
+        sl.set_default_float_dtype_ctx("float32"),
+        np.errstate(all="ignore"),
+        _small_batch(templates) as data,
+    ):
+        evaluation = Evaluation(Call(facts, data, None, None), sizes)
+        for node in graph.nodes.values():
+            if node.layer_class is not None and all(
+                name in evaluation for name in [*node.needs, *filter(None, [node.sized_by])]
+            ):
+                with _reporting(graph, node.name):
+                    evaluation.compute(node)
+        for node in graph.nodes.values():
+            if node.loss is not None and node.name in evaluation and (node.target or node.name) in evaluation:
+                with _reporting(graph, node.name):
+                    evaluation.loss(node)
+
+
+@contextmanager
+def _reporting(graph: Graph, name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Layers run the config's code, which may raise anything.
+        text = str(error) if isinstance(error, SeqloomError) else f"{type(error).__name__}: {error}"
+        graph.problems.append((name, text))
+
+
+@contextmanager
+def _small_batch(templates: sl.TensorDict) -> Iterator[sl.TensorDict]:
+    """Zeros under the templates' own dims, which layers may name. These get their sizes back afterwards."""
+    with ExitStack() as stack:
+        for dim in dict.fromkeys([sl.batch_dim, *(origin(dim) for dim in templates.all_dims() if dim.is_dynamic())]):
+            stack.callback(_restore, dim, dim.dyn_size_ext, None if dim.lengths() is None else dim.width)
+            dims = [] if dim.is_batch_dim() else [sl.batch_dim]
+            dim.reset_eager()
+            dim.dyn_size_ext = sl.constant(_FRAMES if dims else 1, dims=dims, dtype="int32")
+        yield sl.TensorDict(
+            {
+                key: sl.zeros(x.dims, dtype=x.dtype, sparse_dim=x.sparse_dim, feature_dim=x.feature_dim)
+                for key, x in templates.data.items()
+                if x.dtype not in ("string", "object")
+            }
+        )
+
+
+def _restore(dim: sl.Dim, sizes: sl.Tensor | None, width: int | None) -> None:
+    dim.reset_eager()
+    dim.dyn_size_ext = sizes
+    if width is not None:
+        dim.record_width(width)

@@ -5,7 +5,7 @@ import pytest
 
 import seqloom as sl
 from seqloom.models.decoder.transformer import FeedForwardGated, TransformerDecoder
-from tests.core.nn.support import FEATURE
+from tests.core.nn.support import FEATURE, values
 from tests.core.search.support import END, START, assert_same, listed, per_sequence, prompts, ragged, tiny_decoder
 
 BATCH = sl.Dim(3, name="batch")
@@ -55,6 +55,17 @@ def test_the_steps_equal_the_modules(calls, options):
     for hypotheses, expected in zip(found, searches(decoder, ThroughModules), strict=True):
         assert_same(hypotheses, expected)
     assert len(calls) > 26
+
+
+def test_mixed_precision_keeps_to_the_modules(calls, backend):
+    if backend == "numpy":
+        pytest.skip("NumPy has no mixed precision")
+    scorer = sl.search.DecoderScorer(tiny_decoder(), start_label=START, end_label=None)
+    options = {"batch_dims": [BATCH], "beam_size": 27, "max_length": 3}
+    with sl.get_backend().mixed_precision("bfloat16"):
+        rough = sl.search.beam_search(scorer, **options)
+    assert len(calls) == 3
+    np.testing.assert_allclose(values(rough.scores), values(sl.search.beam_search(scorer, **options).scores), atol=0.1)
 
 
 @pytest.mark.parametrize("path", ["", "layers.0", "layers.0.cross_att", "layers.0.ff", "layers.0.self_att.qkv"])

@@ -18,6 +18,7 @@ from seqloom.nn.attention import CausalSelfAttention, CrossAttention
 from seqloom.nn.linear import Linear
 from seqloom.nn.norms import LayerNorm, RMSNorm
 from seqloom.ops import ancestry
+from seqloom.ops.functions import gelu, relu, silu
 from seqloom.ops.random import dropout
 from seqloom.run_ctx import get_run_ctx
 from seqloom.search.scorer import DecoderScorer, Scorer
@@ -183,6 +184,8 @@ def _on_arrays(backend: Backend, in_dim: Dim, *modules: Any) -> Function:
 
 
 def _kernel(module: Any, backend: Backend) -> Function | None:
+    if module in (relu, gelu, silu):
+        return functools.partial(backend.activation, module.__name__)
     if type(module) not in (Linear, LayerNorm, RMSNorm) or not isinstance(module.in_dim, Dim):
         return None
     bias = None if module.bias is None else module.bias.storage

@@ -72,11 +72,13 @@ class Lockstep:
 
     def lengths(self) -> Ints:
         """How many labels each row's hypotheses have with the next one. It is not above 0 while a row is prompted."""
-        return self._position + 1 - np.asarray(self._prompt_lengths[self.sequences])
+        lengths: Ints = self._position + 1 - self._prompt_lengths[self.sequences]
+        return lengths
 
     def prompted(self, rows: Ints) -> Ints:
         """The next label of these rows' prompts."""
-        return self._prompts[self.sequences[rows], self._position]
+        labels: Ints = self._prompts[self.sequences[rows], self._position]
+        return labels
 
     def keep(self, rows: Ints) -> None:
         """Go on with only these rows, in the states and the contexts. A row may be repeated."""

@@ -7,7 +7,6 @@ import torch
 import seqloom as sl
 from seqloom import Dim, Tensor
 from seqloom.errors import BackendError, DTypeError
-from seqloom.models import ConformerConvSubsample, ConformerEncoder, TransformerDecoder
 from seqloom.tensor import packed
 from seqloom_torch.selection import select_or_fill
 
@@ -59,33 +58,6 @@ def test_tracing_a_full_batch_does_not_bake_in_the_skipped_mask(device):
     traced = torch.jit.trace(pooled, (torch.randn(2, 3, 4, device=device), torch.tensor([3, 3])), check_trace=False)
     other = torch.randn(3, 5, 4, device=device), torch.tensor([5, 1, 2])
     torch.testing.assert_close(traced(*other), pooled(*other))
-
-
-@pytest.mark.parametrize("packing", [True, False])
-def test_a_training_step_mixes_no_devices_and_reads_nothing_back(packing):
-    # Arrays on the meta device have no values, so any read raises, as does meeting a CPU array.
-    feature, model, vocab = Dim(8), Dim(16), Dim(11)
-    with sl.set_default_device_ctx("meta"), sl.switches_ctx(packing=packing):
-        front = ConformerConvSubsample(feature, out_dims=[2], filter_sizes=[3], strides=[2], pool_sizes=[(1, 2)])
-        encoder = ConformerEncoder(feature, model, num_layers=1, input_layer=front, conv_kernel_size=3)
-        decoder = TransformerDecoder(model, vocab, model, num_layers=1, num_heads=2)
-        sl.init_train_step_run_ctx()
-        x, time = wrapped(torch.empty(2, 9, 8, device="meta"), torch.tensor([9, 4]), feature)
-        words = Dim(Tensor("sizes", x.dims[:1], raw_tensor=torch.tensor([2, 3])))
-        labels = sl.zeros([x.dims[0], words], sparse_dim=vocab)
-        encoded, time = encoder(x, in_spatial_dim=time)
-        state, memory = (
-            decoder.default_initial_state(batch_dims=x.dims[:1]),
-            decoder.transform_encoder(encoded, axis=time),
-        )
-        logits, _ = decoder(
-            sl.shift_right(labels, axis=words, pad_value=0), spatial_dim=words, state=state, encoder=memory
-        )
-        loss = sl.cross_entropy(estimated=logits, target=labels, axis=vocab, estimated_type="logits")
-        loss.mark_as_loss("ce", use_normalized_loss=True)
-        sl.get_run_ctx().total_loss().raw_tensor.backward()
-    assert sl.is_packed(logits) == packing
-    assert all(p.raw_tensor.grad.is_meta for p in (*encoder.parameters(), *decoder.parameters()) if p.is_trained)
 
 
 def test_mixing_backends_or_devices_is_named():

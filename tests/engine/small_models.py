@@ -94,11 +94,13 @@ def make_feed(frames, words=None, seed=0):
 class Learner:
     """A trainer with a model and its step."""
 
-    def __init__(self, backend, model_class, optimizer="sgd", **options):
+    def __init__(self, backend, model_class, optimizer="sgd", rule=None, **options):
         sl.select_backend(backend)
         self.trainer = sl.get_backend().trainer_class()(sl.get_backend(), TrainerOptions(**options), ProcessGroup())
         self.trainer.build(model_class, seed=1)
-        self.trainer.start_training(UpdateRule(optimizer=OptimizerSpec.parse({"class": optimizer}, base_rate=0.01)))
+        self.trainer.start_training(
+            UpdateRule(optimizer=OptimizerSpec.parse({"class": optimizer}, base_rate=0.01), **rule or {})
+        )
         self.trainer.set_learning_rate(0.01)
         self.trainer.start_pass(training=True)
         inputs = sl.TensorDict()

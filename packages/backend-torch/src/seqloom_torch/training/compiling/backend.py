@@ -19,6 +19,7 @@ from seqloom_torch.training.compiling.tracer import Tracer
 T = TypeVar("T")
 
 ROW_COUNTS_PER_DOUBLING = 8
+_EAGER = TorchBackend()
 
 
 def _rounded_rows(count: torch.Tensor) -> int:
@@ -30,7 +31,6 @@ class TracingBackend(TorchBackend):
 
     tracer: Tracer
     rounds: bool
-    _eager = TorchBackend()
 
     def scope(self) -> Hashable:
         return self.tracer
@@ -81,7 +81,7 @@ class TracingBackend(TorchBackend):
             return None
         by_distance = [x.to(query.dtype) for x in options.pop("by_distance", None) or ()]
         kernel, like = (
-            partial(attend_by_offsets, self._eager, **options),
+            partial(attend_by_offsets, _EAGER, **options),
             query.new_empty(*query.shape[:2], values.shape[2]),
         )
         return opaque(kernel, [query, keys, values, *offsets, *by_distance], [like])[0]
@@ -89,8 +89,19 @@ class TracingBackend(TorchBackend):
     def shift_rows(self, x: Array, keys: Size) -> Array:
         return ShiftRows.apply(x, keys)  # type: ignore[no-untyped-call]
 
+    def conv(self, x: Array, weight: Array, bias: Array | None, **options: Any) -> Array:
+        kernel = partial(super().conv, **options)
+        fixed = all(isinstance(size, int) for margins in options["padding"] for size in margins)
+        if not (x.is_cpu and options["groups"] > 1 and self._plainly_eager() and fixed):
+            return kernel(x, weight, bias)
+        # The fast depthwise gradient has a filter as long as the input, and inductor compiles for one filter size.
+        with torch.no_grad():
+            shape = kernel(x, weight, None).shape
+        y = opaque(lambda *arrays: [_EAGER.conv(*arrays, None, **options)], [x, weight], [x.new_empty(shape)])[0]
+        return y if bias is None else y + bias
+
     def ctc_loss(self, scores: Array, *rest: Array, blank: int, normalize: bool) -> Array:  # type: ignore[override]
-        kernel = partial(self._eager.ctc_loss, blank=blank, normalize=normalize)
+        kernel = partial(_EAGER.ctc_loss, blank=blank, normalize=normalize)
         like = scores.new_empty(scores.shape[0], dtype=torch.promote_types(scores.dtype, torch.float32))
         return opaque(lambda *arrays: [kernel(*arrays)], [scores, *rest], [like])[0]
 
@@ -100,7 +111,7 @@ class TracingBackend(TorchBackend):
         bias = ff_weight.new_zeros(ff_weight.shape[0]) if bias is None else bias
         x, h, c = (array.to(ff_weight.dtype) for array in (x, h, c))  # The call runs outside of autocast.
         likes = [x.new_empty(shape) for shape in ((x.shape[0], *h.shape), h.shape, c.shape)]
-        y, h, c = opaque(self._eager.lstm, [x, lengths, h, c, ff_weight, rec_weight, bias], likes)
+        y, h, c = opaque(_EAGER.lstm, [x, lengths, h, c, ff_weight, rec_weight, bias], likes)
         return y, h, c
 
 

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from seqloom.backend import Array, Scalar, Size
-from seqloom_torch import recomputation, recurrence, varlen
+from seqloom_torch import few_queries, recomputation, recurrence, varlen
 from seqloom_torch.depthwise import Depthwise
 from seqloom_torch.distance_attention import DistanceAttention
 from seqloom_torch.packed_attention import PackedAttention
@@ -133,7 +133,10 @@ class TorchBackend(TorchPrimitives):
             query, keys, values = (x.reshape(*folded, *x.shape[-2:]) for x in (query, keys, values))
             if mask is not None:
                 mask = mask.expand(*leading, *mask.shape[-2:]).reshape(*folded, *mask.shape[-2:])
-        y = F.scaled_dot_product_attention(query, keys, values, mask, dropout, causal, scale=scale)
+        if not causal and not dropout and few_queries.pays(query):
+            y = few_queries.attention(query, keys, values, mask, scale)
+        else:
+            y = F.scaled_dot_product_attention(query, keys, values, mask, dropout, causal, scale=scale)
         return y if len(leading) == 2 else y.reshape(*leading, *y.shape[-2:])
 
     def packed_attention(

@@ -38,6 +38,13 @@ def is_exporting_onnx() -> bool:
     return _is_compiling() and torch.onnx.is_in_onnx_export()  # The first saves importing torch.onnx.
 
 
+def is_watched() -> bool:
+    """Whether a tracer, ``torch.func`` or forward-mode differentiation has to see every op."""
+    if _is_compiling() or _is_jit_tracing():
+        return True
+    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+
+
 def _mod(a: Any, b: Any) -> Array:
     return (a if isinstance(a, torch.Tensor) else b.new_full((), a)) % b  # A scalar on the left has no derivative.
 
@@ -279,10 +286,9 @@ class TorchPrimitives(Backend):
             return self.to_numpy(plain) if plain.ndim == x.ndim else None
 
     def host_view(self, x: Array) -> NDArray[Any] | None:
-        if self.is_tracing() or torch._C._are_functorch_transforms_active() or type(x) is not torch.Tensor:
+        if is_watched() or type(x) is not torch.Tensor or (x.requires_grad and torch.is_grad_enabled()):
             return None
-        differentiated = (x.requires_grad and torch.is_grad_enabled()) or forward_ad.unpack_dual(x).tangent is not None
-        return None if differentiated or not x.is_cpu or x.dtype is torch.bfloat16 else x.numpy()
+        return x.numpy() if x.is_cpu and x.dtype is not torch.bfloat16 else None
 
     def scope(self) -> Hashable:
         return "tracing" if _is_compiling() or _is_jit_tracing() else torch.is_inference_mode_enabled()

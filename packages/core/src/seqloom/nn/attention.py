@@ -241,10 +241,18 @@ class CrossAttention(MultiHead):
         """The keys ``k`` and values ``v`` of ``{..., axis, encoder_dim}``, and their ``kv_axis``."""
         parts = (self.key_dim_per_head, self.value_dim_per_head)
         k, v = self._split_heads(self.kv(encoder), self.num_heads, parts)
-        k, v = stored_by_head(k, self.num_heads, axis, parts[0]), stored_by_head(v, self.num_heads, axis, parts[1])
         return State(k=k, v=v, kv_axis=axis)
 
     def __call__(self, q: Tensor, encoder: State) -> Tensor:
         """Map ``{..., query_in_dim}`` to ``[..., out_dim]``."""
         (q,) = split_heads(self.q(q), self.key_dim_total, self.num_heads, (self.key_dim_per_head,))
-        return self.attention(q, encoder["k"], encoder["v"], kv_axis=encoder["kv_axis"])
+        axis = encoder["kv_axis"]
+        if (
+            encoder["k"].layout.axes[-2] is not axis
+            and not q.layout.ragged()
+            and q.backend.host_view(q.storage) is not None
+        ):
+            # This looks like the first step of a search, so store them as all the others will read them.
+            for name, features in (("k", self.key_dim_per_head), ("v", self.value_dim_per_head)):
+                encoder[name] = stored_by_head(encoder[name], (self.num_heads, axis, features))
+        return self.attention(q, encoder["k"], encoder["v"], kv_axis=axis)

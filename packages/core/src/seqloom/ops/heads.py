@@ -1,8 +1,9 @@
 """Between the features of a projection and those of attention heads."""
 
+import math
 from collections.abc import Sequence
 
-from seqloom.tensor import Dim, Layout, Tensor, arrange, wrap
+from seqloom.tensor import Dim, Layout, Tensor, arrange, unpacked, wrap
 
 
 def split_heads(fused: Tensor, total: Dim, heads: Dim, parts: Sequence[Dim]) -> list[Tensor]:
@@ -15,12 +16,14 @@ def split_heads(fused: Tensor, total: Dim, heads: Dim, parts: Sequence[Dim]) -> 
     return [wrap(piece, layouts[dim], fused.zero_padded) for piece, dim in zip(pieces, parts, strict=True)]
 
 
-def stored_by_head(source: Tensor, heads: Dim, axis: Dim, features: Dim) -> Tensor:
-    """Keys or values with their axes in the order in which attention reads them, unless they are packed."""
-    if source.layout.packing is not None:
-        return source
-    layout = source.layout.with_last((heads, axis, features))
-    return wrap(arrange(source, layout.axes), layout, source.zero_padded)
+def stored_by_head(source: Tensor, last: tuple[Dim, ...]) -> Tensor:
+    """Keys or values in an unpacked array of their own, whose ``last`` axes are innermost in memory."""
+    backend = source.backend
+    with backend.recording_gradients():  # The result may stand in for the source in a later step with gradients.
+        source = unpacked(source)
+        layout = source.layout.with_last(last)
+        shape = backend.shape(raw := arrange(source, layout.axes))
+        return wrap(backend.reshape(backend.reshape(raw, [math.prod(shape)]), shape), layout, source.zero_padded)
 
 
 def merge_heads(source: Tensor, dims: tuple[Dim, ...], total: Dim) -> Tensor:

@@ -67,6 +67,7 @@ def test_the_best_of_an_n_best_output_and_the_whole_list(tmp_path, backend):
 def test_the_n_best_list_of_a_search(tmp_path):
     def step(labels):
         logits = sl.log(sl.one_hot(labels) * 0.6 + 0.1)
+        logits.feature_dim = labels.sparse_dim
         found = sl.search.ctc_search(logits, spatial_dim=labels.dims[1], blank_index=0, beam_size=16, n_best=5)
         found.labels.mark_as_default_output()
         found.scores.mark_as_output("scores")

@@ -1,32 +1,31 @@
-"""The LSTM's loop in a graph: TensorFlow's own, and core's composition over ``while_loop``."""
+"""The LSTM of graphs, whose gradient is written by hand, against the eager composition."""
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import seqloom as sl
-from seqloom.backend import Backend
-from tests.core.nn.support import FEATURE, HIDDEN, Batch, assert_close, randomize
 
 
-@pytest.mark.parametrize("mode", ["graph", "xla", "composition"])
-def test_values_and_gradients_equal_the_eager_ones(mode, monkeypatch):
-    lstm = sl.LSTM(FEATURE, HIDDEN)
-    randomize(lstm)
-    if mode == "composition":
-        monkeypatch.setattr(type(sl.get_backend()), "scan", Backend.scan)
+def results_and_gradients(lengths, *arrays):
+    with tf.GradientTape() as tape:
+        tape.watch(arrays)
+        results = sl.get_backend("tensorflow").lstm(arrays[0], lengths, *arrays[1:])
+        loss = sum(tf.reduce_sum(tf.sin(x + offset)) for offset, x in enumerate(results))
+    return *results, *tape.gradient(loss, arrays, unconnected_gradients="zero")
 
-    def run(raw, lengths):
-        batch = sl.Dim(None, name="batch")
-        time = sl.Dim(sl.convert_to_tensor(lengths, dims=[batch]), name="time")
-        with tf.GradientTape() as tape:
-            x = sl.convert_to_tensor(raw, dims=[batch, time, FEATURE])
-            y, state = lstm(x, state=lstm.default_initial_state(batch_dims=[batch]), spatial_dim=time)
-            total = tf.reduce_sum(y.raw_tensor) + tf.reduce_sum(state.c.raw_tensor)
-        return y.raw_tensor, state.h.raw_tensor, tape.gradient(total, lstm.rec_weight.raw_tensor)
 
-    signature = [tf.TensorSpec([None, None, 6]), tf.TensorSpec([None], "int32")]
-    traced = tf.function(run, input_signature=signature, autograph=False, jit_compile=mode == "xla")
-    arrays = tf.constant(Batch((4, 0, 2)).padded), tf.constant([4, 0, 2])
-    for got, expected in zip(traced(*arrays), run(*arrays), strict=True):
-        assert_close(np.asarray(got), np.asarray(expected))
+@pytest.mark.parametrize("known_shapes", [False, True])
+def test_results_and_gradients(known_shapes):
+    rng = np.random.RandomState(0)
+    graph = tf.function(results_and_gradients, autograph=False)
+    if not known_shapes:
+        shapes = [None, None, 3], [None, 2], [None, 2], [8, 3], [8, 2], [8]
+        specs = tf.TensorSpec([None], tf.int32), *(tf.TensorSpec(shape, tf.float64) for shape in shapes)
+        graph = graph.get_concrete_function(*specs)
+    for width, lengths in [(5, [2, 0, 5, 4]), (0, [0]), (2, [])][: 1 if known_shapes else None]:
+        count = len(lengths)
+        shapes = (width, count, 3), (count, 2), (count, 2), (8, 3), (8, 2), (8,)
+        arguments = tf.constant(lengths, tf.int32), *(tf.constant(rng.randn(*shape)) for shape in shapes)
+        for actual, expected in zip(graph(*arguments), results_and_gradients(*arguments), strict=True):
+            np.testing.assert_allclose(actual, expected, atol=1e-12, strict=True)

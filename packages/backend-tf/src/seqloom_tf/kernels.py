@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from seqloom.backend import Array, Scalar, Size
 from seqloom_tf import ctc
+from seqloom_tf.lstm import lstm_states
 from seqloom_tf.primitives import TensorFlowPrimitives, as_array, as_shape, under_xla
 
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
@@ -145,7 +146,6 @@ class TensorFlowBackend(TensorFlowPrimitives):
         return tf.signal.rfft(self.pad(x, x.shape.rank - 1, 0, length - x.shape[-1]), [length])
 
     def scan(self, step: Callable[[Array, Array], Array], inputs: Array, state: Array) -> Array:
-        # This also serves the LSTM. TensorFlow's BlockLSTM is faster only for small layers, and slower at 256 units.
         if tf.executing_eagerly():
             return super().scan(step, inputs, state)
         length = tf.shape(inputs)[0]
@@ -157,6 +157,18 @@ class TensorFlowBackend(TensorFlowPrimitives):
 
         start = 0, state, tf.TensorArray(state.dtype, length + 1, element_shape=state.shape).write(0, state)
         return tf.while_loop(lambda turn, *_: turn < length, advance, start, maximum_iterations=length)[2].stack()
+
+    def lstm(
+        self, x: Array, lengths: Array, h: Array, c: Array, ff_weight: Array, rec_weight: Array, bias: Array | None
+    ) -> tuple[Array, Array, Array]:
+        if tf.executing_eagerly() or under_xla() or self._low_precision or not x.dtype == h.dtype == rec_weight.dtype:
+            return super().lstm(x, lengths, h, c, ff_weight, rec_weight, bias)
+        states = lstm_states(self.linear(x, tf.transpose(ff_weight), bias), h, c, tf.transpose(rec_weight))
+        ends = tf.stack([lengths, tf.range(tf.size(lengths))], 1)
+        is_real = tf.range(tf.shape(x)[0])[:, None] < lengths
+        y = tf.ensure_shape(self.where(is_real[..., None], states[0][1:], 0.0), [*x.shape[:2], h.shape[1]])
+        h, c = (tf.ensure_shape(tf.gather_nd(history, ends), h.shape) for history in states)
+        return y, h, c
 
     def max_pool(self, x: Array, *, sizes: Sequence[int], strides: Sequence[int], dilations: Sequence[int]) -> Array:
         if x.dtype != tf.float32 or max(dilations) > 1:

@@ -16,9 +16,9 @@ TAKES = {"test": range(5), "dev": range(5, 7), "train": range(7, 50)}  # The tes
 letters = CharacterTargets(labels=sorted(set("".join(WORDS))), unknown_label=None)
 letter_dim = sl.Dim(letters.num_labels, name="letter")
 class_dim, blank = letter_dim + 1, letter_dim.dimension
-sample_dim, word_dim = sl.Dim(None, name="samples"), sl.Dim(None, name="word")
+sample_dim, channel_dim, word_dim = sl.Dim(None, name="samples"), sl.Dim(1, name="channel"), sl.Dim(None, name="word")
 extern_data = {
-    "data": {"dims": [sl.batch_dim, sample_dim, sl.Dim(1, name="channel")]},
+    "data": {"dims": [sl.batch_dim, sample_dim, channel_dim], "feature_dim": channel_dim},
     "classes": {"dims": [sl.batch_dim, word_dim], "sparse_dim": letter_dim, "dtype": "int32"},
 }
 

@@ -1,7 +1,7 @@
 """Attention with the few queries of a decoder's step, on one CPU thread and without gradients.
 
 torch's BLAS first copies the operands of every product into a layout of its own, which for products this small takes
-longer than they do. NumPy's multiplies them where they are, but one after the other, so more threads do better without.
+longer than they do. NumPy's multiplies them where they are, but one after the other, so only for one thread.
 """
 
 import math
@@ -12,14 +12,15 @@ import torch
 from seqloom_torch.primitives import is_watched
 
 MAX_QUERIES = 32
+MAX_SCORES_PER_HEAD = 4096
 _VISIBLE, _HIDDEN = np.float32(0), np.float32(-math.inf)
 
 
-def pays(query: torch.Tensor) -> bool:
-    """Whether ``attention`` can run on operands like this query, and is the faster way for them."""
+def pays(query: torch.Tensor, keys: torch.Tensor) -> bool:
+    """Whether ``attention`` can run on these operands, and is the faster way for them."""
     if torch.is_grad_enabled() or is_watched() or torch.is_autocast_enabled("cpu") or type(query) is not torch.Tensor:
         return False
-    few = query.shape[2] <= MAX_QUERIES
+    few = query.shape[2] <= MAX_QUERIES and query.shape[2] * keys.shape[2] <= MAX_SCORES_PER_HEAD
     return few and query.is_cpu and query.dtype is torch.float32 and torch.get_num_threads() == 1
 
 

@@ -133,7 +133,7 @@ class TorchBackend(TorchPrimitives):
             query, keys, values = (x.reshape(*folded, *x.shape[-2:]) for x in (query, keys, values))
             if mask is not None:
                 mask = mask.expand(*leading, *mask.shape[-2:]).reshape(*folded, *mask.shape[-2:])
-        if not causal and not dropout and few_queries.pays(query):
+        if not causal and not dropout and few_queries.pays(query, keys):
             y = few_queries.attention(query, keys, values, mask, scale)
         else:
             y = F.scaled_dot_product_attention(query, keys, values, mask, dropout, causal, scale=scale)

@@ -29,7 +29,7 @@ def _sinusoids(positions: Tensor, feat_dim: Dim, frequencies: NDArray[np.float64
 
 def _falling(size: int, base: float, steps: float) -> NDArray[np.float64]:
     """The frequencies of ``size`` features. They start at 1, and fall to ``1 / base`` in that many steps."""
-    return np.exp(np.arange(size // 2) * (-math.log(base) / steps))
+    return np.exp(np.arange(size // 2, dtype=np.float64) * (-math.log(base) / steps))
 
 
 def rotary_frequencies(size: int, base: float = 1e4) -> NDArray[np.float64]:

@@ -59,7 +59,7 @@ class Replicas:
         """Take up the work in mid-epoch."""
 
 
-class Caller(torch.nn.Module):
+class _Caller(torch.nn.Module):
     """DDP and FSDP act around a module's ``forward``, whereas a step function may call any method of the model."""
 
     def __init__(self, model: torch.nn.Module):
@@ -79,7 +79,7 @@ class DataParallel(Replicas):
         super().__init__(module, group)
         wrapper_class = distribution.extra.get("class", torch.nn.parallel.DistributedDataParallel)
         options = {"device_ids": None if device.type == "cpu" else [device], **distribution.extra.get("options", {})}
-        self._wrapper = wrapper_class(Caller(module), **options)
+        self._wrapper = wrapper_class(_Caller(module), **options)
 
     def differentiating(self, *, update_follows: bool) -> AbstractContextManager[object]:
         return nullcontext() if update_follows else self._wrapper.no_sync()
@@ -139,7 +139,7 @@ class Sharded(Replicas):
         _broadcast([*module.parameters(), *module.buffers()])
         self._unsharded = [p for p in module.parameters() if p.ndim == 0 or not p.is_floating_point()]
         options = {"mesh": init_device_mesh(device.type, (group.size,)), **distribution.extra.get("options", {})}
-        self._wrapper: Any = fully_shard(Caller(module), ignored_params=set(self._unsharded), **options)
+        self._wrapper: Any = fully_shard(_Caller(module), ignored_params=set(self._unsharded), **options)
 
     def compute_objective(self, compute: Callable[[], torch.Tensor]) -> torch.Tensor:
         objective: torch.Tensor = self._wrapper(compute)

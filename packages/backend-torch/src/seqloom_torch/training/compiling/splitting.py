@@ -122,6 +122,13 @@ def _stays_on_host(node: Node, device: torch.device) -> bool:
     return any(isinstance(x, torch.Tensor) and x.is_cpu for x in sources)  # That includes the copy to the device.
 
 
+def _is_host_operand(node: Node, users: Collection[Node]) -> bool:
+    """Whether it is a scalar on the host that only kernels on a device use. A CUDA graph could not read it there."""
+    results = [user.meta.get("val") for user in users]
+    on_device = all(isinstance(result, torch.Tensor) and not result.is_cpu for result in results)
+    return on_device and node.meta["val"].is_cpu and not node.meta["val"].ndim
+
+
 def _symbols_in(node: Node) -> set[Any]:
     return set(torch.fx.experimental.symbolic_shapes.free_symbols(node.meta.get("val")))
 
@@ -147,6 +154,9 @@ def split(traced: GraphModule, host_count: int, sizes: Sequence[Node], device: t
             host.copy(node)
     # torch.compile keeps a number symbolic most reliably if it is the length of an array.
     rulers = [host.graph.call_function(torch.empty, ((host.copies[n], 0),), {"device": device}) for n in handed_sizes]
+    for node in handed:
+        if _is_host_operand(node, late.intersection(node.users) - cut):
+            host.copies[node] = host.graph.call_method("to", (host.copies[node], device), {"non_blocking": True})
     host.graph.output(([host.copies[node] for node in sizes], [*rulers, *(host.copies[node] for node in handed)]))
 
     rest, varying = _Part(symbols), [[0] for _ in handed_sizes]

@@ -1,8 +1,10 @@
 """A trainer's training and evaluation steps as functions of arrays, which can be compiled."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -16,7 +18,6 @@ from seqloom_torch.training.compiling.backend import tracing
 from seqloom_torch.training.compiling.opaque import opaque
 from seqloom_torch.training.compiling.runner import Runner
 from seqloom_torch.training.compiling.tracer import Inputs, Trace, Tracer
-from seqloom_torch.training.replicas import Caller
 
 if TYPE_CHECKING:
     from seqloom_torch.training.trainer import TorchTrainer
@@ -44,6 +45,23 @@ class _Differentiated(torch.autograd.Function):
         return None, None, *gradients
 
 
+@contextmanager
+def _swapped(module: torch.nn.Module, originals: Sequence[torch.Tensor], others: Sequence[Any]) -> Iterator[None]:
+    """``torch.func.functional_call`` would not put back an ``sl.Parameter`` that two modules share."""
+    replacements = dict(zip(map(id, originals), others, strict=True))
+    tables: list[Any] = [table for part in module.modules() for table in (part._parameters, part._buffers)]
+    slots = [(table, name, x) for table in tables for name, x in table.items() if x is not None]
+    try:
+        for table, name, x in slots:
+            table[name] = replacements[id(x)]
+        yield
+        if any(table[name] is not replacements[id(x)] for table, name, x in slots):
+            raise NotTraceableError("it replaces an array of the model, where it could assign to it")
+    finally:
+        for table, name, x in slots:
+            table[name] = x
+
+
 class CompiledSteps:
     """Its methods give None for a batch that has to run eagerly."""
 
@@ -64,17 +82,17 @@ class CompiledSteps:
         vars(self).pop("_model", None)
 
     @cached_property
-    def _model(self) -> tuple[dict[str, torch.Tensor], int]:
-        """The model's arrays by name, and a number for all that a trace assumes about them."""
-        caller = Caller(self._trainer.module)
-        arrays: dict[str, torch.Tensor] = dict(caller.named_parameters()) | dict(caller.named_buffers())
+    def _model(self) -> tuple[list[torch.Tensor], int]:
+        """The model's arrays, and a number for all that a trace assumes about them."""
+        module = self._trainer.module
+        arrays = dict(chain(module.named_parameters(), module.named_buffers()))
         for array in arrays.values():
             torch._dynamo.mark_static_address(array, guard=False)  # A CUDA graph then uses it in place.
         form = (
             *((name, x.shape, x.dtype, x.requires_grad) for name, x in arrays.items()),
-            *(module.training for module in caller.modules()),
+            *(part.training for part in module.modules()),
         )
-        return arrays, self._forms.setdefault(form, len(self._forms))
+        return list(arrays.values()), self._forms.setdefault(form, len(self._forms))
 
     def evaluate(self, step: Step, feed: Feed, info: StepInfo) -> Scores | None:
         result = self._run("evaluation", (), step, feed, info, [], lambda *_: [])
@@ -97,7 +115,7 @@ class CompiledSteps:
         if (result := self._run("training", names, step, feed, info, numbers, body)) is None:
             return None
         scores, (loss, *gradients) = result
-        used = [x for x, gradient in zip(self._model[0].values(), gradients, strict=True) if gradient is not None]
+        used = [x for x, gradient in zip(self._model[0], gradients, strict=True) if gradient is not None]
         gradients = [gradient for gradient in gradients if gradient is not None]
         if self._settings.cuda_graphs:  # The next replay overwrites its results.
             gradients = list(torch._foreach_mul(gradients, 1))
@@ -135,7 +153,7 @@ class CompiledSteps:
         }
         counters = (torch.tensor(n, dtype=torch.int32) for n in (len(feed), info.epoch))
         on_host = [*counters, torch.tensor(info.step), *map(trainer.backend.from_numpy, feed.lengths.values())]
-        inputs = Inputs(list(sizes.values()), on_host, [*data.values(), *numbers, *arrays.values()])
+        inputs = Inputs(list(sizes.values()), on_host, [*data.values(), *numbers, *arrays])
 
         def trace() -> tuple[Trace, Scores]:
             places = {dim: place for place, dim in enumerate(sizes)}
@@ -157,26 +175,21 @@ class CompiledSteps:
     def _trace(
         self, step: Step, keys: list[str], ragged: list[str], info: StepInfo, body: Body, real: Inputs, axes: Any
     ) -> tuple[Trace, Scores]:
-        trainer, names, tracer = self._trainer, list(self._model[0]), Tracer(real, self._device)
+        trainer, originals, tracer = self._trainer, self._model[0], Tracer(real, self._device)
         forms: list[Scores] = []
 
         def traced(inputs: Inputs) -> list[Any]:
             batch_size, epoch, global_step, *lengths = inputs.on_host
             epoch, global_step = (sl.convert_to_tensor(x, dims=[]) for x in (epoch, global_step))
-            data, first_array = dict(zip(keys, inputs.others, strict=False)), len(inputs.others) - len(names)
+            data, first_array = dict(zip(keys, inputs.others, strict=False)), len(inputs.others) - len(originals)
             numbers, arrays = inputs.others[len(keys) : first_array], inputs.others[first_array:]
-
-            def compute() -> list[Any]:
+            with _swapped(trainer.module, originals, arrays):
                 with trainer.in_precision(), sl.set_default_device_ctx(trainer.device):
                     place = replace(info, epoch=epoch, step=global_step)
                     ctx = step.run(data, dict(zip(ragged, lengths, strict=True)), batch_size, place)
                 scores = Scores.capture(ctx)
                 forms.append(scores.with_arrays([]))
                 return [self._vector(scores.arrays), *body(ctx, numbers, arrays)]
-
-            stand_ins = dict(zip(names, arrays, strict=True))
-            results: list[Any] = torch.func.functional_call(Caller(trainer.module), stand_ins, (compute,))
-            return results
 
         try:
             # Under the old switch, `if ctx.epoch > 3` would be traced as true, and not refused.

@@ -108,6 +108,19 @@ def test_cross_attention(backend):
     )
 
 
+@pytest.mark.parametrize("packing", [False, True])
+def test_cross_attention_in_steps_and_then_for_whole_sequences(backend, packing):
+    queries, module = Batch((2, 2, 2)), sl.CrossAttention(HIDDEN, FEATURE, FEATURE, **SIZES)
+    w, memory = randomize(module), Batch((2, 6, 3), features=HIDDEN, batch=queries.batch, seed=1)
+    expected = [formulas.cross_attention(*pair, w) for pair in zip(queries.rows, memory.rows, strict=True)]
+    with sl.switches_ctx(packing=packing):
+        encoder = module.transform_encoder(memory.x, axis=memory.time)
+    with sl.get_backend().inference():
+        for step, frame in enumerate(sl.unstack(queries.x, axis=queries.time)):
+            assert_close(module(frame, encoder), [y[step] for y in expected])
+    queries.assert_rows(module(queries.x, encoder), expected)
+
+
 def test_heads_must_divide_the_sizes():
     with pytest.raises(DimError, match="among 3 heads"):
         sl.SelfAttention(FEATURE, None, **SIZES | {"num_heads": 3})

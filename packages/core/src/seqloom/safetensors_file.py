@@ -15,7 +15,8 @@ class SafetensorsFile:
     def __init__(self, path: Path) -> None:
         import safetensors
 
-        self.path, self._file = path, safetensors.safe_open(path, framework="numpy")
+        self.path = path
+        self._file: Any = safetensors.safe_open(path, framework="numpy")
         self.metadata: dict[str, str] = self._file.metadata() or {}
         self.names: list[str] = self._file.keys()
 

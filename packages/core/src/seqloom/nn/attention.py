@@ -247,12 +247,9 @@ class CrossAttention(MultiHead):
         """Map ``{..., query_in_dim}`` to ``[..., out_dim]``."""
         (q,) = split_heads(self.q(q), self.key_dim_total, self.num_heads, (self.key_dim_per_head,))
         axis = encoder["kv_axis"]
-        if (
-            encoder["k"].layout.axes[-2] is not axis
-            and not q.layout.ragged()
-            and q.backend.host_view(q.storage) is not None
-        ):
-            # This looks like the first step of a search, so store them as all the others will read them.
+        by_head = encoder["k"].layout.axes[-2] == axis
+        if not by_head and not q.layout.ragged() and q.backend.host_view(q.storage) is not None:
+            # This looks like the first step of a search, so store keys and values as all the others will read them.
             for name, features in (("k", self.key_dim_per_head), ("v", self.value_dim_per_head)):
                 encoder[name] = stored_by_head(encoder[name], (self.num_heads, axis, features))
         return self.attention(q, encoder["k"], encoder["v"], kv_axis=axis)

@@ -52,7 +52,8 @@ class RotaryPosCausalSelfAttention(CausalSelfAttention):
             k = CachedTensor(k.cache, 2, k.layout, k.backend)
         else:
             (k,) = rotate_by_position([k], positions_like(history, q), features)
-        return super()._attend_causally(*rotate_by_position([q], own, features), k, v, axis, history)
+        (q,) = rotate_by_position([q], own, features)
+        return super()._attend_causally(q, k, v, axis, history)
 
 
 class GroupedQueryAttention(CausalSelfAttention):

@@ -100,15 +100,15 @@ def rearranged(past: Ancestry) -> tuple[Ancestry, Values]:
     sources[:, new_rows, new_slots] = origins
     visible = np.zeros((len(rows), used), bool)
     visible[hypotheses, new_slots[move_of_position]] = True
-    rows = np.arange(count).repeat(sharers).reshape(past.rows.shape)
-    return Ancestry(count, sources.shape[2], rows, visible), sources
+    in_order = np.arange(count).repeat(sharers).reshape(past.rows.shape)
+    return Ancestry(count, sources.shape[2], in_order, visible), sources
 
 
 def take_slots(array: Values, sources: Values) -> Values:
     """``result[i, head, j] = array[row, head, slot]``, where ``row, slot = sources[:, i, j]``."""
     (count, heads, capacity, size), (rows, slots) = array.shape, sources
     places = (rows * (heads * capacity) + slots)[:, None] + capacity * np.arange(heads)[:, None]
-    return array.reshape(count * heads * capacity, size).take(places, 0)
+    return np.asarray(array.reshape(count * heads * capacity, size).take(places, 0))
 
 
 def _fewest_sharers(rows: Values) -> int:

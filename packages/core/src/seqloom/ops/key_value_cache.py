@@ -98,10 +98,11 @@ class KeyValueCache:
         picks = indices.backend.host_view(indices.storage)
         if picks is None:
             return None
-        key = (axis, indices.layout.axes, picks.tobytes())
-        if self.last_gather[0] != key:
-            self.last_gather = key, self._chosen(picks, indices.layout, axis)
-        return self.last_gather[1]
+        key, (last_key, result) = (axis, indices.layout.axes, picks.tobytes()), self.last_gather
+        if key != last_key:
+            result = self._chosen(picks, indices.layout, axis)
+            self.last_gather = key, result
+        return result
 
     def _chosen(self, picks: Values, layout: Layout, axis: Dim) -> KeyValueCache | None:
         if axis not in self.dims or axis in self.history.size_dims or layout.ragged():
@@ -116,11 +117,13 @@ class KeyValueCache:
         sources = tuple([self.dims.index(dim) if dim in kept else -1 for dim in dims])
         picks = permute(HOST, picks.astype(np.int64, copy=False), layout.axes, dims)
         past = ancestry.chosen(self.ancestry, place, sources, picks.shape, picks.tobytes())
-        return past and KeyValueCache(self.store, past, dims, self.history, self.width, self.successors)
+        if past is None:
+            return None
+        return KeyValueCache(self.store, past, dims, self.history, self.width, self.successors)
 
 
 def attend_cached(query: Tensor, keys: Tensor, values: Tensor, key_dim: Dim, axis: Dim, scale: float) -> Tensor | None:
-    """``dot_attention`` over a cache that has just been extended. None if it has to be done on the tensors' values."""
+    """``dot_attention`` straight from the cache behind the tensors. None if it has to be done on their values."""
     cache = KeyValueCache.behind(keys, values, axis)
     if cache is None or not isinstance(keys, CachedTensor) or not cache.ancestry.in_order:
         return None

@@ -35,7 +35,7 @@ class ModelFiles:
         """The name of each array, with the file that holds it."""
         import safetensors
 
-        weights = {}
+        weights: dict[str, SafetensorsFile] = {}
         for path in self._weight_files():
             try:
                 file = SafetensorsFile(path)

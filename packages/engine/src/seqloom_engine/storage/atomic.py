@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,6 +16,19 @@ if TYPE_CHECKING:
 
 class WriteError(CheckpointError):
     """A file could not be written. No earlier file was harmed."""
+
+
+def require_writable(path: Path, *, may_be_folder: bool = False) -> None:
+    """Make the folder of an output and try it, so as to fail before the work and not after it."""
+    try:
+        if path.exists() and not path.is_file() and not (may_be_folder and path.is_dir()):
+            raise WriteError(f"Cannot write {path}: it is a {'folder' if path.is_dir() else 'device or a pipe'}.")
+        if blocker := next(filter(Path.is_file, path.parents), None):
+            raise WriteError(f"Cannot write {path}: {blocker} is a file, and not a folder.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise WriteError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from seqloom_engine import Engine
 from seqloom_netdict.config import translator
 
 NETWORK = {"output": {"class": "softmax", "loss": "ce", "from": "data"}}
+RECURRENT = {"lstm": {"class": "rec", "unit": "lstm", "n_out": 2}, "output": {**NETWORK["output"], "from": "lstm"}}
 TASK = {"class": "Task12AXDataset", "num_seqs": 2}
 
 
@@ -77,14 +78,18 @@ def test_optimizers(entries, kind, keywords):
 
 
 def test_limits_count_only_for_the_keys_in_use():
-    network = {"lstm": {"class": "rec", "unit": "lstm", "n_out": 2}, "output": {**NETWORK["output"], "from": "lstm"}}
     parsed = options(
-        network=network, batch_size=70, chunking="50:25", dev={**TASK, "chunking": 30}, forward_batch_size=90
+        network=RECURRENT, batch_size=70, chunking="50:25", dev={**TASK, "chunking": 30}, forward_batch_size=90
     )
     train, dev, forward = map(parsed.batching_rules, ("train", "dev", "forward"))
     assert train.chunking == [{"data": 50, "classes": 50}, {"data": 25, "classes": 25}]
     assert (dev.chunking, dev.batch_size) == ([{"data": 30, "classes": 30}], {"data": 70, "classes": 70})
     assert (forward.chunking, forward.batch_size) == (None, {"data": 90})
+
+
+def test_batch_size_is_one_frame_unless_it_is_set():
+    assert options().batching_rules("dev").batch_size == {"data": 1, "classes": 1}
+    assert options(batch_size=None).batching_rules("dev").batch_size is None
 
 
 def test_all_faults_are_reported_together():
@@ -110,6 +115,10 @@ def test_all_faults_are_reported_together():
         ({"adam": True, "momentum": 0.9}, "adam and momentum each"),
         ({"num_outputs": {"classes": "many"}}, r"num_outputs\['classes'\] does not describe"),
         ({"num_inputs": None, "num_outputs": None}, "needs extern_data"),
+        ({"num_inputs": "9"}, "num_inputs must be an integer"),
+        ({"batching_by_dataset": {"dev": 3}}, "dict of dicts"),
+        ({"network": RECURRENT, "chunking": "10:x"}, "must be a number"),
+        ({"network": RECURRENT, "chunking": 100, "max_seq_length": 50}, "drop all whole chunks"),
         ({"network": ["output"]}, "dict"),
         ({"behavior_version": "new"}, "behavior_version"),
         ({"forward_output_layer": "outptu"}, "outptu"),

@@ -7,6 +7,7 @@ import h5py
 import numpy as np
 import pytest
 
+from seqloom_datasets import SimpleHDFWriter
 from seqloom_engine import Engine, load_config
 from seqloom_engine.rates.file import read_rate_file
 from seqloom_engine.storage.formats import read_weights
@@ -58,12 +59,32 @@ def test_forwarding_writes_returnns_hdf_file(seqloom, backend):
             np.testing.assert_array_equal(ours[key], theirs[key])
 
 
+def test_forwarding_sorts_a_stored_dataset_and_keeps_its_labels(seqloom):
+    writer = SimpleHDFWriter(
+        "in.hdf", 9, None, 2, {"classes": (2, 1, "int32")}, extra_labels={"classes": ["no", "yes"]}
+    )
+    for tag, length in zip("abcd", (5, 2, 7, 3), strict=True):
+        writer.insert_batch(
+            np.ones((1, length, 9), "float32"), [length], [tag], {"classes": np.zeros((1, length), "i")}
+        )
+    writer.close()
+    seqloom("convert frontend.001 net.002.safetensors")  # The latest epoch, which would not load.
+    line = "forward base.config ++backend numpy ++num_workers 0"
+    for layer, labels in (("output", [b"no", b"yes"]), ("lstm", [])):
+        seqloom(
+            line, f"eval = 'in.hdf'; epoch = 1; forward_output_layer = {layer!r}; forward_override_hdf_output = True"
+        )
+        with h5py.File("dump-fwd-epoch-1.hdf") as file:
+            assert (list(file["seqTags"]), list(file["labels"])) == ([b"b", b"d", b"a", b"c"], labels)
+
+
 def test_forwarding_needs_no_targets_and_replaces_a_file_only_on_request(seqloom):
     line = "forward blstm.config ++backend numpy ++output_file out.hdf ++forward_output_layer lstm1_bw"
     adding = """
 import numpy
 batch = numpy.load("blstm.npz")
 eval = {"class": "StaticDataset", "data": [{"data": x[:n]} for x, n in zip(batch["data"], batch["data_lens"])]}
+eval["seq_ordering"] = "default"
 forward_batch_size = 100
 """
     Path("out.hdf").write_text("precious")
@@ -74,6 +95,12 @@ forward_batch_size = 100
     expected = np.concatenate([x[:n] for x, n in zip(batch["lstm1_bw"], batch["data_lens"], strict=True)])
     with h5py.File("out.hdf") as file:
         np.testing.assert_allclose(file["inputs"], expected, atol=1e-5)
+
+
+def test_forwarding_needs_an_output_layer(seqloom):
+    line = "forward base.config forward.config ++backend numpy ++num_workers 0"
+    assert "forward_output_layer" in seqloom(line, "del network['output']", status=1)
+    assert not list(Path().glob("dump*"))
 
 
 @pytest.mark.parametrize("choice", ["", "++load_epoch 1", "++load net.001", "++load net.001.meta", "converted"])
@@ -134,6 +161,22 @@ def test_check_finds_the_leak_that_mask_padding_closes(seqloom, training_backend
 def test_the_example_learns_its_task(folder, training_backend):
     from returnn.__main__ import main
 
-    main(["rnn.py", str(EXAMPLE), "++backend", training_backend])
+    main(["rnn.py", str(EXAMPLE), "++backend", training_backend, "++num_epochs", "3"])
     epochs = read_rate_file(Path("out/12ax_network/learning_rates"))
     assert epochs[max(epochs)].scores["dev_error"] < 0.01
+
+
+@pytest.mark.parametrize(
+    "name", ["subnet", *(pytest.param(x, marks=pytest.mark.slow) for x in ("blstm", "conformer_ctc"))]
+)
+def test_an_export_gives_returnns_outputs(folder, training_backend, name):
+    if training_backend == "torch":
+        pytest.importorskip("onnxruntime")
+    engine, batch = Engine(load_config(f"{name}.config", {"backend": training_backend})), np.load(f"{name}.npz")
+    engine.export(Path("exported"), length=16)
+    outputs = engine.trainer.exporter().load(Path("exported"))(
+        {"data": batch["data"], "data_lengths": batch["data_lens"]}
+    )
+    np.testing.assert_array_equal(outputs["output_lengths"], batch["output_lens"])
+    for ours, theirs, length in zip(outputs["output"], batch["output"], batch["output_lens"], strict=True):
+        np.testing.assert_allclose(ours[:length], theirs[:length], atol=1e-4)

@@ -201,6 +201,8 @@ class Options:
         size = self.batch_size_train if training else self.batch_size_dev
         shuffle = self.online_shuffle_batches if training else None
         own = (self.batching_by_dataset or {}).get(dataset_name, {})
+        if not isinstance(own, Mapping):
+            raise ConfigError(f"batching_by_dataset[{dataset_name!r}] must be a dict, not {own!r:.100}.")
         for key in own:
             check_choice(f"A key of batching_by_dataset[{dataset_name!r}]", key, [f.name for f in fields(Batching)])
         rules = Batching(

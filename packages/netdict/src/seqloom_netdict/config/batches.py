@@ -38,7 +38,9 @@ def batching_by_dataset(
     size = _first(entries, "forward_batch_size", "batch_size_dev", "batch_size")
     rules["forward"] = {"batch_size": _by_key(size, forward_keys)}
     own_choices = entries.get("batching_by_dataset") or {}
-    return {name: rules.get(name, {}) | dict(own_choices.get(name, {})) for name in (*rules, *own_choices)}
+    if not isinstance(own_choices, Mapping) or not all(isinstance(own, Mapping) for own in own_choices.values()):
+        raise ConfigError(f"batching_by_dataset must be a dict of dicts, not {own_choices!r:.100}.")
+    return rules | {name: {**rules.get(name, {}), **own} for name, own in own_choices.items()}
 
 
 def _cutting(options: Mapping[str, Any], limits: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
@@ -46,19 +48,22 @@ def _cutting(options: Mapping[str, Any], limits: dict[str, Any], keys: Collectio
     chunking, rest = options.get("chunking"), options.get("min_chunk_size") or 0
     if isinstance(chunking, str):
         chunking = [int(part) if part.strip().isdecimal() else part for part in chunking.split(":") if part]
+    Batching(chunking=chunking or None, min_chunk_size=rest, **limits)  # This refuses values of the wrong type.
     parts = [_by_key(part, keys) for part in (chunking if isinstance(chunking, list | tuple) else [chunking])]
-    rules = limits | {"chunking": parts or None, "min_chunk_size": rest, "keep_first_chunk": True}
-    Batching(**rules)  # This refuses values of the wrong type.
     if not parts or not isinstance(sizes := parts[0], Mapping):
         return limits
     shortest, longest, rest = (
         limit if isinstance(limit, Mapping) else {} for limit in (*limits.values(), _by_key(rest, keys))
     )
-    if any(0 < (longest.get(key) or 0) < size for key, size in sizes.items()):
+    if any(0 < (longest.get(key) or 0) < (size or 0) for key, size in sizes.items()):
         raise ConfigError("max_seq_length is below the size of chunking, so it would drop all whole chunks.")
     # A chunk after the first is made only if more than min_chunk_size frames remain.
-    rules["min_chunk_size"] = {key: max((rest.get(key) or 0) + 1, shortest.get(key) or 0) for key in sizes}
-    return rules | {"max_seq_length": {key: limit for key, limit in longest.items() if key not in sizes}}
+    return limits | {
+        "chunking": parts,
+        "min_chunk_size": {key: max((rest.get(key) or 0) + 1, shortest.get(key) or 0) for key in sizes},
+        "keep_first_chunk": True,
+        "max_seq_length": {key: limit for key, limit in longest.items() if key not in sizes},
+    }
 
 
 def _run_of_frames(size: Any, max_seqs: Any, keys: Collection[str]) -> dict[str, Any]:

@@ -28,6 +28,8 @@ def declared_inputs(entries: Mapping[str, Any], datasets: Mapping[str, Any]) -> 
 
 def _from_numbers(entries: Mapping[str, Any]) -> dict[str, Any]:
     inputs, outputs = entries.get("num_inputs"), entries.get("num_outputs")
+    if inputs and not isinstance(inputs, numbers.Integral):
+        raise ConfigError(f"num_inputs must be an integer, not {inputs!r:.100}.")
     declared = {entries.get("default_input") or "data": (inputs, 2)} if inputs else {}
     if isinstance(outputs, Mapping):
         return declared | dict(outputs)

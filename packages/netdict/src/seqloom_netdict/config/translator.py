@@ -9,15 +9,13 @@ import seqloom as sl
 from seqloom.backend import installed_backends, select_backend_ctx
 from seqloom.errors import ConfigError
 from seqloom_netdict.config import batches
-from seqloom_netdict.config.forwarding import hdf_writer
+from seqloom_netdict.config.forwarding import Forwarding
 from seqloom_netdict.config.inputs import declared_inputs
 from seqloom_netdict.config.refusals import refusals
 from seqloom_netdict.config.updates import optimizer_entry
 from seqloom_netdict.network import Network
 
 _DEFAULTS = {
-    "batch_size": 1,
-    "sort_dataset": False,
     "recorded_scores": ("score", "error"),
     "accum_grad_across_epochs": True,
     "gradient_clip_raw_norm": True,
@@ -58,7 +56,7 @@ class Translator:
     def __init__(self) -> None:
         self._outline: _Outline | None = None
         self._outlined: list[Any] = []
-        self._epoch = 1
+        self._forwarding = Forwarding()
 
     def __call__(self, entries: dict[str, Any]) -> dict[str, Any]:
         datasets = _datasets(entries)
@@ -71,7 +69,9 @@ class Translator:
         if problems:
             raise ConfigError("\n".join(problems))
 
-        options = _DEFAULTS | {name: value for name, value in entries.items() if value is not None}
+        options = {"batch_size": entries.get("batch_size", 1), **_DEFAULTS}
+        options |= self._forwarding.options(entries, datasets.get("eval"))
+        options |= {name: value for name, value in entries.items() if value is not None}
         options["batching_by_dataset"] = batches.batching_by_dataset(
             options,
             datasets,
@@ -82,7 +82,6 @@ class Translator:
         options |= {"backend": _backend(entries), "extern_data": outline.extern_data(), "optimizer": optimizer}
         if outline.has_side_effects:
             options["trace"] = False
-        options.setdefault("forward_callback", lambda: hdf_writer(entries, self._epoch))
         options["accum_grad_multiple_step"] = entries.get("accum_grad_multiple_step") or 1
         return entries | options | self._functions(entries, outline) | dict.fromkeys(batches.REPLACED)
 
@@ -94,8 +93,8 @@ class Translator:
             # A fault in the network should show before a framework is imported.
             with select_backend_ctx("numpy"), sl.set_default_device_ctx("cpu"):
                 network = _build({**entries, "dry_run": True}, templates)
-            output = _output_layer(entries)
-            forward_keys = network.data_keys([output]) if output in network.layer_names else set()
+            has_output = entries.get("forward_output_layer") or "output" in network.layer_names
+            forward_keys = network.data_keys([_output_layer(entries)]) if has_output else set()
             keys = network.data_keys()
             self._outline = _Outline(templates, keys, forward_keys, network.looks_across_time, network.has_side_effects)
             self._outlined = values
@@ -103,14 +102,15 @@ class Translator:
 
     def _functions(self, entries: Mapping[str, Any], outline: _Outline) -> dict[str, Callable[..., Any]]:
         def get_model(epoch: int) -> Network:
-            self._epoch = epoch
+            self._forwarding.epoch = epoch
             return _build(entries, outline.templates)
 
         def train_step(model: Network, extern_data: sl.TensorDict) -> None:
             model.train_step(extern_data, name_single_loss=bool(entries.get("calculate_exp_loss")))
 
         def forward_step(model: Network, extern_data: sl.TensorDict) -> None:
-            layer = _output_layer(entries)
+            if (layer := _output_layer(entries)) == "output" and layer not in model.layer_names:
+                raise ConfigError("The network has no layer 'output'. Name another one in forward_output_layer.")
             output = model(extern_data, layers=[layer])[layer]
             output.mark_as_default_output(shape=output.dims)
 

@@ -3,7 +3,7 @@
 import functools
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +15,7 @@ class SafetensorsFile:
     def __init__(self, path: Path) -> None:
         import safetensors
 
-        self.path = path
-        self._file: Any = safetensors.safe_open(path, framework="numpy")
+        self.path, self._file = path, cast(Any, safetensors.safe_open(path, framework="numpy"))
         self.metadata: dict[str, str] = self._file.metadata() or {}
         self.names: list[str] = self._file.keys()
 

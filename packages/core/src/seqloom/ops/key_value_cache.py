@@ -130,25 +130,26 @@ def attend_cached(query: Tensor, keys: Tensor, values: Tensor, key_dim: Dim, axi
     store, past, backend, dims = cache.store, cache.ancestry, keys.backend, query.layout.dims
     own, value_dim = (*cache.dims, store.heads), store.features[1]
     others = tuple([dim for dim in dims if dim not in own and dim != key_dim])
-    fits = len(dims) == len(own) + len(others) + 1 and value_dim not in others and key_dim == store.features[keys.part]
-    if not fits or query.backend is not backend or query.dtype != store.dtype:
-        return None
     axes = (*cache.dims, *others, store.heads)
-    raw = arrange(query, (*axes, key_dim))
-    *outer, heads, size = backend.shape(raw)
+    if value_dim in others or key_dim != store.features[keys.part] or query.backend is not backend:
+        return None
+    if (views := _views([query], axes, [key_dim], store.dtype)) is None:
+        return None
+    *outer, heads, size = views[0].shape
     queries = math.prod(outer[len(cache.dims) :])
     offsets = ancestry.score_offsets(past, queries)
     raw = backend.attention(
-        backend.transpose(backend.reshape(raw, (past.count, past.sharers * queries, heads, size)), (0, 2, 1, 3)),
+        backend.from_numpy(views[0].reshape(past.count, past.sharers * queries, heads, size).swapaxes(1, 2)),
         backend.from_numpy(store.arrays[keys.part][:, :, : past.used]),
         backend.from_numpy(store.arrays[1][:, :, : past.used]),
         scale=scale,
         bias=None if offsets is None else backend.from_numpy(offsets),
     )
-    raw = backend.reshape(backend.transpose(raw, (0, 2, 1, 3)), (*outer, heads, value_dim.width))
+    result = backend.to_numpy(raw).swapaxes(1, 2)
     # A hidden slot gets the weight 0, which still spoils the result if another hypothesis has left NaN there.
-    if offsets is not None and math.isnan(backend.to_numpy(raw).max(initial=0)):
+    if offsets is not None and math.isnan(result.max(initial=0)):
         return None
+    raw = backend.from_numpy(result.reshape(*outer, heads, value_dim.width))
     dims = (*[dim for dim in dims if dim in own], *others, value_dim)
     return wrap(raw, Layout(dims, (*axes, value_dim), value_dim if values.layout.feature_dim == value_dim else None))
 

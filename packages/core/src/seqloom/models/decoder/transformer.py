@@ -76,12 +76,12 @@ class TransformerDecoderLayer(Block):
         self, x: Tensor, *, spatial_dim: Dim, state: State, encoder: State | None = None
     ) -> tuple[Tensor, State]:
         """Map ``{..., spatial_dim, out_dim}`` to the same dims, and give the new state."""
-        attended, self_att = self.self_att(self.self_att_layer_norm(x), axis=spatial_dim, state=state.self_att)
+        attended, self_att = self.self_att(self.self_att_layer_norm(x), axis=spatial_dim, state=state["self_att"])
         x = self._drop(attended) + x
         if self.cross_att is not None:
             if encoder is None:
                 raise ArgumentError("this decoder needs encoder=decoder.transform_encoder(output, axis=...).")
-            x = self._drop(self.cross_att(self.cross_att_layer_norm(x), encoder.cross_att)) + x
+            x = self._drop(self.cross_att(self.cross_att_layer_norm(x), encoder["cross_att"])) + x
         return self._drop(self.ff(self.ff_layer_norm(x))) + x, State(self_att=self_att)
 
 

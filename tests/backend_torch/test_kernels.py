@@ -47,3 +47,14 @@ def test_an_lstm_skips_most_of_the_padding(monkeypatch):
     )
     torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4)
     assert sum(frames) < 30 * 33 / 2
+
+
+@pytest.mark.parametrize("autocast", [False, True])
+def test_a_wide_depthwise_convolution_in_bfloat16_returns(autocast):
+    torch.manual_seed(0)
+    x, weight = torch.randn(2, 33, 16).bfloat16(), torch.randn(16, 1, 31).bfloat16()
+    expected = torch.conv1d(x.double().mT, weight.double(), padding=15, groups=16).mT
+    operands = (x.float(), weight.float()) if autocast else (x, weight)
+    with torch.autocast("cpu", torch.bfloat16, enabled=autocast):
+        y = TorchBackend().conv(*operands, None, strides=[1], dilations=[1], padding=[(15, 15)], groups=16)
+    torch.testing.assert_close(y, expected.bfloat16())

@@ -31,6 +31,13 @@ def _widened(x: Array) -> Array:
     return x.float() if x.dtype in (torch.float16, torch.bfloat16) else x
 
 
+def _low_precision(x: Array) -> torch.dtype | None:
+    """The half-precision dtype in which a product with ``x`` would be computed on the CPU, if any."""
+    if torch.is_autocast_enabled("cpu") and x.is_floating_point() and x.dtype != torch.float64:
+        return torch.get_autocast_dtype("cpu")
+    return x.dtype if x.dtype in (torch.float16, torch.bfloat16) else None
+
+
 def _like(parameter: Array | None, x: Array) -> Array | None:
     return parameter if parameter is None or parameter.dtype == x.dtype else parameter.to(x.dtype)
 
@@ -200,6 +207,11 @@ class TorchBackend(TorchPrimitives):
         padding: Sequence[tuple[Size, Size]],
         groups: int,
     ) -> Array:
+        if groups > 1 and x.is_cpu and (low := _low_precision(x)):
+            # In bfloat16, oneDNN's depthwise kernel never returns for some shapes, such as 16 channels and 31 taps.
+            with torch.autocast("cpu", enabled=False):
+                wide = x.float(), weight.float(), None if bias is None else bias.float()
+                return self.conv(*wide, strides=strides, dilations=dilations, padding=padding, groups=groups).to(low)
         on_plain_cpu = x.is_cpu and x.dtype == torch.float32 and self._plainly_eager()
         if on_plain_cpu and x.shape[-1] == 1 and weight[0].numel() <= _MAX_TAPS_AS_PRODUCT:
             # For one input channel, torch's kernel is slow and does not give its result channels-last.

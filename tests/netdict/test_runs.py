@@ -180,3 +180,14 @@ def test_an_export_gives_returnns_outputs(folder, training_backend, name):
     np.testing.assert_array_equal(outputs["output_lengths"], batch["output_lens"])
     for ours, theirs, length in zip(outputs["output"], batch["output"], batch["output_lens"], strict=True):
         np.testing.assert_allclose(ours[:length], theirs[:length], atol=1e-4)
+
+
+def test_hdf_dump_writes_in_a_run_but_not_in_a_check(seqloom, folder, training_backend):
+    adding = "network['dump'] = {'class': 'hdf_dump', 'filename': 'mix.hdf', 'from': 'mix', 'is_output_layer': True}"
+    seqloom(f"check base.config ++backend {training_backend} ++mask_padding 1", adding)
+    assert not Path("mix.hdf").exists()
+    engine = Engine(load_config(["base.config", "added.config"], {"backend": training_backend, "num_workers": "0"}))
+    engine.evaluate()
+    engine.model.close()
+    with h5py.File("mix.hdf") as ours, h5py.File("forward.hdf") as same_sequences:
+        assert ours["inputs"].shape == (len(same_sequences["inputs"]), 5)

@@ -54,7 +54,7 @@ def read_variables(path: str | os.PathLike[str]) -> dict[str, NDArray[Any]]:
         shards = _read_index(index, prefix)
     except MalformedError as error:
         raise DamagedFileError(index, error) from None
-    variables = {}
+    variables: dict[str, NDArray[Any]] = {}
     for shard, entries in shards.items():
         if not shard.is_file():
             raise DamagedFileError(index, f"its data file {shard} is missing")

@@ -90,17 +90,17 @@ class TracingBackend(TorchBackend):
         return ShiftRows.apply(x, keys)  # type: ignore[no-untyped-call]
 
     def conv(self, x: Array, weight: Array, bias: Array | None, **options: Any) -> Array:
-        kernel = partial(super().conv, **options)
+        kernel: Callable[..., Array] = partial(super().conv, **options)
         fixed = all(isinstance(size, int) for margins in options["padding"] for size in margins)
         if not (x.is_cpu and options["groups"] > 1 and self._plainly_eager() and fixed):
             return kernel(x, weight, bias)
         # The fast depthwise gradient has a filter as long as the input, and inductor compiles for one filter size.
         with torch.no_grad():
             shape = kernel(x, weight, None).shape
-        y = opaque(lambda *arrays: [_EAGER.conv(*arrays, None, **options)], [x, weight], [x.new_empty(shape)])[0]
+        (y,) = opaque(lambda x, weight: [_EAGER.conv(x, weight, None, **options)], [x, weight], [x.new_empty(shape)])
         return y if bias is None else y + bias
 
-    def ctc_loss(self, scores: Array, *rest: Array, blank: int, normalize: bool) -> Array:  # type: ignore[override]
+    def ctc_loss(self, scores: Array, *rest: Array, blank: int, normalize: bool) -> Array:
         kernel = partial(_EAGER.ctc_loss, blank=blank, normalize=normalize)
         like = scores.new_empty(scores.shape[0], dtype=torch.promote_types(scores.dtype, torch.float32))
         return opaque(lambda *arrays: [kernel(*arrays)], [scores, *rest], [like])[0]

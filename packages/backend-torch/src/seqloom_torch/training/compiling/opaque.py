@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 
+from seqloom.errors import NotTraceableError
+
 Kernel = Callable[..., Sequence[torch.Tensor]]
 
 # A graph holds only a kernel's place in this list. That is the same in each run, so the compiler's cache stays valid.
@@ -52,7 +54,7 @@ def _blanks(*arguments: Any) -> list[torch.Tensor]:
     return [like.new_empty(like.shape) for like in arguments[-1]]
 
 
-_library: Any = torch.library.Library("seqloom", "FRAGMENT")
+_library: Any = torch.library.Library("seqloom", "FRAGMENT")  # type: ignore[no-untyped-call]
 for _name, _kernel, _arguments in (
     ("opaque", _forward, "int key, Tensor[] operands, int[] wanted, Tensor[] likes"),
     ("opaque_backward", _backward, "int key, Tensor[] gradients, Tensor after, Tensor[] likes"),
@@ -66,13 +68,15 @@ class _Opaque(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, key: int, wanted: list[int], likes: list[torch.Tensor], *operands: torch.Tensor) -> Any:
         results = torch.ops.seqloom.opaque(key, list(operands), wanted, likes)
-        ctx.key, ctx.wanted, ctx.count = key, wanted, len(operands)
+        ctx.key, ctx.wanted, ctx.count, ctx.is_spent = key, wanted, len(operands), False
         ctx.save_for_backward(results[0], *(operands[place].new_empty(operands[place].shape) for place in wanted))
         return tuple(results)
 
     @staticmethod
     def backward(ctx: Any, *gradients: torch.Tensor) -> Any:
-        after, *likes = ctx.saved_tensors
+        if ctx.is_spent or torch.is_grad_enabled():
+            raise NotTraceableError("it differentiates twice through a kernel that runs eagerly, such as CTC")
+        (after, *likes), ctx.is_spent = ctx.saved_tensors, True
         found = torch.ops.seqloom.opaque_backward(ctx.key, list(gradients), after, likes)
         return None, None, None, *map(dict(zip(ctx.wanted, found, strict=True)).get, range(ctx.count))
 

@@ -157,7 +157,7 @@ class CompiledSteps:
 
         def trace() -> tuple[Trace, Scores]:
             places = {dim: place for place, dim in enumerate(sizes)}
-            axes = [[], [], [], *([places[sl.batch_dim]] for _ in feed.lengths)]
+            axes: list[list[int | None]] = [[], [], [], *([places[sl.batch_dim]] for _ in feed.lengths)]
             axes += [[places.get(dim) for dim in step.inputs[key].dims] for key in data]
             axes += [[None] * x.ndim for x in inputs.others[len(data) :]]
             return self._trace(step, list(data), list(feed.lengths), info, body, inputs, axes)
@@ -179,8 +179,8 @@ class CompiledSteps:
         forms: list[Scores] = []
 
         def traced(inputs: Inputs) -> list[Any]:
-            batch_size, epoch, global_step, *lengths = inputs.on_host
-            epoch, global_step = (sl.convert_to_tensor(x, dims=[]) for x in (epoch, global_step))
+            batch_size, lengths = inputs.on_host[0], inputs.on_host[3:]
+            epoch, global_step = (sl.convert_to_tensor(x, dims=[]) for x in inputs.on_host[1:3])
             data, first_array = dict(zip(keys, inputs.others, strict=False)), len(inputs.others) - len(originals)
             numbers, arrays = inputs.others[len(keys) : first_array], inputs.others[first_array:]
             with _swapped(trainer.module, originals, arrays):

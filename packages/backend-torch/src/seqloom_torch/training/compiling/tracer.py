@@ -71,7 +71,7 @@ class Tracer:
         proxy = proxy_tensor.get_proxy_slot(x + 0, recorder).proxy
         if proxy.node not in from_lengths(recorder.graph, self._host_inputs):
             raise NotTraceableError("a size or a branch depends on values, and not only on lengths, step and epoch")
-        with _disable_current_modes():  # type: ignore[no-untyped-call]
+        with _disable_current_modes():
             sample = convert(evaluate(proxy.node, recorder.root, self._host_inputs))
         size, result = self._new_size(sample), recorder.create_proxy("call_function", convert, (proxy,), {})
         proxy_tensor.track_tensor_tree(size, result, constant=None, tracer=recorder)

@@ -247,6 +247,9 @@ class TorchBackend(TorchPrimitives):
     def max_pool(self, x: Array, *, sizes: Sequence[int], strides: Sequence[int], dilations: Sequence[int]) -> Array:
         if not x.is_floating_point():
             return super().max_pool(x, sizes=sizes, strides=strides, dilations=dilations)
+        if len(sizes) == 1 and self.is_tracing():  # max_pool1d would fix the length.
+            options = {"sizes": [1, *sizes], "strides": [1, *strides], "dilations": [1, *dilations]}
+            return self.max_pool(x.unsqueeze(1), **options).squeeze(1)
         pool = (F.max_pool1d, F.max_pool2d, F.max_pool3d)[len(sizes) - 1]
         return pool(x.movedim(-1, 1), tuple(sizes), tuple(strides), 0, tuple(dilations)).movedim(1, -1)
 

@@ -3,6 +3,8 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +46,10 @@ class Updater:
         self._optimizer, self.scaler = make_optimizer(rule.optimizer), LossScaler.from_option(grad_scaler)
         decayed = rule.optimizer.decayed(weights.values())
         self._decayed = (self._parameters if decayed is None else decayed) if self._optimizer.weight_decay else ()
+        self._is_alone = type(replicas) is Replicas
+        has_stages = replace(rule, gradient_clip_raw_norm=False) != UpdateRule(optimizer=rule.optimizer)
+        self._treats = has_stages or self.scaler.enabled or not self._is_alone
+        """Otherwise ``_treat`` computes nothing, and is not worth the call of a graph."""
         self.rate = rule.optimizer.base_rate
         self.pending: dict[str, Array] = {}
         self._before_last_batch: dict[str, Array] | None = None
@@ -67,7 +73,7 @@ class Updater:
     def begin_last_batch(self) -> None:
         """Set the pending gradients aside, if the rule needs those of the coming batch alone. It may come in parts."""
         if self._rule.gradient_clip_raw_norm and self._before_last_batch is None:
-            self._before_last_batch = dict(self.pending) if type(self._replicas) is Replicas else {}
+            self._before_last_batch = dict(self.pending) if self._is_alone else {}
 
     def add(self, gradients: Mapping[str, Array]) -> None:
         """Add to the pending gradients. If that fails half way, they are as they were."""
@@ -88,7 +94,8 @@ class Updater:
         arrays = [own, scale, tf.constant(seed, tf.int64)]
         if earlier:
             arrays.append([earlier[name] if name in earlier else tf.zeros_like(self._variable(name)) for name in names])
-        gradients, finite, norm = self._run(self._treat, names, *arrays)
+        treat = partial(self._run, self._treat) if self._treats else self._treat
+        gradients, finite, norm = treat(names, *arrays)
         norm, overflow = None if norm is None else float(norm), finite is not None and not finite
         if self.scaler.enabled:
             self.scaler.record(overflow=overflow)

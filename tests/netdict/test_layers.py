@@ -9,6 +9,7 @@ from seqloom_netdict.network import Network
 from seqloom_netdict.registry import LAYER_CLASSES
 from tests.netdict.batches import batch, lengths_of, load, numbers, real_part, scores, templates
 from tests.netdict.comparison import cases, storage
+from tests.netdict.tracing import traced
 
 RECORDED = storage.load()
 INPUTS, RUNS = RECORDED["inputs"], RECORDED["runs"]
@@ -18,8 +19,10 @@ COMPARED = [
 
 
 def _repeats_version_0(key):
-    old = RUNS[key.replace("-21-", "-0-")]
-    return "-21-" in key and old is not None and str(old) == str(RUNS[key])
+    """Whether RETURNN gave the same numbers there. The order of a window's axes is left to the window's own cases."""
+    runs = RUNS[key], RUNS[key.replace("-21-", "-0-")]
+    new, old = (str([np.sort(run["output"], None).tolist(), run["changed"], run["objective"]]) for run in runs)
+    return "-21-" in key and "window" not in key and new == old
 
 
 def build(layers, **options):
@@ -90,6 +93,30 @@ def test_gives_what_returnn_gave(key, backend, folder):
             assert file["seqTags"].asstr()[...].tolist() == cases.TAGS
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("mask_padding", [False, True])
+@pytest.mark.parametrize("name", [name for name in cases.CASES if not name.startswith(("hdf_dump", "activation"))])
+def test_a_trace_gives_what_eager_execution_does(name, mask_padding, training_backend):
+    network, inputs = build(cases.CASES[name], mask_padding=mask_padding)
+    variables, training = RUNS[f"{name}-0-eval"]["variables"], training_backend == "tensorflow"
+    keys = {"data", *network.data_keys(), *network.data_keys(["output"])}
+
+    def results(data):
+        sl.init_train_step_run_ctx(train_flag=training and name != "dropout")
+        output = network(data)["output"]
+        if training:
+            network.train_step(data)
+        return [output.copy_masked(0), *(loss.get_mean_loss() for loss in sl.get_run_ctx().losses.values())]
+
+    load(network, variables)
+    expected = [numbers(x) for x in results(feed(inputs))]
+    load(network, variables)
+    arrays, lengths = ({key: x for key, x in values.items() if key in keys} for values in (INPUTS, cases.LENGTHS))
+    actual = traced(results, inputs, arrays, lengths, has_lstm="'rec'" in str(cases.CASES[name]))
+    for mine, wanted in zip(actual, expected, strict=True):
+        np.testing.assert_allclose(mine, wanted, rtol=1e-4, atol=2e-5)
+
+
 def test_every_class_and_case_is_compared():
     names = {key.split("-")[0] for key in COMPARED}
     assert names == set(cases.CASES)
@@ -121,7 +148,8 @@ def test_with_masking_a_sequence_gets_the_result_that_it_has_alone(name, backend
         together = load(masking, run["variables"])(feed(inputs, spoilt))["output"]
     values, lengths = numbers(together), lengths_of(together)
 
-    plain, inputs = build(cases.CASES[name])
+    # The frames that size_base cuts off are padding even in a batch of one.
+    plain, inputs = build(cases.CASES[name], mask_padding=name == "reinterpret_size_base")
     for row in (1, 2):
         own = {key: [sizes[row]] for key, sizes in cases.LENGTHS.items()}
         arrays = {key: x[row : row + 1, : own[key][0]] if key in own else x[row : row + 1] for key, x in INPUTS.items()}

@@ -9,6 +9,7 @@ import pytest
 import seqloom as sl
 from seqloom_netdict import Network, read_variables
 from tests.netdict.batches import batch, load, numbers, real_part, scores, templates
+from tests.netdict.tracing import traced
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "netdict"
 INNER_LAYERS = {
@@ -78,48 +79,42 @@ def test_masking_gives_each_sequence_its_result_alone(name, packing, backend):
     assert_equal_frames(numbers(output), stored["output_alone"], stored["output_lens"])
 
 
-def traced(backend, network, inputs, example):
-    """The output as a function of the data and its lengths, traced on the example for all sizes."""
-    from seqloom.training.step import fill_inputs
-
-    def function(data, lengths):
-        count = sl.get_backend().full((), sl.get_backend().shape(lengths)[0], "int32", "cpu")
-        return network(fill_inputs(inputs, {"data": data}, {"data": lengths}, count))["output"].raw_tensor
-
-    if backend == "tensorflow":
-        import tensorflow as tf
-
-        data = tf.TensorSpec([None, None, *example[0].shape[2:]], example[0].dtype)
-        return tf.function(function, input_signature=[data, tf.TensorSpec([None], "int32")], autograph=False)
-
-    import torch
-
-    from seqloom_torch.bridge import to_torch_module
-
-    class Wrapper(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.network = to_torch_module(network)
-
-        def forward(self, data, lengths):
-            return function(data, lengths)
-
-    free = torch.export.Dim.AUTO
-    return torch.export.export(Wrapper(), example, dynamic_shapes=({0: free, 1: free}, {0: free})).module()
-
-
 @each_model
-@pytest.mark.parametrize("mask_padding", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_the_gradient_of_the_objective_is_its_slope(name, training_backend):
+    network, inputs, stored = restored(name)
+    trained = [parameter for parameter in network.parameters() if parameter.is_trained]
+    start, random, backend = [numbers(p).copy() for p in trained], np.random.default_rng(0), sl.get_backend()
+
+    def objective(arrays):
+        for parameter, array in zip(trained, arrays, strict=True):
+            parameter.raw_tensor = array
+        scores(network, stored_batch(inputs, stored))
+        return sl.get_run_ctx().total_loss().raw_tensor
+
+    def raw(arrays):
+        return [sl.convert_to_tensor(array).raw_tensor for array in arrays]
+
+    gradients = [backend.to_numpy(x) for x in backend.gradients(objective, raw(start))]
+    assert all(gradient.any() for gradient in gradients)
+    # Every parameter adds to the slope along this step, and none cancels another.
+    step = [np.sign(x) * random.uniform(0, 2e-4, x.shape).astype("float32") for x in gradients]
+    high, low = (objective(raw(x + sign * dx for x, dx in zip(start, step, strict=True))) for sign in (1, -1))
+    slope = sum((gradient * dx).sum() for gradient, dx in zip(gradients, step, strict=True))
+    assert backend.to_numpy(high - low) / 2 == pytest.approx(float(slope), rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "mask_padding"),
+    [
+        pytest.param(name, masking, marks=[pytest.mark.slow] * (masking or name != "subnet"))
+        for name in INNER_LAYERS
+        for masking in (False, True)
+    ],
+)
 def test_a_trace_serves_batches_of_other_sizes(name, mask_padding, training_backend):
-    if training_backend not in ("torch", "tensorflow"):
-        pytest.skip("the test knows only the tracers of torch and TensorFlow")
     network, inputs, stored = restored(name, mask_padding=mask_padding)
-
-    def arrays(data, lengths):
-        return sl.convert_to_tensor(data).raw_tensor, sl.convert_to_tensor(lengths, device="cpu").raw_tensor
-
-    data, lengths = stored["data"], stored["data_lens"].astype("int32")
-    example = arrays(np.concatenate([data[:2]] * 2, axis=1)[:, :-3], lengths[:2])
-    output = traced(training_backend, network, inputs, example)(*arrays(data, lengths))
-    expected = stored["output_alone" if mask_padding else "output"]
-    assert_equal_frames(sl.get_backend().to_numpy(output), expected, stored["output_lens"])
+    arrays, lengths = {"data": stored["data"]}, {"data": stored["data_lens"]}
+    (output,) = traced(
+        lambda data: [network(data)["output"]], inputs, arrays, lengths, has_lstm=name != "conformer_ctc"
+    )
+    assert_equal_frames(output, stored["output_alone" if mask_padding else "output"], stored["output_lens"])

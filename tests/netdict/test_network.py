@@ -2,17 +2,22 @@
 
 import copy
 import re
+import subprocess
+import sys
+from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
 import seqloom as sl
-from seqloom.errors import ArgumentError, DataError, DimError
+from seqloom.errors import ArgumentError, ConfigError, DataError, DimError
 from seqloom.training.weights import module_weights
 from seqloom_netdict import Layer, Network, NetworkError, Source, register_layer
 from seqloom_netdict.registry import LAYER_CLASSES
 from tests.netdict.batches import batch, numbers, real_part, scores, templates
 from tests.netdict.comparison.cases import layer, linear, one, sub
+from tests.netdict.tracing import traced
 
 SPECS = {"data": {"dim": 4}, "classes": {"dim": 3, "sparse": True}}
 DATA = np.random.default_rng(0).normal(size=(2, 5, 4)).astype("float32")
@@ -166,6 +171,16 @@ def test_the_nesting_of_subnetworks_is_limited():
     assert "at most 32 deep" in problems(layers)[0][1]
 
 
+def test_the_number_of_layers_is_limited(monkeypatch):
+    monkeypatch.setattr("seqloom_netdict.graph.MAX_LAYERS", 500)
+    layers = one("copy")
+    for _ in range(30):
+        layers = {"first": sub(layers), "output": sub(layers, "first")}
+        layers["first"]["is_output_layer"] = True
+    with pytest.raises(ConfigError, match="more than 500 layers"):
+        build(layers)
+
+
 def test_a_call_needs_only_the_data_of_its_layers():
     layers = {"hidden": linear(2), "extra": layer("copy", "data:classes"), **one("softmax", "hidden", loss="ce")}
     network, data = build(layers)
@@ -251,7 +266,7 @@ def test_a_function_gets_seqloom_tensors_and_the_stand_in_for_tensorflow(backend
 def test_specaugment_can_be_an_eval_function(backend):
     def transform(source):
         x = source(0)
-        return sl.audio.specaugment(x, spatial_dim=x.dims[1], global_train_step_dependent=False)
+        return sl.audio.specaugment(x, spatial_dim=x.get_time_dim_tag(), global_train_step_dependent=False)
 
     network, data = build(one("eval", eval=transform))
     np.testing.assert_array_equal(numbers(network(data)["output"]), DATA)
@@ -274,6 +289,14 @@ def test_a_class_of_ones_own(backend, monkeypatch):
     assert problems(one("scaled", start="2")) == [("output", "start='2' is not supported: it must be a number")]
 
 
+def test_the_example_in_the_manual_runs(monkeypatch):
+    monkeypatch.setitem(LAYER_CLASSES, "scale", None)
+    page = (Path(__file__).parents[2] / "docs" / "netdict-layers.md").read_text("utf8")
+    (code,), names = re.findall(r"```python\n(.*?)```", page, re.DOTALL), {}
+    exec(code, names)
+    assert names["network"].layer_names == ["output"]
+
+
 def test_it_is_an_ordinary_module(backend):
     network, data = build({"a.b": linear(3, forward_weights_init=0.5), **one("copy", "a.b")})
     assert {name: weight.shape for name, weight in module_weights(network).items()} == {"a.b/W": (4, 3), "a.b/b": (3,)}
@@ -286,6 +309,36 @@ def test_it_is_an_ordinary_module(backend):
 def test_orthogonal_weights_are_orthogonal(backend):
     weight = numbers(build(one("linear", n_out=6, forward_weights_init="orthogonal"))[0].get_deep("output/W"))
     np.testing.assert_allclose(weight @ weight.T, np.eye(4), atol=1e-5)
+
+
+def test_a_dump_is_completed_when_the_process_ends(tmp_path):
+    program = f"""
+from tests.netdict.test_network import build, np, one, sl
+sl.select_backend("numpy")
+network, data = build(one("hdf_dump", filename={str(tmp_path / "dump.hdf")!r}))
+data["seq_tag"] = sl.convert_to_tensor(np.array(["a", "b"]), dims=[sl.batch_dim])
+network(data)
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=Path(__file__).parents[2], check=True)
+    with h5py.File(tmp_path / "dump.hdf") as file:
+        np.testing.assert_array_equal(file["inputs"], np.concatenate([DATA[0], DATA[1, :3]]))
+
+
+def test_lengths_that_differ_spoil_the_loss_of_a_trace(training_backend):
+    if training_backend != "tensorflow":
+        pytest.skip("only TensorFlow traces the training step by default")
+    inputs = templates(SPECS)
+    network = Network(one("softmax", loss="ce"), inputs)
+
+    def loss(data):
+        sl.init_train_step_run_ctx()
+        network.train_step(data)
+        return [sl.get_run_ctx().total_loss()]
+
+    arrays = {"data": DATA, "classes": CLASSES}
+    assert np.isfinite(traced(loss, inputs, arrays, {"data": [5, 3], "classes": [5, 3]}))
+    assert np.isnan(traced(loss, inputs, arrays, {"data": [5, 3], "classes": [5, 4]}))
+    assert Network(one("copy"), inputs).layer_names == ["output"]  # The dims still have the trace's sizes.
 
 
 def test_a_dry_run_writes_no_file(folder):

@@ -170,6 +170,13 @@ CASES = {
     "eval_safe_log": one("eval", eval="safe_log(source(0), eps=1e-5) + tf.stop_gradient(source(0))"),
     "eval_cast": one("eval", eval="tf.cast(source(0) > 0, tf.float32) * source(0)"),
     "eval_out_type": one("eval", eval="source(0) > 0", out_type={"dtype": "bool"}),
+    "eval_batch_major": LSTM
+    | one(
+        "eval",
+        "lstm",
+        eval="source(0) * 2",
+        out_type={"shape": (None, 3), "dim": 3, "batch_dim_axis": 0, "time_dim_axis": 1},
+    ),
     "eval_function": PAIR | one("eval", ["a", "b"], eval=lambda source, **_: source(0) * source(1)),
     "eval_activation": one("eval", eval="source(0) * 2", activation="softmax"),
     "eval_as_combine": PAIR | one("combine", ["a", "b"], kind="eval", eval="source(0) - source(1)"),

@@ -17,8 +17,8 @@ from seqloom_netdict.value import Value
 class Evaluation:
     """The outputs of one call's layers so far."""
 
-    def __init__(self, call: Call, sizes: dict[str, int | None]) -> None:
-        self._call, self._sizes = call, sizes
+    def __init__(self, call: Call) -> None:
+        self._call = call
         self._values: dict[str, Value] = {}
         self._joined: dict[str, dict[str, sl.Tensor]] = {}
         """By the first source. Layers with equal sources and dropout share the result, and so the mask."""
@@ -41,20 +41,20 @@ class Evaluation:
         assert node.layer_class is not None
         if self._call.model is None and node.sized_by is not None:  # Later calls may lack the target.
             size = self[node.sized_by].tensor.dim
-            self._sizes[node.name] = size and size + (node.common.loss == "ctc")
-        layer, takes = Layer(node, self._call, self._sizes.get(node.name)), node.layer_class.takes
+            self._call.facts.target_sizes[node.name] = size and size + (node.common.loss == "ctc")
+        layer, takes = Layer(node, self._call), node.layer_class.takes
         inputs = [self._input(layer, node)] if takes == "joined" else [self[name].tensor for name in node.sources]
         options = {k: self[v.name].tensor if isinstance(v, Reference) else v for k, v in node.options.items()}
         output = node.layer_class.function(layer, *inputs, **options)
         if isinstance(output, Softmax):
             value = Value(None, _as_declared(layer, output.logits, node.common))
         else:
-            source = self[node.sources[0]] if node.sources else None
-            passed_on = source is not None and source.logits is not None and output is source.tensor
-            logits = source.logits if source is not None and passed_on else None
-            value = Value(_as_declared(layer, output, node.common), logits)
+            passed_on = (self[name].logits for name in node.sources if self[name].tensor is output)
+            value = Value(_as_declared(layer, output, node.common), next(passed_on, None))
         if node.batch_norm is not None:
-            value = Value(batch_norm(layer, value.tensor, **node.batch_norm), value.logits)  # As in RETURNN.
+            value = Value(
+                batch_norm(layer, value.tensor, **node.batch_norm), value.logits
+            )  # Losses skip it, as in RETURNN.
         self._values[node.name] = value
 
     def loss(self, node: Node) -> tuple[sl.Tensor | None, sl.Tensor | None, sl.Tensor]:
@@ -112,19 +112,33 @@ def _with_default_features(x: sl.Tensor) -> sl.Tensor:
 def _as_declared(layer: Layer, x: sl.Tensor, common: Common) -> sl.Tensor:
     """Apply the options that describe an output, and in the trial see that it fits them."""
     declared = common.out_type or {}
+    for key, dims in (("time_dim_axis", time_of), ("batch_dim_axis", batch_of)):
+        if isinstance(axis := declared.get(key), int) and dims(x):
+            x = x.copy_move_axis(x.dims.index(dims(x)[0]), axis)
     if isinstance(axis := declared.get("feature_dim_axis"), int):
         x = with_features(x, x.dims[axis])
     if declared.get("sparse") and not sl.is_float_dtype(x.dtype) and common.size not in (None, x.sparse and x.dim):
         x = sl.set_sparse_dim(with_features(x, None), layer.out_dim())
     x = _with_default_features(x)
     if layer.is_trial:
-        batch, time = ([x.dims.index(dim) for dim in dims] or [None] for dims in (batch_of(x), time_of(x)))
-        actual = {"dim": x.dim, "dtype": x.dtype, "sparse": x.sparse, "batch_dim_axis": batch[0]}
-        actual |= {"time_dim_axis": time[0], "shape": tuple(dim.dimension for dim in x.remaining_dims(batch_of(x)))}
-        wanted = {**declared, **({} if common.size is None or common.out_dim in x.dims else {"dim": common.size})}
-        for key, value in wanted.items():
-            if key in actual and actual[key] != (tuple(value) if key == "shape" else value):
-                raise DimError(f"its options ask for {key}={value!r}, but its output is {x}")
+        _check_declaration(x, common)
     if common.out_dim in (None, *x.dims) or x.feature_dim is None or x.feature_dim.dimension != common.size:
         return x
     return layer.named(x, x.feature_dim, common.out_dim)
+
+
+def _check_declaration(x: sl.Tensor, common: Common) -> None:
+    actual = {
+        "dim": x.dim,
+        "dtype": x.dtype,
+        "sparse": x.sparse,
+        "shape": tuple(dim.dimension for dim in x.remaining_dims(batch_of(x))),
+        "batch_dim_axis": next(map(x.dims.index, batch_of(x)), None),
+        "time_dim_axis": next(map(x.dims.index, time_of(x)), None),
+    }
+    wanted = dict(common.out_type or {})
+    if common.size is not None and common.out_dim not in x.dims:
+        wanted["dim"] = common.size
+    for key, value in wanted.items():
+        if key in actual and actual[key] != (tuple(value) if key == "shape" else value):
+            raise DimError(f"its options ask for {key}={value!r}, but its output is {x}")

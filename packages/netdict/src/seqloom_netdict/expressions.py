@@ -37,6 +37,9 @@ class Expression:
     def __init__(self, code: Any) -> None:
         self._code = code
         self._free: set[str] = set()
+        self._takes_self = isinstance(code, types.FunctionType) and (
+            "self" in inspect.signature(code).parameters or inspect.getfullargspec(code).varkw is not None
+        )
         if isinstance(code, str):
             tree = _parse(code)
             names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
@@ -59,8 +62,7 @@ class Expression:
         given = {name: _with_tf(value, tf) for name, value in given.items()}
         if isinstance(self._code, str):
             return eval(_compiled(self._code), {**_NAMES, "tf": tf, "source": source, **given})
-        wanted = inspect.signature(self._code).parameters
-        return _with_tf(self._code, tf)(source=source, **given, **({"self": _NoLayer()} if "self" in wanted else {}))
+        return _with_tf(self._code, tf)(source=source, **given, **({"self": _NoLayer()} if self._takes_self else {}))
 
 
 Code = Annotated[Expression, Expression]
@@ -108,7 +110,7 @@ def _faults_in_text(tree: ast.Expression) -> Iterator[str]:
             if _path(node.value.func)[:1] in (["source"], ["tf"]):
                 yield f"{ast.unparse(node)} looks into a TensorFlow tensor. Use a layer such as 'slice' or 'gather'"
         elif isinstance(node, ast.Call) and (path := _path(node.func))[:1] == ["tf"] and not any(_faults_in_path(path)):
-            function = functools.reduce(getattr, path[1:], StandIn(None))
+            function: Any = functools.reduce(getattr, path[1:], StandIn(None))
             try:
                 if not any(isinstance(part, ast.Starred) for part in node.args):
                     inspect.signature(function).bind(*node.args, **{str(word.arg): word for word in node.keywords})

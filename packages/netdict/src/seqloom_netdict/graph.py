@@ -15,6 +15,7 @@ from seqloom_netdict.reading import read_layer, source_names
 from seqloom_netdict.schema import Reference
 
 MAX_DEPTH = 32
+MAX_LAYERS = 50_000
 
 
 @dataclass
@@ -70,6 +71,8 @@ class Graph:
         """The full names of the layers that were asked for."""
         nodes = {}
         while self._waiting:
+            if len(self._seen) > MAX_LAYERS:
+                raise ConfigError(f"the network has more than {MAX_LAYERS} layers, counting those of its subnetworks.")
             node = self._read(*self._waiting.popleft())
             nodes[node.name] = node
         if not nodes and not self.problems:
@@ -125,16 +128,16 @@ class Graph:
                 scope, name = self._inner(scope, head), rest
             elif name != "data" and not name.startswith(DATA):
                 raise ConfigError(f"there is no such layer.{did_you_mean(name, scope.layers)}".removesuffix("."))
-            elif scope.parent is None:
+            elif (parent := scope.parent) is None:
                 return self._input(self._default_input if name == "data" else name.removeprefix(DATA))
             elif name in ("data", "data:data"):
                 return self._need(scope, "data", _joined_input(scope.spec))
             elif (index := name.removeprefix(DATA)).isdecimal():
                 if int(index) >= len(sources := source_names(scope.spec)):
                     raise ConfigError(f"the subnetwork has {len(sources)} sources")
-                scope, name = scope.parent, sources[int(index)]
+                scope, name = parent, sources[int(index)]
             else:
-                scope = scope.parent
+                scope = parent
         return self._need(scope, name, scope.layers[name])
 
     def _input(self, key: str) -> str:

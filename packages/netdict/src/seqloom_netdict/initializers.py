@@ -88,10 +88,7 @@ def _parse(value: Any) -> Any:
     if isinstance(value, numbers.Real | np.ndarray | sl.init.ParamInit):
         return value
     try:
-        if isinstance(value, Mapping):
-            name, arguments, options = value["class"], [], {k: v for k, v in value.items() if k != "class"}
-        else:
-            name, arguments, options = _call_in(value)
+        name, arguments, options = _call_in(value)
         factory = _FACTORIES.get(name.lower().replace("_", "").removesuffix("initializer"))
         if factory is None:
             raise ConfigError(f"there is no initializer {name!r}")
@@ -100,11 +97,13 @@ def _parse(value: Any) -> Any:
         raise ConfigError(str(error)) from error
 
 
-def _call_in(text: Any) -> tuple[str, list[Any], dict[str, Any]]:
-    """The name and the arguments in ``"name"`` or ``"name(arguments)"``. The arguments may be arithmetic."""
-    if not isinstance(text, str):
+def _call_in(given: Any) -> tuple[str, list[Any], dict[str, Any]]:
+    """The name and the arguments in a dict, in ``"name"``, or in ``"name(arguments)"``, which may be arithmetic."""
+    if isinstance(given, Mapping):
+        return given.get("class", ""), [], {key: value for key, value in given.items() if key != "class"}
+    if not isinstance(given, str):
         raise ConfigError("it must be a number, an array, a string or a dict")
-    call = ast.parse(text.strip(), mode="eval").body
+    call = ast.parse(given.strip(), mode="eval").body
     name = ast.unparse(call.func if isinstance(call, ast.Call) else call)
     if not isinstance(call, ast.Call):
         return name, [], {}

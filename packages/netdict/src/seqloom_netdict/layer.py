@@ -1,5 +1,6 @@
 """What the function of a layer class gets to work with."""
 
+import weakref
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar, cast
@@ -35,12 +36,13 @@ class Variable:
 
 @dataclass
 class Facts:
-    """What holds for a network in every call. The last four are found by its trial run."""
+    """What holds for a network in every call. Those with defaults are found by its trial run."""
 
     behavior_version: int
     mask_padding: bool
     declared_dims: Collection[sl.Dim]
     variables: dict[str, Variable] = field(default_factory=dict)
+    target_sizes: dict[str, int | None] = field(default_factory=dict)
     looks_across_time: bool = False
     padding_leaks: bool = False
     with_side_effects: list[str] = field(default_factory=list)
@@ -64,12 +66,12 @@ class Layer:
     call must ask for the same parameters.
     """
 
-    def __init__(self, node: Node, call: Call, default_size: int | None = None) -> None:
+    def __init__(self, node: Node, call: Call) -> None:
         self._node, self._call, self._facts = node, call, call.facts
         self.name = node.name
         self.behavior_version = call.facts.behavior_version
         self.is_trial = call.model is None
-        self.size = default_size if node.common.size is None else node.common.size
+        self.size = call.facts.target_sizes.get(node.name) if node.common.size is None else node.common.size
         """The feature size that ``n_out``, ``out_dim``, ``out_type`` or the target asks for, if any."""
         self.given_out_dim = node.common.out_dim
         """The option ``out_dim``. It names the output's features, unless the layer gives it to another axis."""
@@ -101,7 +103,7 @@ class Layer:
         if self._call.model is None:
             stored = tuple(sizes if shape is None else shape)
             self._declare(key, Variable(self.name, stored, initial, dtype, auxiliary, self._node.trainable))
-            return sl.convert_to_tensor(0, dtype=dtype or "float32") if not dims else sl.zeros(dims, dtype=dtype)
+            return sl.zeros(dims, dtype=dtype)
         parameter = self._call.model.get_deep(key)
         raw = parameter.raw_tensor if shape is None else parameter.backend.reshape(parameter.raw_tensor, sizes)
         return sl.Tensor(key, dims, raw_tensor=raw)
@@ -125,7 +127,7 @@ class Layer:
     def resource(self, open: Callable[[], Resource]) -> Resource | None:
         """What ``open`` gave in the first call, until ``Network.close``. It is None where nothing may be written.
 
-        A layer that asks for one runs in every call of the network.
+        A layer that asks for one runs in every call of the network. ``close`` may be called more than once.
         """
         if self.is_trial:
             self._facts.with_side_effects.append(self.name)
@@ -133,6 +135,8 @@ class Layer:
             return None
         if self.name not in resources:
             resources[self.name] = open()
+            # Finalizers run last to first, so this one comes before any by which the resource discards its work.
+            weakref.finalize(self._call.model, resources[self.name].close)
         return cast("Resource", resources[self.name])
 
     # Axes

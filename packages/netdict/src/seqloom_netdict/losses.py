@@ -56,7 +56,7 @@ def _frame_by_frame(layer: Layer, output: sl.Tensor, target: sl.Tensor) -> tuple
 def _wrong_frames(scores: sl.Tensor, target: sl.Tensor) -> sl.Tensor:
     classes = features_of(scores)
     labels = target if target.sparse else sl.reduce_argmax(target, axis=classes)
-    return sl.reduce_argmax(sl.stop_gradient(scores), axis=classes) != labels
+    return sl.not_equal(sl.reduce_argmax(sl.stop_gradient(scores), axis=classes), labels)
 
 
 def ce(

@@ -1,6 +1,5 @@
 """A ``network`` dict as a module."""
 
-import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
@@ -40,13 +39,12 @@ class Network(sl.Module):
         graph = Graph(network, list(extern_data), outputs, default_input, default_target)
         self._nodes, self._names = graph.nodes, {name: name for name in graph.nodes} | graph.outputs
         self._facts = Facts(behavior_version, mask_padding, graph.declared_dims)
-        self._sizes: dict[str, int | None] = {}
         self._plans: dict[tuple[str, ...], list[tuple[Node, list[str]]]] = {}
         self._resources: dict[str, Closable] | None = None if dry_run else {}
         self._losses = sorted((node for node in self._nodes.values() if node.loss), key=lambda node: node.name)
         self._penalties: dict[str, float] = {}
         with self._switches():
-            run_trial(graph, extern_data, self._facts, self._sizes)
+            run_trial(graph, extern_data, self._facts)
         for key, variable in self._facts.variables.items():
             if hasattr(self, name := key.partition(".")[0]):
                 graph.problems.append((variable.layer, f"the key {key!r} clashes with the module's own {name!r}"))
@@ -54,7 +52,6 @@ class Network(sl.Module):
             raise NetworkError(graph.problems)
         for key, variable in self._facts.variables.items():
             self._add_parameter(key, variable)
-        weakref.finalize(self, _close, self._resources)
 
     def _add_parameter(self, key: str, variable: Variable) -> None:
         holder: sl.Module = self
@@ -135,7 +132,8 @@ class Network(sl.Module):
 
     def close(self) -> None:
         """Complete the files of ``hdf_dump`` layers. Otherwise that happens when the network or the process ends."""
-        _close(self._resources)
+        while self._resources:
+            self._resources.popitem()[1].close()
 
     def _penalty(self) -> sl.Tensor | None:
         weights = [(self.get_deep(key), factor) for key, factor in self._penalties.items()]
@@ -171,7 +169,7 @@ class Network(sl.Module):
         return self._plans[wanted]
 
     def _evaluate(self, extern_data: sl.TensorDict, wanted: tuple[str, ...]) -> Evaluation:
-        evaluation = Evaluation(Call(self._facts, extern_data, self, self._resources), self._sizes)
+        evaluation = Evaluation(Call(self._facts, extern_data, self, self._resources))
         for node, finished in self._plan(wanted):
             try:
                 evaluation.compute(node)
@@ -180,8 +178,3 @@ class Network(sl.Module):
             for name in finished:
                 evaluation.forget(name)
         return evaluation
-
-
-def _close(resources: dict[str, Closable] | None) -> None:
-    while resources:
-        resources.popitem()[1].close()

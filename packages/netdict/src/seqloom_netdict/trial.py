@@ -16,19 +16,16 @@ from seqloom_netdict.matching import origin
 _FRAMES = 8
 
 
-def run_trial(graph: Graph, templates: sl.TensorDict, facts: Facts, sizes: dict[str, int | None]) -> None:
-    """Complete ``facts``, the ``sizes`` that targets give, and the graph's problems.
-
-    A layer behind one that has a problem is skipped.
-    """
+def run_trial(graph: Graph, templates: sl.TensorDict, facts: Facts) -> None:
+    """Complete ``facts`` and the graph's problems. A layer behind one that has a problem is skipped."""
     with (
         select_backend_ctx("numpy"),
         sl.set_default_device_ctx("cpu"),
-        sl.set_default_float_dtype_ctx("float32"),
+        sl.set_default_float_dtype_ctx("float64" if sl.get_default_float_dtype() == "float64" else "float32"),
         np.errstate(all="ignore"),
         _small_batch(templates) as data,
     ):
-        evaluation = Evaluation(Call(facts, data, None, None), sizes)
+        evaluation = Evaluation(Call(facts, data, None, None))
         for node in graph.nodes.values():
             if node.layer_class is not None and all(
                 name in evaluation for name in [*node.needs, *filter(None, [node.sized_by])]
@@ -55,7 +52,8 @@ def _small_batch(templates: sl.TensorDict) -> Iterator[sl.TensorDict]:
     """Zeros under the templates' own dims, which layers may name. These get their sizes back afterwards."""
     with ExitStack() as stack:
         for dim in dict.fromkeys([sl.batch_dim, *(origin(dim) for dim in templates.all_dims() if dim.is_dynamic())]):
-            stack.callback(_restore, dim, dim.dyn_size_ext, None if dim.lengths() is None else dim.width)
+            state = vars(dim.same_as or dim)  # Its sizes cannot be read if they are left over from a trace.
+            stack.callback(state.update, dict(state))
             dims = [] if dim.is_batch_dim() else [sl.batch_dim]
             dim.reset_eager()
             dim.dyn_size_ext = sl.constant(_FRAMES if dims else 1, dims=dims, dtype="int32")
@@ -66,10 +64,3 @@ def _small_batch(templates: sl.TensorDict) -> Iterator[sl.TensorDict]:
                 if x.dtype not in ("string", "object")
             }
         )
-
-
-def _restore(dim: sl.Dim, sizes: sl.Tensor | None, width: int | None) -> None:
-    dim.reset_eager()
-    dim.dyn_size_ext = sizes
-    if width is not None:
-        dim.record_width(width)

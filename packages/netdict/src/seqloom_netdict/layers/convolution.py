@@ -16,7 +16,7 @@ from seqloom_netdict.schema import Source
 
 def _sizes(value: Any) -> int | list[int]:
     items = value if isinstance(value, list | tuple) else [value]
-    sizes = [item.dimension if isinstance(item, sl.Dim) else item for item in items]
+    sizes: list[Any] = [item.dimension if isinstance(item, sl.Dim) else item for item in items]
     if not sizes or not all(hasattr(size, "__index__") and size > 0 for size in sizes):
         raise ConfigError("it must be a positive integer, or a list of them")
     return list(map(int, sizes)) if items is value else int(sizes[0])
@@ -221,6 +221,8 @@ def transposed_conv(
         remove_padding=remove_padding,
         output_padding=output_padding,
         use_mask=not layer.leaks(*windows.dims) or use_time_mask,
-        **windows.arguments() | {"padding": padding},
+        in_spatial_dims=windows.dims,
+        strides=windows.strides,
+        padding=padding,
     )
     return activate(_channels_last(layer, y, spatial, out_spatial_dims), activation)

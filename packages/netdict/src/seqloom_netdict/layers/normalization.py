@@ -39,9 +39,10 @@ def norm(
 
 def either_axes(axis: Axes | None, axes: Axes | None) -> Axes:
     """The value of an option that has two names."""
-    if (axis is None) == (axes is None):
+    given = [value for value in (axis, axes) if value is not None]
+    if len(given) != 1:
         raise ConfigError("it needs either axis or axes")
-    return axis if axes is None else axes  # type: ignore[return-value]
+    return given[0]
 
 
 def _moments(x: sl.Tensor, dims: list[sl.Dim], *, masked: bool) -> tuple[sl.Tensor, sl.Tensor]:
@@ -89,7 +90,8 @@ def batch_norm(
         for key, initial in (("mean", 0.0), ("variance", 1.0))
     }
     masked = masked_time is not False or not layer.leaks(*others)
-    used, updated = dict(running), {}
+    used = dict(running)
+    updated: dict[str, sl.Tensor] = {}
     if updates or share != 1:
         alone = layer.mask_padding and not training
         over = [axis for axis in others if axis not in batch_of(x)] if alone else others
@@ -99,9 +101,10 @@ def batch_norm(
                 count = sl.num_elements_of_shape(over, use_mask=masked, device=x.device)
                 sample = sample * count / sl.maximum(count - 1, 1)
             sample = running[key] + momentum * (sample - running[key])
-            used[key] = sample if updates and not delayed else running[key]
-            used[key] = current if share == 0 else used[key] if share == 1 else sl.lerp(current, used[key], share)
-            updated |= {key: sample} if updates and not alone else {}
+            stored = sample if updates and not delayed else running[key]
+            used[key] = stored if share == 1 else sl.lerp(current, stored, share) if share else current
+            if updates and not alone:
+                updated[key] = sample
     factor = sl.rsqrt(used["variance"] + epsilon)
     factor = factor * layer.parameter(prefix + "gamma", [dim], gamma_init, shape=shape) if use_std else factor
     y = (x - used["mean"]) * factor

@@ -130,9 +130,10 @@ def reinterpret_data(
 def _with_lengths(layer: Layer, x: sl.Tensor, base: sl.Dim) -> sl.Tensor:
     """Frames beyond the longest of the new lengths stay in RETURNN's array, where later layers can see them."""
     time = layer.axis(x, "T")
-    if time != base and layer.padding_matters and base.is_dynamic():
+    leaks = time != base and layer.leaks(time)
+    if leaks and base.is_dynamic():
         width = x.backend.larger_size(time.width, base.width)
         if type(width) is not int or width != base.width:
             base = sl.Dim(base.get_size_tensor(), name=base.name)
             base.record_width(width)
-    return renamed(x if layer.padding_matters else x.copy_masked(0, dims=[time]), time, base)
+    return renamed(x if leaks or time == base else x.copy_masked(0, dims=[time]), time, base)

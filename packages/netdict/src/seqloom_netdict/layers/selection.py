@@ -24,13 +24,11 @@ def slice(
 ) -> sl.Tensor:
     dim = layer.axis(x, axis)
     layer.looks_along(dim)
-    # Given as a number, an end would fix the size even of shorter sequences, and sizes from the end would be dynamic.
-    end = slice_end
     if dim.is_static():
         picks = range(dim.width)[slice_start:slice_end:slice_step]
         y, part = sl.slice(x, axis=dim, start=picks.start, size=len(picks), step=slice_step)
-    else:
-        last = end if end is None or end < 0 else sl.convert_to_tensor(end, device="cpu")
+    else:  # As a number, an end would fix the size even of shorter sequences.
+        last = slice_end if slice_end is None or slice_end < 0 else sl.convert_to_tensor(slice_end, device="cpu")
         y, part = sl.slice(x, axis=dim, start=slice_start, end=last, step=slice_step)
     if (slice_step or 1) < 0 and layer.leaks(dim):  # RETURNN turns the padded array round.
         padded, full = whole(x, dim)
@@ -42,10 +40,8 @@ def slice(
 @register_layer("gather")
 def gather(layer: Layer, x: sl.Tensor, *, axis: Axes, position: int | Source, clip_to_valid: bool = False) -> sl.Tensor:
     dim = layer.axis(x, axis)
-    if not clip_to_valid:
-        layer.leaks(dim)
     layer.looks_along(dim)
-    if layer.mask_padding and not clip_to_valid:
+    if not clip_to_valid and not layer.leaks(dim):
         x = x.copy_masked(0, dims=[dim])
     clipped = clip_to_valid or (layer.is_trial and dim.is_dynamic())
     y = sl.gather(x, indices=position, axis=dim, clip_to_valid=clipped)
@@ -66,15 +62,16 @@ def pad(
 ) -> sl.Tensor:
     dims = layer.axes(x, axes)
     pair = (padding, padding) if isinstance(padding, int) else padding
-    pairs = pair if any(isinstance(part, list | tuple) for part in pair) else [pair] * len(dims)
-    names = [out_dims] if isinstance(out_dims, sl.Dim) else out_dims or [None] * len(dims)
+    pairs: Sequence[Any] = pair if any(isinstance(part, list | tuple) for part in pair) else [pair] * len(dims)
+    given = [out_dims] if isinstance(out_dims, sl.Dim) else out_dims
+    names: Sequence[sl.Dim | None] = [None] * len(dims) if given is None else given
     if len(pairs) != len(dims) or len(names) != len(dims):
         raise ConfigError(f"padding={padding} and out_dims do not fit its {len(dims)} axes")
     each = layer.behavior_version >= 21 if handle_dynamic_dims is None else handle_dynamic_dims
     options: dict[str, Any] = {"mode": mode.replace("replication", "replicate"), "handle_dynamic_dims": True}
     options["value"] = value if sl.is_float_dtype(x.dtype) else int(value)
     for dim, sides, name in zip(dims, pairs, names, strict=True):
-        left, right = (side.dimension if isinstance(side, sl.Dim) else side for side in sides)
+        left, right = (int(side.width if isinstance(side, sl.Dim) else side) for side in sides)
         layer.looks_along(dim)
         y, source = whole(x, dim) if not each and layer.leaks(dim) else (x, dim)
         y, (longer,) = sl.pad(y, axes=[source], padding=[(left, right)], **options)

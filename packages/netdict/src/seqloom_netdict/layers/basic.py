@@ -2,13 +2,11 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from typing import Any, Literal
 
 import numpy as np
 
 import seqloom as sl
-from seqloom.backend.dtypes import KINDS
-from seqloom.errors import ConfigError
 from seqloom_netdict import activations
 from seqloom_netdict.activations import Activation, Output, activate
 from seqloom_netdict.axes import features_of, in_place_of, with_features
@@ -16,14 +14,7 @@ from seqloom_netdict.initializers import GLOROT, Initializer
 from seqloom_netdict.layer import Layer, borrowed
 from seqloom_netdict.registry import register_layer
 
-
-def _dtype(value: Any) -> str:
-    if not isinstance(value, str) or value not in KINDS:
-        raise ConfigError(f"it must be one of {', '.join(KINDS)}")
-    return value
-
-
-DType = Annotated[str, _dtype]
+DType = Literal["bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64", "complex64"]
 
 
 def input_dim(x: sl.Tensor) -> sl.Dim:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import seqloom as sl
-from seqloom.errors import DimError
+from seqloom.errors import ArgumentError, DimError
 from tests.core.ops.arrays import array, close, ragged, rows, tensor
 from tests.core.registry.formulas import log_softmax
 from tests.core.registry.lattices import ctc_alignment, transducer_loss
@@ -32,10 +32,10 @@ class Batch:
         for real in self.real:
             self.logits[real] = rng.normal(0, 2, self.logits[real].shape)
 
-    def call(self, op, logits=None, **options):
+    def call(self, op, logits=None, blank_index=BLANK, **options):
         logits = tensor(self.logits, *self.dims, feature_dim=CLASSES) if logits is None else logits
         dims = {"input_spatial_dim": self.time, "targets_spatial_dim": self.labels}
-        return op(logits=logits, targets=self.targets, blank_index=BLANK, **dims, **options)
+        return op(logits=logits, targets=self.targets, blank_index=blank_index, **dims, **options)
 
     def loss_and_gradient(self, dtype="float32", **options):
         logits = sl.cast(tensor(self.logits, *self.dims, feature_dim=CLASSES), dtype)
@@ -117,6 +117,32 @@ def test_alignment_is_the_best_of_all_paths(backend, label_loop):
     for i, (real, (_, targets)) in enumerate(zip(batch.real, sequences, strict=True)):
         for field, expected in zip(got, ctc_alignment(batch.logits[real], targets, BLANK, label_loop), strict=True):
             close(field[i], expected)
+
+
+def test_alignment_stays_exact_when_the_logits_are_large(backend):
+    batch = Batch((6, [0, 2]), joint=False)
+    batch.logits[0] = 2**22 + np.eye(4)[path := [BLANK, 0, 0, BLANK, BLANK, 2]] / 2  # Sums of two lose the half.
+    assert array(batch.call(sl.ctc_align).path).ravel().tolist() == path
+
+
+@pytest.mark.parametrize("op", [sl.transducer_loss, sl.ctc_loss, sl.ctc_align, sl.ctc_best_path])
+@pytest.mark.parametrize("label", [-1, 4])
+def test_labels_beyond_the_classes_are_refused(backend, op, label):
+    batch = Batch((4, [0, label]), joint=op is sl.transducer_loss)
+    if batch.targets.device != "cpu":
+        pytest.skip("labels are not read back from a device")
+    with pytest.raises(DimError, match=f"{op.__name__} got the index {label}, but .* go from 0 to 3"):
+        batch.call(op)
+
+
+@pytest.mark.parametrize("op", [sl.transducer_loss, sl.ctc_align])
+def test_the_blank_is_refused_as_a_target_but_not_as_padding(backend, op):
+    batch = Batch((4, [3, 2]), (2, [2]), joint=op is sl.transducer_loss)
+    if batch.targets.device != "cpu":
+        pytest.skip("labels are not read back from a device")
+    batch.call(op, blank_index=0)
+    with pytest.raises(ArgumentError, match="the label 3, which is the blank"):
+        batch.call(op, blank_index=-1)
 
 
 def test_alignment_in_seconds(backend):

@@ -62,7 +62,8 @@ def ctc_best_path(
     Targets that do not fit into their frames give only blanks. Without ``label_loop`` a label lasts one frame.
     Normalising a frame shifts all paths alike, so the result is the same whatever ``logits_normalized`` says.
     """
-    return _best_path(logits, targets, input_spatial_dim, targets_spatial_dim, blank_index, label_loop)[0]
+    lattices = Lattices(stop_gradient(widened(logits)), targets, input_spatial_dim, targets_spatial_dim)
+    return _best_path(lattices, input_spatial_dim, blank_class(blank_index, lattices.classes), label_loop)[0]
 
 
 def ctc_align(
@@ -77,8 +78,10 @@ def ctc_align(
 ) -> CtcAlignment:
     """Forced alignment: where each label of ``targets`` lies on the path of ``ctc_best_path``. It has no gradient."""
     time, labels, classes = input_spatial_dim, targets_spatial_dim, feature_dim_of(logits)
-    path, states = _best_path(logits, targets, time, labels, blank_index, label_loop)
-    logits = stop_gradient(widened(logits))
+    logits, blank = stop_gradient(widened(logits)), blank_class(blank_index, classes)
+    lattices = Lattices(logits, targets, time, labels)
+    lattices.refuse_as_target(blank)
+    path, states = _best_path(lattices, time, blank, label_loop)
     emitted = gather(logits if logits_normalized else log_softmax(logits, axis=classes), indices=path, axis=classes)
     is_label = states % 2 == 1
     bins = dim_of_width(labels.width + 1, logits.backend, "bins")  # The last blanks follow the last label.
@@ -96,13 +99,9 @@ def ctc_align(
     return CtcAlignment(path, *(with_roles(x, None, None).copy_transpose(order) for x in spans))
 
 
-def _best_path(
-    logits: Tensor, targets: Tensor, time: Dim, labels: Dim, blank_index: int, label_loop: bool
-) -> tuple[Tensor, Tensor]:
+def _best_path(lattices: Lattices, time: Dim, blank: int, label_loop: bool) -> tuple[Tensor, Tensor]:
     """The class and the state of each frame."""
-    lattices = Lattices(stop_gradient(widened(logits)), targets, time, labels)
     arrays = lattices.scores, lattices.labels, lattices.lengths, lattices.label_lengths
-    blank = blank_class(blank_index, lattices.classes)
     path, states = (lattices.result(x, time) for x in best_ctc_path(lattices.backend, *arrays, blank, label_loop))
     return with_roles(path, None, lattices.classes).copy_transpose([time, *lattices.dims]), states
 

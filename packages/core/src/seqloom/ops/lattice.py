@@ -2,10 +2,12 @@
 
 import math
 
+import numpy as np
+
 from seqloom.backend import Array
 from seqloom.backend.dtypes import HALF_PRECISION
 from seqloom.errors import ArgumentError
-from seqloom.ops.support import broadcast, feature_dim_of, require_integers
+from seqloom.ops.support import broadcast, explain_labels, feature_dim_of, require_integers
 from seqloom.tensor import Dim, Layout, Tensor, arrange, cast, fill_padding, wrap
 from seqloom.tensor.axes import axis_of, calling_op
 
@@ -36,10 +38,23 @@ class Lattices:
         self.labels = self.backend.pad(
             self._flat(fill_padding(cast(targets, "int32"), targets.dims, 0), labels), 1, 0, 1
         )
+        # Some kernels would read beyond the classes without a word.
+        explain_labels(wrap(self.labels, Layout.padded((Dim(None), Dim(None)))), self.classes)
         self.lengths, self.label_lengths = (
             self._flat(wrap(n.sizes(self.backend, "cpu"), Layout.padded(n.dims)))
             for n in (time.current_lengths(), labels.current_lengths())
         )
+
+    def refuse_as_target(self, blank: int) -> None:
+        """Raise if the blank is among the targets, provided that they are on the host."""
+        backend = self.backend
+        labels = backend.host_values(self.labels) if backend.device(self.labels) == "cpu" else None
+        if labels is None or (lengths := backend.host_values(self.label_lengths)) is None:
+            return
+        if (labels[np.arange(labels.shape[1]) < lengths[:, None]] == blank).any():
+            raise ArgumentError(
+                f"{calling_op()} got targets with the label {blank}, which is the blank. It needs a class of its own."
+            )
 
     def result(self, raw: Array, *inner: Dim) -> Tensor:
         """An array ``[n, inner...]`` as a tensor."""

@@ -3,8 +3,8 @@
 from seqloom.backend.compositions import transducer as composition
 from seqloom.errors import DimError
 from seqloom.ops.lattice import Lattices, blank_class, widened
-from seqloom.ops.support import explain_labels, fit_width
-from seqloom.tensor import Dim, Layout, Tensor, wrap
+from seqloom.ops.support import fit_width
+from seqloom.tensor import Dim, Tensor
 from seqloom.tensor.axes import show_dims
 
 
@@ -27,16 +27,11 @@ def transducer_loss(
     predictions = prediction_spatial_dim or _find_predictions(logits, targets_spatial_dim)
     _require_one_more(predictions, targets_spatial_dim)
     lattices = Lattices(widened(logits), targets, input_spatial_dim, targets_spatial_dim, predictions)
-    backend, labels, blank = lattices.backend, lattices.labels, blank_class(blank_index, lattices.classes)
-    labels = fit_width(backend, labels, 1, backend.shape(lattices.scores)[2])
-    try:
-        losses = composition.transducer_loss(
-            backend, lattices.scores, labels, lattices.lengths, lattices.label_lengths, blank, not logits_normalized
-        )
-    except Exception:
-        explain_labels(wrap(labels, Layout.padded((Dim(None), predictions))), lattices.classes)
-        raise
-    return lattices.result(losses)
+    backend, blank = lattices.backend, blank_class(blank_index, lattices.classes)
+    lattices.refuse_as_target(blank)
+    labels = fit_width(backend, lattices.labels, 1, backend.shape(lattices.scores)[2])
+    arrays = lattices.scores, labels, lattices.lengths, lattices.label_lengths
+    return lattices.result(composition.transducer_loss(backend, *arrays, blank, not logits_normalized))
 
 
 def _find_predictions(logits: Tensor, labels: Dim) -> Dim:

@@ -41,7 +41,10 @@ def best_ctc_path(
     # Padding emits only blanks. With one more frame of it, every path ends in its final blank, at the same time.
     is_frame = backend.binary("less", backend.arange(frames + 1, "int32", device), lengths)
     of_padding = backend.where(is_label, -math.inf, backend.full((count, width), 0.0, backend.dtype(scores), device))
-    emissions = backend.take_along(backend.pad(scores, 1, 0, 1), backend.expand_axes(symbols, [1]), 2)
+    scores = backend.pad(scores, 1, 0, 1)
+    emissions = backend.take_along(scores, backend.expand_axes(symbols, [1]), 2)
+    # Unshifted, the sums of a long recording grow until float32 cannot tell its paths apart.
+    emissions = backend.binary("sub", emissions, backend.expand_axes(backend.reduce("max", scores, [2]), [2]))
     emissions = backend.where(backend.expand_axes(is_frame, [2]), emissions, backend.expand_axes(of_padding, [1]))
 
     def advance(best: Array, emitted: Array) -> Array:

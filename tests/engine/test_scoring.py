@@ -1,6 +1,7 @@
 """``seqloom score``."""
 
 import functools
+import io
 import json
 import math
 import random
@@ -70,6 +71,13 @@ def test_the_report(run):
         "CER   58.33      14  24            1        8         5",
         "SER   66.67       2   3",
     ]
+    assert lines[-1] == "references refs, hypotheses hyps"
+
+
+def test_an_output_that_lacks_some_characters(run, monkeypatch):
+    monkeypatch.setattr("sys.stdout", output := io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
+    run("a\té 語\n", "a\té\n")
+    assert rb"\u8a9e" in output.buffer.getvalue()
 
 
 def test_json_version_1(run):
@@ -101,7 +109,7 @@ def test_markup_and_escapes_stay_text(run):
 
 
 def test_files_as_editors_save_them(tmp_path):
-    (path := tmp_path / "file").write_bytes("\ufeffa b\t x  y \r\n\r\n \t\r\nc\r\nd\té\u2028f".encode())
+    (path := tmp_path / "file").write_bytes("\ufeffa b\t x  y \t\r\n\r\n \t\r\nc\r\nd\té\u2028f".encode())
     assert read_transcripts(path) == {"a b": "x  y", "c": "", "d": "é\u2028f"}
     path.write_text("a\tb", "utf-16")
     with pytest.raises(DataError, match="not UTF-8"):
@@ -115,9 +123,10 @@ def test_files_as_editors_save_them(tmp_path):
         ("a\tx\n", "a\tx\nb\tx\nc\n", "Tags in hyps that are missing from refs: 'b', 'c'."),
         ("a\tx\n", "a\tx\n\na\ty\n", "hyps has tags more than once: 'a' (lines 1, 3)."),
         ("".join(f"{i}\tx\n" for i in range(25)), "0\tx\n", "'9', '10' and 14 more."),
-        ("a x\n", "a\tx\n", "There is no text in refs. Each line needs a tag, then a tab"),
-        ("a\tx\n", "a x\n", "There is no text in hyps."),
-        ("", "", "There is no text in"),
+        ("a\tx\nb  y\n", "a\tx\nb  y\n", "refs, line 2: there is no tab in 'b  y'."),
+        ("a\tx\n", "a\t1\t-0.5\tx\n", "hyps, line 1: there are further columns, as in an n-best list."),
+        ("a\t\n", "a\tx\n", "There is no text in refs. The references come first"),
+        ("a\tx\n", "\ufeff\r\n", "There are no sequences in hyps."),
         ("a\tx\n\ty\n", "a\tx\n", "refs, line 2: there is no tag"),
         pytest.param("a\t" + "x" * MAX_LINE_LENGTH, "a\tx\n", "line 1: a line may have up to", id="long"),
     ],

@@ -1,6 +1,7 @@
 """The forward callbacks that write files, and the references that go with them."""
 
 import gzip
+import os
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from seqloom_engine import Engine, HdfWriter, HypothesisWriter
 from seqloom_engine.cli import main
 from seqloom_engine.results.labels import write_references
 from seqloom_engine.results.transcripts import read_transcripts
+from seqloom_engine.storage.atomic import WriteError
 from tests.engine.toy import static
 
 LABELS = ["</s>", "a@@", "b", "c"]
@@ -89,6 +91,16 @@ def test_references_among_the_outputs(tmp_path):
     assert read_transcripts(tmp_path / "refs") == {"seq-0": "ab c", "seq-1": "c", "seq-2": "b aab"}
 
 
+def test_references_with_a_vocabulary_of_their_own(tmp_path):
+    def step(labels):
+        labels.mark_as_default_output()
+        words = sl.Dim(4, vocab=Vocabulary(labels=["w", "x", "y", "z"], unknown_label=None))
+        sl.set_sparse_dim(labels, words).mark_as_output("reference")
+
+    forward(HypothesisWriter(tmp_path / "hyps", references_file=tmp_path / "refs"), step, SEQS[:1])
+    assert read_transcripts(tmp_path / "refs") == {"seq-0": "x y z"}
+
+
 def test_without_scores_the_first_is_the_best(tmp_path):
     forward(HypothesisWriter(tmp_path / "hyps", scores_key="none"), n_best, SEQS[:1])
     assert read_transcripts(tmp_path / "hyps") == {"seq-0": "ab c"}
@@ -97,11 +109,11 @@ def test_without_scores_the_first_is_the_best(tmp_path):
 def test_no_tag_or_text_can_break_a_line(tmp_path):
     writer = HypothesisWriter(tmp_path / "hyps")
     writer.init(model=None)
-    for tag, text in {"x10": "a\tb\r\nc\u2028d", "x2": "", "x\t\n\x1b": "é"}.items():
+    for tag, text in {"x10": "a\tb\r\nc\u2028d", "x2": "", "x003": "", "x\t\n\x1b": "é"}.items():
         output = sl.Tensor("output", [], "string", raw_tensor=np.array(text))
         writer.process_seq(seq_tag=tag, outputs=sl.TensorDict({"output": output}))
     writer.finish()
-    assert (tmp_path / "hyps").read_text("utf8") == "x2\t\nx10\ta b c d\nx\\t\\n\\x1b\té\n"
+    assert (tmp_path / "hyps").read_text("utf8") == "x2\t\nx003\t\nx10\ta b c d\nx\\t\\n\\x1b\té\n"
 
 
 @pytest.mark.parametrize("writer", [HypothesisWriter, HdfWriter])
@@ -120,9 +132,28 @@ def test_a_failed_run_keeps_the_old_file_and_a_good_one_replaces_it(tmp_path, wr
     assert (HDFDataset([path]).get_total_num_seqs() if writer is HdfWriter else len(read_transcripts(path))) == 3
 
 
+@pytest.mark.parametrize("writer", [HypothesisWriter, HdfWriter])
+def test_outputs_that_cannot_be_written_are_refused_before_the_first_step(tmp_path, writer):
+    (tmp_path / "file").touch()
+    os.mkfifo(tmp_path / "pipe")
+    for name, cause in {".": "a folder", "pipe": "a pipe", "file/a/b": "file is a file", "x" * 300: "too long"}.items():
+        with pytest.raises(WriteError, match=cause):
+            forward(writer(tmp_path / name), lambda labels: pytest.fail("It has begun."))
+
+
+@pytest.mark.parametrize("writer", [HypothesisWriter, HdfWriter])
+def test_a_link_is_written_through(tmp_path, writer):
+    (link := tmp_path / "link").symlink_to("größe 語")
+    forward(writer(link))
+    assert link.is_symlink()
+    assert b"seq-2" in (tmp_path / "größe 語").read_bytes()
+
+
 def test_mistakes_are_named(tmp_path):
-    with pytest.raises(ConfigError, match="is a folder"):
-        forward(HdfWriter(tmp_path))
+    with pytest.raises(DataError, match=r"(?s)id 3 is not in .*The output 'output' of 'seq-0'"):
+        forward(HypothesisWriter(tmp_path / "out", vocab=LABELS[:3]), seqs=SEQS[:1])
+    with pytest.raises(ConfigError, match="'data' is taken"):
+        forward(HdfWriter(tmp_path / "out", key="data", extra_keys="data"), lambda x: x.mark_as_output("data"))
     with pytest.raises(ConfigError, match=r"no output 'outputs'.*Did you mean 'output'"):
         forward(HypothesisWriter(tmp_path / "out", key="outputs"))
     with pytest.raises(DataError, match=r"float32 values .* not labels"):
@@ -154,6 +185,11 @@ def test_hdf_has_time_first_and_the_extra_keys(tmp_path):
         assert seqs[f"seq-{i}"]["labels"].tolist() == seq
 
 
+def test_hdf_takes_several_labels_for_each_frame(tmp_path):
+    forward(HdfWriter(tmp_path / "out.hdf"), lambda x: sl.expand_dim(x, sl.Dim(2)).mark_as_default_output())
+    assert read_hdf(tmp_path / "out.hdf")[1]["seq-0"]["data"].tolist() == [[1, 1], [2, 2], [3, 3]]
+
+
 def test_hdf_stores_two_dynamic_axes_flat(tmp_path):
     def step(labels):
         padded, _ = sl.pad(labels, axes=labels.dims[1:], padding=[(0, 1)], value=1)
@@ -162,6 +198,8 @@ def test_hdf_stores_two_dynamic_axes_flat(tmp_path):
     forward(HdfWriter(tmp_path / "out.hdf"), step)
     stored = read_hdf(tmp_path / "out.hdf")[1]["seq-0"]
     assert stored["data"].reshape(stored["sizes"]).tolist() == np.outer([1, 2, 3], [1, 2, 3, 1]).tolist()
+    with pytest.raises(ConfigError, match="several dynamic axes"):
+        forward(HdfWriter(tmp_path / "out.hdf", extra_keys=["output"]), step)
 
 
 def test_references_are_decoded_like_the_configs_hypotheses(tmp_path, capsys):
@@ -173,7 +211,9 @@ def test_references_are_decoded_like_the_configs_hypotheses(tmp_path, capsys):
     command = ["references", str(config), "-o", str(tmp_path / "refs")]
     assert main(command) == 0
     assert (tmp_path / "refs").read_text() == "seq-0\tab c\nseq-1\tc\nseq-2\tb aab </s>\n"
-    assert main([*command, "--key", "class"]) == 1
+    assert main(command) == 1
+    assert "Pass --force" in capsys.readouterr().err
+    assert main([*command, "--force", "--key", "class"]) == 1
     assert "Did you mean 'classes'?" in capsys.readouterr().err
 
 

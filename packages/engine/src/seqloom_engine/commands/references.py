@@ -12,11 +12,13 @@ from seqloom_engine.commands import add_config_arguments, load_task_config
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_arguments(parser)
     parser.add_argument("-o", "--output", type=Path, required=True, help="the file to write")
+    parser.add_argument("--force", action="store_true", help="replace OUTPUT if it exists")
     parser.add_argument("--key", default="classes", help="the dataset's labels or strings (default: classes)")
     parser.add_argument("--dataset", metavar="NAME", help="such as dev (default: forward_data)")
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from seqloom.errors import ConfigError
     from seqloom.training import ProcessGroup
     from seqloom_engine.config.functions import call
     from seqloom_engine.config.options import Options
@@ -25,6 +27,8 @@ def run(arguments: argparse.Namespace) -> None:
     from seqloom_engine.results.labels import write_references
     from seqloom_engine.results.writers import HypothesisWriter
 
+    if arguments.output.is_file() and not arguments.force:
+        raise ConfigError(f"{arguments.output} exists already. Pass --force to replace it.")
     config, key = load_task_config(arguments, "forward"), arguments.key
     with config.activated():
         options = Options.parse(config.entries())

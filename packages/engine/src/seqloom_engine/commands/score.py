@@ -17,15 +17,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    import io
     import json
+    import sys
 
     from seqloom_engine.results.report import print_score
     from seqloom_engine.results.scoring import score
+    from seqloom_engine.results.transcripts import printable
 
     result = score(arguments.references, arguments.hypotheses, tokenize=arguments.tokenize)
     if arguments.json:
         totals = {name: getattr(result, name) for name in ("wer", "cer", "bleu", "bleu_signature")}
         counts = {"words": result.words._asdict(), "characters": result.characters._asdict()}
         print(json.dumps({"version": 1, "sequences": len(result.sequences), **totals, **counts}))
-    else:
-        print_score(result, worst=arguments.worst, by_characters=arguments.characters)
+        return
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Its encoding may lack characters of the texts.
+    print_score(result, worst=arguments.worst, by_characters=arguments.characters)
+    print(printable(f"references {arguments.references}, hypotheses {arguments.hypotheses}"))

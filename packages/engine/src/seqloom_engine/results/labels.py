@@ -12,6 +12,7 @@ from seqloom_datasets.files import PathLike
 from seqloom_datasets.vocab import Vocabulary
 from seqloom_datasets.vocab.base import as_vocab
 from seqloom_engine.results.transcripts import write_transcripts
+from seqloom_engine.storage.atomic import require_writable
 
 Decoder: TypeAlias = Callable[[list[int]], str]
 Vocab: TypeAlias = Vocabulary | Mapping[str, Any] | Sequence[str] | Decoder
@@ -33,8 +34,12 @@ def as_text(values: Array, decoder: Decoder | None, source: str) -> str:
     if values.dtype.kind not in "iu" or values.ndim > 1:
         raise DataError(f"{source} holds {values.dtype} values of shape {values.shape}, and not labels or a string.")
     if decoder is None:
-        raise ConfigError(f"{source} has no vocabulary. Pass vocab: a vocabulary, or a function from ids to text.")
-    text = decoder(values.reshape(-1).tolist())
+        raise ConfigError(f"{source} has no vocabulary. Give its sparse dim a vocab, or the HypothesisWriter.")
+    try:
+        text = decoder(values.reshape(-1).tolist())
+    except Exception as error:
+        error.add_note(f"{source} was being turned into text.")
+        raise
     if not isinstance(text, str):
         raise ConfigError(f"vocab must turn ids into a string, but for {source} it gave {text!r:.100}.")
     return text
@@ -45,6 +50,7 @@ def write_references(path: PathLike, dataset: Any, *, key: str = "classes", voca
 
     Strings are written as they are, and labels through ``vocab``, by default the dataset's own labels.
     """
+    require_writable(Path(path))
     dataset = init_dataset(dataset)
     dataset.init_seq_order(epoch=1)
     vocab = dataset.labels.get(key) if vocab is None else vocab

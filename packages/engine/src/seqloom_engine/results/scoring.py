@@ -90,7 +90,7 @@ def score(references: Texts, hypotheses: Texts, *, tokenize: str = "13a") -> Sco
     if tokenize not in TOKENIZERS:
         raise ArgumentError(f"tokenize must be one of {', '.join(TOKENIZERS)}, not {tokenize!r}.")
     seqs = [_score_seq(tag, *texts) for tag, texts in _paired(references, hypotheses).items()]
-    metric = BLEU(tokenize=tokenize, force=tokenize == "none")  # Without force, it warns of tokenised text.
+    metric = BLEU(tokenize=tokenize, force=True)  # Or tokenised text gets advice on options that we do not have.
     bleu = metric.corpus_score([seq.hypothesis for seq in seqs], [[seq.reference for seq in seqs]])
     words, characters = _total([seq.words for seq in seqs]), _total([seq.characters for seq in seqs])
     return Score(words, characters, bleu.score, bleu.precisions, bleu.bp, str(metric.get_signature()), seqs)
@@ -109,25 +109,27 @@ def align(reference: Sequence[str], hypothesis: Sequence[str]) -> list[tuple[str
 
 def _paired(references: Texts, hypotheses: Texts) -> dict[str, tuple[str, str]]:
     (refs, ref_name), (hyps, hyp_name) = _read(references, "the references"), _read(hypotheses, "the hypotheses")
-    problems = [
-        f"Tags in {name} that are missing from {other_name}: {some_of(missing)}."
-        for texts, name, other, other_name in ((refs, ref_name, hyps, hyp_name), (hyps, hyp_name, refs, ref_name))
-        if (missing := [f"{tag!r:.100}" for tag in texts if tag not in other])
-    ]
-    for texts, name in ((refs, ref_name), (hyps, hyp_name)):
-        if (problems or texts is refs) and not any(text.strip() for text in texts.values()):
-            problems.insert(0, f"There is no text in {name}. Each line needs a tag, then a tab, then its text.")
+    if not any(text.strip() for text in refs.values()):
+        raise DataError(f"There is no text in {ref_name}. The references come first, each as a tag and its text.")
+    problems = []
+    if missing := [f"{tag!r:.100}" for tag in refs if tag not in hyps]:
+        problems.append(f"Tags in {ref_name} that are missing from {hyp_name}: {some_of(missing)}.")
+    if surplus := [f"{tag!r:.100}" for tag in hyps if tag not in refs]:
+        problems.append(f"Tags in {hyp_name} that are missing from {ref_name}: {some_of(surplus)}.")
     if problems:
         raise DataError("\n".join(problems))
     return {tag: (text, hyps[tag]) for tag, text in refs.items()}
 
 
-def _read(texts: Texts, role: str) -> tuple[Mapping[str, str], str]:
+def _read(texts: Texts, name: str) -> tuple[Mapping[str, str], str]:
+    """The texts, and what messages call them."""
     if isinstance(texts, str | os.PathLike):
-        return read_transcripts(texts), str(texts)
-    if not isinstance(texts, Mapping) or not all(isinstance(text, str) for text in texts.values()):
-        raise ArgumentError(f"Give {role} as a path, or as a dict from tag to text, not as {texts!r:.100}.")
-    return texts, role
+        texts, name = read_transcripts(texts), str(texts)
+    elif not isinstance(texts, Mapping) or not all(isinstance(text, str) for text in texts.values()):
+        raise ArgumentError(f"Give {name} as a path, or as a dict from tag to text, not as {texts!r:.100}.")
+    if not texts:
+        raise DataError(f"There are no sequences in {name}.")
+    return texts, name
 
 
 def _score_seq(tag: str, reference: str, hypothesis: str) -> ScoredSeq:

@@ -1,6 +1,5 @@
 """Forward callbacks that write files. A file appears, or takes the place of an old one, once forwarding succeeds."""
 
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from seqloom_engine.callback import ForwardCallback
 from seqloom_engine.log import log
 from seqloom_engine.results.labels import Vocab, as_decoder, as_text
 from seqloom_engine.results.transcripts import write_transcripts
+from seqloom_engine.storage.atomic import require_writable
 
 
 class HypothesisWriter(ForwardCallback):
@@ -23,7 +23,7 @@ class HypothesisWriter(ForwardCallback):
 
     Labels go through ``vocab``, by default that of their sparse dim. Of an n-best output it writes the entry with the
     highest of the output ``scores_key``, or without scores the first. ``n_best_file`` gets all entries, as
-    ``tag<TAB>rank<TAB>score<TAB>text``. ``references_file`` gets the output ``references_key``, decoded alike.
+    ``tag<TAB>rank<TAB>score<TAB>text``. ``references_file`` gets the output ``references_key``.
     """
 
     def __init__(
@@ -46,26 +46,26 @@ class HypothesisWriter(ForwardCallback):
 
     def init(self, *, model: Any) -> None:
         for path in self._paths:
-            _require_writable(path)
+            require_writable(path)
         self._decoder = None if self.vocab is None else as_decoder(self.vocab)
         self._rows: dict[Path, list[Sequence[str]]] = {path: [] for path in self._paths}
 
     def process_seq(self, *, seq_tag: str, outputs: sl.TensorDict) -> None:
-        labels = _output(outputs, self.key)
-        if self._decoder is None and labels.vocab is not None:
-            self._decoder = as_decoder(labels.vocab)
-        entries = _entries(labels)
+        def text_of(key: str, values: Array) -> str:
+            vocab = self._decoder or outputs[key].vocab or outputs[self.key].vocab
+            return as_text(values, as_decoder(vocab) if vocab else None, f"The output {key!r} of {seq_tag!r}")
+
+        entries = _entries(_output(outputs, self.key))
         scores = self._scores(outputs, len(entries))
         ranking = np.argsort(-scores, kind="stable")[: None if self.n_best_file else 1]
-        texts = [as_text(entries[i], self._decoder, f"The output {self.key!r} of {seq_tag!r}") for i in ranking]
+        texts = [text_of(self.key, entries[i]) for i in ranking]
         self._rows[self.path].append((seq_tag, texts[0] if texts else ""))
         if self.n_best_file:
             ranked = enumerate(zip(scores[ranking], texts, strict=True), 1)
             self._rows[self.n_best_file] += [(seq_tag, str(rank), str(score), text) for rank, (score, text) in ranked]
         if self.references_file:
             reference = _output(outputs, self.references_key).raw_tensor
-            text = as_text(reference, self._decoder, f"The output {self.references_key!r} of {seq_tag!r}")
-            self._rows[self.references_file].append((seq_tag, text))
+            self._rows[self.references_file].append((seq_tag, text_of(self.references_key, reference)))
 
     def finish(self) -> None:
         write_transcripts(self._rows)
@@ -110,25 +110,16 @@ class HdfWriter(ForwardCallback):
         extra_keys: Sequence[str] = (),
         labels: Sequence[str] | None = None,
     ):
-        self.path, self.key, self.extra_keys, self.labels = Path(path), key, extra_keys, labels
+        self.path, self.key, self.labels = Path(path), key, labels
+        self.extra_keys = [extra_keys] if isinstance(extra_keys, str) else extra_keys
 
     def init(self, *, model: Any) -> None:
-        _require_writable(self.path)
+        require_writable(self.path)
         self._writer: SimpleHDFWriter | None = None
 
     def process_seq(self, *, seq_tag: str, outputs: sl.TensorDict) -> None:
-        frames = {key: _Frames(key, _output(outputs, key)) for key in (self.key, *self.extra_keys)}
-        data, extra = frames[self.key], {key: frames[key] for key in self.extra_keys}
-        if self._writer is None:
-            self._writer = SimpleHDFWriter(
-                self.path,
-                data.dim,
-                self.labels or data.labels,
-                data.array.ndim,
-                {key: (x.dim, x.array.ndim, x.tensor.dtype) for key, x in extra.items()},
-                extra_labels={key: x.labels for key, x in extra.items()},
-                overwrite=True,
-            )
+        data, extra = _Frames(outputs, self.key), {key: _Frames(outputs, key) for key in self.extra_keys}
+        self._writer = self._writer or self._open(data, extra)
         lengths = {axis: [data.array.shape[axis]] for axis in range(max(len(data.dynamic), 1))}
         self._writer.insert_batch(data.array[None], lengths, [seq_tag], {key: [x.array] for key, x in extra.items()})
 
@@ -137,23 +128,41 @@ class HdfWriter(ForwardCallback):
             self._writer.close()
             log.info(f"Wrote {self._writer.num_seqs:,} sequences to {self.path}.")
 
+    def _open(self, data: "_Frames", extra: "dict[str, _Frames]") -> SimpleHDFWriter:
+        """The first sequence gives the types."""
+        for key, frames in extra.items():
+            if len(frames.dynamic) > 1:
+                raise ConfigError(
+                    f"The output {key!r} has several dynamic axes, so it must be the key of an HdfWriter."
+                )
+            if key == "data" or (key == "sizes" and len(data.dynamic) > 1):
+                raise ConfigError(f"The file's key {key!r} is taken by the output {self.key!r}. Rename the extra one.")
+        return SimpleHDFWriter(
+            self.path.resolve(),
+            data.dim,
+            self.labels or data.labels,
+            data.array.ndim,
+            {key: (x.dim, x.array.ndim, x.dtype) for key, x in extra.items()},
+            extra_labels={key: x.labels for key, x in extra.items()},
+            overwrite=True,
+        )
+
 
 class _Frames:
     """One sequence's output, as HDF stores it."""
 
-    def __init__(self, key: str, tensor: sl.Tensor):
-        self.tensor, self.dynamic = tensor, [dim for dim in tensor.dims if dim.is_dynamic()]
+    def __init__(self, outputs: sl.TensorDict, key: str):
+        tensor = _output(outputs, key)
+        self.dtype, self.dynamic = tensor.dtype, [dim for dim in tensor.dims if dim.is_dynamic()]
         if any(dim.size_dims for dim in self.dynamic):
             raise DataError(f"The output {key!r} has rows of different lengths in one sequence, which HDF cannot hold.")
         order = np.argsort([dim.is_static() for dim in tensor.dims], kind="stable")
         array = tensor.raw_tensor.transpose(order)
         self.array: Array = array if self.dynamic else array[None]
-        self._classes = tensor.sparse_dim or next((dim for dim in reversed(tensor.dims) if dim.is_static()), None)
-        self.dim = self._classes.dimension if self._classes else None
-
-    @property
-    def labels(self) -> Sequence[str]:
-        return self._classes.vocab.labels if self._classes and self._classes.vocab else []
+        # As HDF has it, the classes are those of the last axis if a frame has axes, even if it holds labels.
+        classes = next((dim for dim in reversed(tensor.dims) if dim.is_static()), tensor.sparse_dim)
+        self.dim = classes.dimension if classes else None
+        self.labels: Sequence[str] = classes.vocab.labels if classes and classes.vocab else []
 
 
 def _output(outputs: sl.TensorDict, key: str) -> sl.Tensor:
@@ -161,14 +170,3 @@ def _output(outputs: sl.TensorDict, key: str) -> sl.Tensor:
         keys = list(outputs.data)
         raise ConfigError(f"forward_step marks no output {key!r}, only {keys}.{did_you_mean(key, keys)}")
     return outputs[key]
-
-
-def _require_writable(path: Path) -> None:
-    """Fail before the forwarding, and not after it."""
-    if path.is_dir():
-        raise ConfigError(f"{path} is a folder, so the outputs cannot be written there.")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=path.parent).close()
-    except OSError as error:
-        raise ConfigError(f"Cannot write {path}: {error.strerror}.") from None

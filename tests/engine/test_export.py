@@ -1,5 +1,6 @@
 """Exports, opened the way that their users open them."""
 
+import errno
 from contextlib import nullcontext
 
 import numpy as np
@@ -10,6 +11,7 @@ from seqloom.errors import BackendError, CheckpointError
 from seqloom.training import ExportError
 from seqloom_engine import Engine
 from seqloom_engine.cli import main
+from seqloom_engine.storage.atomic import WriteError
 from tests.engine import export_models
 from tests.engine.export_models import CLASSES, FRAMES, LABELS, TIME, entries
 from tests.engine.toy import Collect, Toy, static
@@ -114,6 +116,24 @@ def test_no_folder_is_lost(engine, tmp_path, monkeypatch):
     assert (tmp_path / "export.old1" / "notes").read_text() == "mine"
 
 
+def test_trouble_with_files_is_not_blamed_on_the_step(engine, tmp_path, monkeypatch):
+    def fill_the_disk(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    made = engine(entries(sl.Module, lambda model, inputs: {"y": -inputs["data"]}, data=FRAMES))
+    exporter = type(made.trainer.exporter())
+    (path := tmp_path / "export").write_text("old")
+    with pytest.raises(WriteError, match="export is a file, and not a folder"):
+        made.export(path / "inside")
+    monkeypatch.setattr(exporter, "write", fill_the_disk)
+    with pytest.raises(WriteError, match="No space left"):
+        made.export(path, force=True)
+    monkeypatch.setattr(exporter, "write", lambda self, step, example, path: path.write_text("damaged"))
+    with pytest.raises(ExportError, match=r"^The export cannot be opened"):
+        made.export(path, force=True)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
 @pytest.mark.slow
 def test_loops_are_for_saved_models_only(engine, training_backend, tmp_path):
     config = export_models.lstm() | {"get_model": lambda: sl.ZoneoutLSTM(export_models.FEATURES, export_models.HIDDEN)}
@@ -167,6 +187,14 @@ def test_steps_that_cannot_be_exported(engine, tmp_path, step, message):
     with pytest.raises(ExportError, match=message):
         engine(entries(export_models.rotary_lm()["get_model"], step, data=LABELS)).export(tmp_path / "export")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("key", ["audio:1", "größe", "class"])
+def test_names_that_a_saved_model_cannot_have(engine, training_backend, tmp_path, key):
+    if training_backend != "tensorflow":
+        pytest.skip("ONNX takes any name")
+    with pytest.raises(ExportError, match=f"cannot name an input '{key}'"):
+        engine(entries(sl.Module, lambda model, inputs: {"y": -inputs[key]}, **{key: FRAMES})).export(tmp_path / "out")
 
 
 def test_exporting_needs_a_checkpoint_and_a_backend_that_can(engine, tmp_path):

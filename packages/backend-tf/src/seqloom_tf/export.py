@@ -1,12 +1,14 @@
 """Exporting to a SavedModel."""
 
+import keyword
+import re
 from collections.abc import Callable
 from pathlib import Path
 
 import tensorflow as tf
 
 from seqloom.backend import Array
-from seqloom.training import Exporter, FlatStep
+from seqloom.training import Exporter, ExportError, FlatStep
 from seqloom.training.export import Arrays
 
 
@@ -16,6 +18,10 @@ class SavedModelExporter(Exporter):
     format, suffix = "SavedModel", ".savedmodel"
 
     def write(self, step: FlatStep, example: Arrays, path: Path) -> None:
+        for name in step.inputs:
+            if keyword.iskeyword(name) or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_./-]*", name):
+                raise ExportError(f"TensorFlow cannot name an input {name!r}. Give it another key in extern_data.")
+
         def serve(*arrays: Array) -> dict[str, Array]:
             return step(dict(zip(step.inputs, arrays, strict=True)))
 

@@ -18,7 +18,9 @@ def differences(step: FlatStep, original: Outputs, got: Arrays) -> Iterator[tupl
     for key, template in original.templates.items():
         name, lengths_names = step.output_names(key, template)
         sizes = {dim: (tuple(original.size_dims[dim]), expected[own]) for dim, own in lengths_names.items()}
-        for own, dims in {**{own: sizes[dim][0] for dim, own in lengths_names.items()}, name: template.dims}.items():
+        # The lengths come first, because if they differ, that is why the values do.
+        dims_by_name = {own: sizes[dim][0] for dim, own in lengths_names.items()} | {name: template.dims}
+        for own, dims in dims_by_name.items():
             real = [_real_entries(arrays[own], dims, sizes) for arrays in (expected, got)]
             yield own, _difference(*real)
 

@@ -14,7 +14,7 @@ from seqloom.training.export import Arrays, Port
 from seqloom_engine.exporting.comparison import differences
 from seqloom_engine.exporting.samples import Sampler
 from seqloom_engine.log import log
-from seqloom_engine.storage.atomic import move_into
+from seqloom_engine.storage.atomic import WriteError, move_into, require_writable
 
 Run = Callable[[Feed], Outputs]
 
@@ -32,13 +32,9 @@ def export_step(
     trainer: Trainer, step: Step, info: StepInfo, path: Path, *, force: bool, length: int, tolerance: float
 ) -> None:
     """See ``Engine.export``."""
-    if Path.cwd().is_relative_to(path.resolve()):
-        raise ExportError(f"{path} holds the working directory. Name the export itself, and not its folder.")
-    if path.exists() and not force:
-        action = f"rename that folder to {path.name}.old1" if path.is_dir() else "replace it"
-        raise ExportError(f"{path} exists already. Choose another name, or pass --force to {action}.")
     if length < _MIN_LENGTH or not tolerance >= 0:
         raise ArgumentError(f"length must be at least {_MIN_LENGTH} and tolerance 0, not {length} and {tolerance}.")
+    _require_free(path, force)
     exporter = trainer.exporter()
     trainer.start_pass(training=False)
 
@@ -58,19 +54,32 @@ def export_step(
     feeds = [sampler.draw(*batch) for batch in _CHECKS]
     if _attempt(run, shortest := sampler.draw(_SHORTEST)) is not None:
         feeds.append(shortest)
-    path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as folder:
         staged = Path(folder, path.name)
         try:
             exporter.write(flat, flat.name_inputs(example), staged)
-            exported = exporter.load(staged)
+        except OSError as error:
+            raise WriteError(f"Cannot write {path}: {error}") from error
         except Exception as error:
             raise _refusal(error, exporter.format).with_traceback(error.__traceback__) from error
+        try:
+            exported = exporter.load(staged)
+        except Exception as error:
+            raise ExportError(f"The export cannot be opened, and was not kept: {_summary(error)}") from error
         largest = max(_check(flat, run, exported, feed, tolerance) for feed in feeds)
         move_into(Path(folder), path.parent)
     log.info(_describe("Inputs", flat.inputs))
     log.info(_describe("Outputs", flat.outputs))
     log.info(f"Wrote {path}. On {len(feeds)} other batches it differs from the original by at most {largest:.1e}.")
+
+
+def _require_free(path: Path, force: bool) -> None:
+    require_writable(path, may_be_folder=True)
+    if Path.cwd().is_relative_to(path.resolve()):
+        raise ExportError(f"{path} holds the working directory. Name the export itself, and not its folder.")
+    if path.exists() and not force:
+        action = "rename that folder and take its place" if path.is_dir() else "replace it"
+        raise ExportError(f"{path} exists already. Choose another name, or pass --force to {action}.")
 
 
 def _with_long_enough_signals(sampler: Sampler, run: Run) -> Sampler:

@@ -36,6 +36,7 @@ ENGINE = ["core", "datasets", "engine"]
 CONFORMANCE = ["--pyargs", "seqloom.testing"]
 
 on_each_device = nox.parametrize("device", ["cpu", "cuda"], ids=["cpu", "cuda"])
+on_each_backend = nox.parametrize("backend", ["numpy", "torch", "tensorflow"], ids=["numpy", "torch", "tensorflow"])
 
 
 def install(session: nox.Session, *distributions: str, others: Sequence[str] = ()) -> None:
@@ -95,7 +96,7 @@ def wheels(session: nox.Session) -> None:
 @nox.session(requires=["wheels"])
 def lint(session: nox.Session) -> None:
     """ruff, import-linter and strict mypy."""
-    typed = ["backend-torch", "backend-jax"]  # TensorFlow has no annotations, so mypy does not need it.
+    typed = ["backend-torch", "backend-jax", "netdict"]  # TensorFlow has no annotations, so mypy does not need it.
     install(session, "core[testing]", "datasets", "engine[plot]", *typed, others=[*LINT_TOOLS, TORCH])
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
@@ -158,8 +159,18 @@ def compat(session: nox.Session) -> None:
     pytest(session, "tests/compat", "--backend", "torch")
 
 
+@nox.session(requires=["wheels"])
+@on_each_backend
+def netdict(session: nox.Session, backend: str) -> None:
+    """Network dicts on one backend, with no other framework installed."""
+    ours = {"numpy": [], "torch": ["backend-torch[onnx]"], "tensorflow": ["backend-tf"]}[backend]
+    others = [*TEST_TOOLS, TORCH] if backend == "torch" else TEST_TOOLS
+    install(session, *ENGINE, "netdict", "compat-returnn", *ours, others=others)
+    pytest(session, "tests/netdict", "--backend", backend)
+
+
 @nox.session(requires=["wheels"], default=False, python=["3.11", "3.12", "3.13"])
-@nox.parametrize("backend", ["numpy", "torch", "tensorflow"], ids=["numpy", "torch", "tensorflow"])
+@on_each_backend
 def python(session: nox.Session, backend: str) -> None:
     """A backend's tests on each supported Python."""
     if backend == "numpy":

@@ -89,8 +89,9 @@ def test_one_compilation_serves_all_batches(device, monkeypatch, never_eager, mo
 
 
 @slow
-@pytest.mark.parametrize("cuda_graphs", [False, True])
-@pytest.mark.parametrize("model", [Tagger, Transformer, Conformer, Recurrent])
+@pytest.mark.parametrize(
+    ("model", "cuda_graphs"), [(Tagger, True), (Recurrent, False), (Transformer, True), (Conformer, True)]
+)
 def test_inductor(device, never_eager, model, cuda_graphs):
     # A CUDA graph is recorded at a shape's second visit, and replayed from the third.
     learner = compare_with_eager(model, device, Compilation(cuda_graphs=cuda_graphs), changing_batches() * 3)

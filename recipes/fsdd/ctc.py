@@ -3,7 +3,8 @@
 git clone https://github.com/Jakobovski/free-spoken-digit-dataset
 seqloom train recipes/fsdd/ctc.py ++data_folder free-spoken-digit-dataset
 seqloom forward recipes/fsdd/ctc.py ++data_folder free-spoken-digit-dataset
-seqloom score recipes/fsdd/work/ctc/{references,hypotheses}.tsv
+seqloom references recipes/fsdd/ctc.py ++data_folder free-spoken-digit-dataset -o digits.tsv
+seqloom score digits.tsv recipes/fsdd/work/ctc/hypotheses.tsv
 """
 
 from pathlib import Path
@@ -12,6 +13,7 @@ import digits
 import numpy as np
 
 import seqloom as sl
+from seqloom_engine import HypothesisWriter
 
 data_folder = "free-spoken-digit-dataset"
 model = str(Path(__file__).parent / "work" / "ctc" / "epoch")
@@ -75,8 +77,7 @@ def forward_step(model, extern_data):
         logits, in_spatial_dim=frames, blank_index=digits.blank, target_dim=digits.letter_dim
     )
     letters.mark_as_default_output()
-    extern_data["classes"].mark_as_output("reference")
 
 
 def forward_callback():
-    return digits.transcripts(Path(model).parent)
+    return HypothesisWriter(Path(model).with_name("hypotheses.tsv"), vocab=digits.letters)

@@ -7,7 +7,6 @@ from pathlib import Path
 import seqloom as sl
 from seqloom.models import ConformerConvSubsample, ConformerEncoder
 from seqloom_datasets import CharacterTargets, ManifestDataset
-from seqloom_engine import HypothesisWriter
 
 SOURCE = "git clone https://github.com/Jakobovski/free-spoken-digit-dataset"
 WORDS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
@@ -37,12 +36,6 @@ def recordings(data_folder, part, work_folder, **options):
     with manifest.open("w", encoding="utf-8", newline="") as table:
         csv.writer(table).writerows([("id", "audio", "text"), *rows])
     return ManifestDataset(manifest, audio={"features": "raw", "sample_rate": 8000}, targets=letters, **options)
-
-
-def transcripts(work_folder):
-    """Writes the outputs ``output`` and ``reference`` as text, for ``seqloom score``."""
-    hypotheses, references = Path(work_folder, "hypotheses.tsv"), Path(work_folder, "references.tsv")
-    return HypothesisWriter(hypotheses, vocab=letters, references_file=references, references_key="reference")
 
 
 class Encoder(sl.Module):

@@ -3,7 +3,8 @@
 git clone https://github.com/Jakobovski/free-spoken-digit-dataset
 seqloom train recipes/fsdd/transducer.py ++data_folder free-spoken-digit-dataset
 seqloom forward recipes/fsdd/transducer.py ++data_folder free-spoken-digit-dataset
-seqloom score recipes/fsdd/work/transducer/{references,hypotheses}.tsv
+seqloom references recipes/fsdd/transducer.py ++data_folder free-spoken-digit-dataset -o digits.tsv
+seqloom score digits.tsv recipes/fsdd/work/transducer/hypotheses.tsv
 """
 
 from pathlib import Path
@@ -12,6 +13,7 @@ import digits
 import numpy as np
 
 import seqloom as sl
+from seqloom_engine import HypothesisWriter
 
 data_folder = "free-spoken-digit-dataset"
 model = str(Path(__file__).parent / "work" / "transducer" / "epoch")
@@ -91,8 +93,7 @@ def forward_step(model, extern_data):
         beam_size=4,
     )
     best.labels.mark_as_default_output()
-    extern_data["classes"].mark_as_output("reference")
 
 
 def forward_callback():
-    return digits.transcripts(Path(model).parent)
+    return HypothesisWriter(Path(model).with_name("hypotheses.tsv"), vocab=digits.letters)

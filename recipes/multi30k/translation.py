@@ -3,7 +3,8 @@
 git clone https://github.com/multi30k/dataset multi30k
 seqloom train recipes/multi30k/translation.py ++data_folder multi30k
 seqloom forward recipes/multi30k/translation.py ++data_folder multi30k
-seqloom score recipes/multi30k/work/translation/{references,hypotheses}.tsv --tokenize none
+seqloom references recipes/multi30k/translation.py ++data_folder multi30k --key de -o german.tsv
+seqloom score german.tsv recipes/multi30k/work/translation/hypotheses.tsv --tokenize none
 """
 
 from pathlib import Path
@@ -89,14 +90,8 @@ def forward_step(model, extern_data):
         length_normalization=1.0,
     )
     best.labels.mark_as_default_output()
-    extern_data["de"].mark_as_output("reference")
 
 
 def forward_callback():
     work = Path(model).parent
-    return HypothesisWriter(
-        work / "hypotheses.tsv",
-        vocab=captions.subwords(data_folder, work),
-        references_file=work / "references.tsv",
-        references_key="reference",
-    )
+    return HypothesisWriter(work / "hypotheses.tsv", vocab=captions.subwords(data_folder, work))

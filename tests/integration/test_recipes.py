@@ -24,9 +24,10 @@ on_each_backend = pytest.mark.parametrize("name", ["torch", pytest.param("tensor
 def run(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
 
-    def run(command, recipe, **options):
+    def run(command, recipe, *flags, **options):
         options |= {"data_folder": tmp_path / "data", "model": tmp_path / "epoch", "device": "cpu"}
-        return main([command, str(RECIPES / recipe), *(x for k, v in options.items() for x in (f"++{k}", str(v)))])
+        overrides = [word for key, value in options.items() for word in (f"++{key}", str(value))]
+        return main([command, str(RECIPES / recipe), *map(str, flags), *overrides])
 
     return run
 
@@ -70,6 +71,7 @@ def test_speech_recognition(run, tones, tmp_path, name, recipe):
     for command in ("train", "forward"):
         assert run(command, f"fsdd/{recipe}.py", backend=name, num_epochs=3) == 0
     assert learnt(tmp_path, recipe)
+    assert run("references", f"fsdd/{recipe}.py", "-o", tmp_path / "references.tsv") == 0
     assert transcripts(tmp_path / "references.tsv") == {"1_speaker_0": "one", "6_speaker_0": "six"}
     assert main(["score", str(tmp_path / "references.tsv"), str(tmp_path / "hypotheses.tsv")]) == 0
 
@@ -79,6 +81,7 @@ def test_translation(run, captions, tmp_path, name):
     for command in ("train", "forward"):
         assert run(command, "multi30k/translation.py", backend=name, num_epochs=2, max_seqs=32) == 0
     assert learnt(tmp_path, "ce")
+    assert run("references", "multi30k/translation.py", "--key", "de", "-o", tmp_path / "references.tsv") == 0
     german = gzip.decompress(next(tmp_path.rglob("test*.de.gz")).read_bytes()).decode().splitlines()
     assert transcripts(tmp_path / "references.tsv") == {f"line-{i}": line for i, line in enumerate(german)}
     assert main(["score", str(tmp_path / "references.tsv"), str(tmp_path / "hypotheses.tsv")]) == 0

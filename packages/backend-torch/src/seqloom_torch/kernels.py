@@ -132,7 +132,7 @@ class TorchBackend(TorchPrimitives):
                 query, keys, values, scale=scale, mask=mask, bias=bias, causal=causal, dropout=dropout
             )
         if bias is not None:
-            bias = _like(bias, query)
+            bias = bias.to(query.dtype)
             mask = bias if mask is None else torch.where(mask, bias, -math.inf)
         leading = query.shape[:-2]
         if len(leading) != 2:  # The fused kernels take exactly two leading axes.

@@ -162,7 +162,7 @@ class TorchPrimitives(Backend):
 
     def slice(self, x: Array, axis: int, start: Size, stop: Size, step: int = 1) -> Array:
         if step > 1 and isinstance(stop, torch.SymInt):  # Or a trace holds only for lengths with the same remainder.
-            stop = torch.sym_min(stop, x.shape[axis])
+            stop = torch.sym_min(stop, x.shape[axis])  # type: ignore[no-untyped-call]
         return x[(slice(None),) * axis + (slice(start, stop, step),)]
 
     def take(self, x: Array, indices: Array, axis: int) -> Array:

@@ -3,7 +3,7 @@
 import numpy as np
 
 import seqloom as sl
-from seqloom.models import ConformerConvSubsample, ConformerEncoder, TransformerDecoder, TransformerEncoder
+from seqloom.models import ConformerConvSubsample, ConformerEncoder, FeedForward, TransformerDecoder, TransformerEncoder
 from seqloom.training import Feed, OptimizerSpec, ProcessGroup, Step, StepInfo, TrainerOptions, UpdateRule
 
 TIME, WORDS = sl.Dim(None, name="time"), sl.Dim(None, name="words")
@@ -39,6 +39,7 @@ class Tagger(sl.Module):
 class Transformer(sl.Module):
     def __init__(self):
         options = {"num_layers": 1, "num_heads": 2, "dropout": 0.0, "att_dropout": 0.0}
+        options["ff"] = {"class": FeedForward, "activation": sl.gelu}  # Rounding could flip a ReLU, and its gradient.
         self.encoder = TransformerEncoder(CLASSES, HIDDEN, **options)
         self.decoder = TransformerDecoder(HIDDEN, CLASSES, HIDDEN, **options)
 

@@ -157,7 +157,8 @@ class CompiledSteps:
 
         def trace() -> tuple[Trace, Scores]:
             places = {dim: place for place, dim in enumerate(sizes)}
-            axes: list[list[int | None]] = [[], [], [], *([places[sl.batch_dim]] for _ in feed.lengths)]
+            axes: list[list[int | None]] = [[], [], []]
+            axes += [[places[sl.batch_dim]] for _ in feed.lengths]
             axes += [[places.get(dim) for dim in step.inputs[key].dims] for key in data]
             axes += [[None] * x.ndim for x in inputs.others[len(data) :]]
             return self._trace(step, list(data), list(feed.lengths), info, body, inputs, axes)

@@ -196,6 +196,15 @@ def test_a_result_can_be_trained_on(training_backend):
     np.testing.assert_allclose(values(sl.gradient(total, table)), expected, atol=1e-5)
 
 
+def test_half_precision_keeps_close_logits_apart(backend):
+    decoder, logits = tiny_decoder(share_embedding=False, logits_with_bias=True), np.float16([0, 1e-4, 0])
+    decoder.logits.weight.assign(0)
+    decoder.logits.bias.assign(logits)
+    scorer = sl.search.DecoderScorer(decoder.to(dtype="float16"), start_label=START, end_label=END)
+    ((labels, score),) = listed(search(scorer, beam_size=1, max_length=2))[0]
+    assert labels == (1, 1) and score == pytest.approx(2 * log_softmax(logits.astype("float64"))[1], abs=1e-6)
+
+
 def test_any_number_of_batch_dims(backend):
     outer, tables = sl.Dim(2, name="outer"), random_table(6, 2, 3)
     found = search(Table(tables, [outer, BATCH]), batch_dims=[BATCH, outer], beam_size=20, max_length=3)

@@ -14,6 +14,7 @@ from tests.core.search.support import (
     Table,
     assert_ranks,
     assert_same,
+    code_of,
     ctc_sums,
     decoder_score,
     listed,
@@ -60,6 +61,15 @@ def test_language_models_and_length_normalization(backend, classes, blank):
         assert_ranks(hypotheses, expected)
 
 
+@pytest.mark.parametrize("weight", [0.5, -0.5])
+def test_the_lowest_float_forbids_a_label_and_an_end(backend, weight):
+    (frames,), table = random_frames([3], 4), random_table(0)
+    table[:, 0] = table[code_of([START]), END] = np.finfo("float32").min
+    (found,) = search([frames], lambda _: Table(table, weight=weight), blank_index=3, beam_size=40, n_best=40)
+    allowed = {x: p for x, p in ctc_sums(log_softmax(frames), 3).items() if table_score(table, [*x, END]) > -1e38}
+    assert_ranks(found, {x: p + weight * table_score(table, [*x, END]) for x, p in allowed.items()})
+
+
 def test_a_transformer_whose_hypotheses_differ_in_length(backend):
     lm, frames = tiny_decoder(), random_frames([4, 2], 4)
     scorer, score = sl.search.DecoderScorer(lm, start_label=START, end_label=END, weight=0.5), decoder_score(lm, 5)
@@ -67,6 +77,27 @@ def test_a_transformer_whose_hypotheses_differ_in_length(backend):
         search(frames, lambda _: scorer, blank_index=3, beam_size=99, n_best=99), frames, strict=True
     ):
         assert_ranks(found, {x: p + 0.5 * score([*x, END]) for x, p in ctc_sums(log_softmax(own), 3).items()})
+
+
+class Remembering(sl.search.Scorer):
+    """Its state is the labels so far, and its context some frames. Neither has its time dim beside it."""
+
+    def step(self, labels, state, context):
+        latest = sl.expand_dim(sl.cast(labels, "float32"), one := sl.Dim(1))
+        state = latest if state is None else sl.concat((state, *state.remaining_dims(labels.dims)), (latest, one))[0]
+        weights = sl.reduce_sum(context, axis=context.remaining_dims([*labels.dims, VOCAB]))
+        return weights * sl.reduce_sum(state, axis=state.remaining_dims(labels.dims)), state
+
+
+def test_dims_that_only_the_tensors_of_a_state_and_a_context_name(backend):
+    def scorer(batch):
+        return Remembering(VOCAB, start_label=START, end_label=None, context=ragged(contexts, batch, VOCAB)[0])
+
+    frames, contexts = random_frames([3, 2], 4), random_frames([2, 3], 3, seed=1)
+    found = search(frames, scorer, blank_index=3, beam_size=40, n_best=40)
+    for hypotheses, own, context in zip(found, frames, contexts, strict=True):
+        sums = ctc_sums(log_softmax(own), 3)
+        assert_ranks(hypotheses, {x: p + np.cumsum([START, *x])[:-1] @ context.sum(0)[[*x]] for x, p in sums.items()})
 
 
 def narrow_search(log_probs, blank, lm, beam_size):

@@ -6,7 +6,19 @@ import pytest
 import seqloom as sl
 from seqloom.models.decoder.transformer import FeedForwardGated, TransformerDecoder
 from tests.core.nn.support import FEATURE, values
-from tests.core.search.support import END, START, assert_same, listed, per_sequence, prompts, ragged, tiny_decoder
+from tests.core.search.support import (
+    END,
+    START,
+    assert_ranks,
+    assert_same,
+    decoder_score,
+    enumerated,
+    listed,
+    per_sequence,
+    prompts,
+    ragged,
+    tiny_decoder,
+)
 
 BATCH = sl.Dim(3, name="batch")
 
@@ -36,7 +48,7 @@ def searches(decoder, kind):
     prompt = prompts([[0, 1], [1], [0, 0, 1]], BATCH)
     return [
         *listed(sl.search.beam_search(endless, beam_size=4, n_best=4, prompt=prompt, **options)),
-        *listed(sl.search.sample(ending, seed=0, num_samples=3, temperature=3, **options)),
+        *listed(sl.search.sample(ending, seed=per_sequence([0, 1, 2], BATCH), num_samples=3, temperature=3, **options)),
     ]
 
 
@@ -55,6 +67,26 @@ def test_the_steps_equal_the_modules(calls, options):
     for hypotheses, expected in zip(found, searches(decoder, ThroughModules), strict=True):
         assert_same(hypotheses, expected)
     assert len(calls) > 26
+
+
+def sharpen_attention(layer):
+    forward_qkv = layer.self_att.forward_qkv
+    layer.self_att.forward_qkv = lambda x: [3 * part for part in forward_qkv(x)]
+
+
+def gate_and_parametrize(layer):
+    half, ff = sl.Dim(4, name="half"), layer.ff
+    ff.activation = lambda x: sl.mul(*sl.split(sl.tanh(x), axis=ff.linear_ff.out_dim, out_dims=[half, half]))
+    ff.linear_out = sl.register_parametrization(sl.Linear(half, ff.out_dim), "weight", lambda weight: 2 * weight)
+
+
+@pytest.mark.parametrize("change", [sharpen_attention, gate_and_parametrize])
+def test_what_is_changed_in_a_built_decoder_counts_in_every_step(calls, change):
+    decoder = tiny_decoder()
+    change(decoder.layers[0])
+    scorer = sl.search.DecoderScorer(decoder, start_label=START, end_label=END)
+    found = sl.search.beam_search(scorer, batch_dims=[BATCH], beam_size=20, n_best=20, max_length=3)
+    assert_ranks(listed(found)[0], enumerated(decoder_score(decoder, 3), 3))
 
 
 def test_mixed_precision_keeps_to_the_modules(calls, backend):

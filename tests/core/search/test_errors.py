@@ -1,5 +1,6 @@
 """What a user is told who misuses a search."""
 
+import itertools
 import types
 
 import numpy as np
@@ -29,6 +30,12 @@ def beam(scorers=None, **options):
 
 def sample(**options):
     return sl.search.sample(Table(TABLE), batch_dims=[BATCH], max_length=3, **options)
+
+
+def changing(state):
+    """A scorer whose state is a function of the number of its call."""
+    calls = itertools.count(1)
+    return Stepping(lambda: (sl.zeros([VOCAB]), state(next(calls))))
 
 
 def frames(value=0.0, feature_dim=VOCAB):
@@ -89,6 +96,11 @@ MISUSES = [
     (lambda: sample(top_k=0), ArgumentError, "top_k"),
     (lambda: sample(top_p=0), ArgumentError, "top_p"),
     (lambda: sample(seed=-1), ArgumentError, "seed must not be negative"),
+    (lambda: sample(seed=2**64), ArgumentError, "seed must be an integer below"),
+    (lambda: sample(seed=1), ArgumentError, "a seed for each sequence, but got one for all of 'batch'"),
+    (lambda: sample(seed=sl.convert_to_tensor(1)), ArgumentError, "every batch would get the same"),
+    (lambda: ctc(scorers=changing(lambda n: [None] * n)), DTypeError, "different nestings"),
+    (lambda: ctc(scorers=changing(lambda n: sl.zeros([sl.Dim(n), sl.Dim(n)]))), DimError, "stand for each other"),
     (lambda: ctc(frames(np.nan)), ArgumentError, "the CTC model gave scores that are NaN"),
     (lambda: ctc(frames(feature_dim=None)), DimError, "Assign its feature_dim"),
     (lambda: ctc(spatial_dim=FEATURE), DimError, "'feature'"),

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import seqloom as sl
+from tests.core.nn.support import values
 from tests.core.search.support import (
     END,
     START,
@@ -34,7 +35,7 @@ def assert_frequencies(samples, probabilities):
 def test_whole_sequences_come_with_their_probability_and_score(backend):
     table = random_table(0, spread=0.7)
     options = {"batch_dims": [ONE], "max_length": 3, "prompt": prompts([[0, 1]], ONE)}
-    (samples,) = listed(sl.search.sample(Table(table), num_samples=1500, seed=0, **options))
+    (samples,) = listed(sl.search.sample(Table(table), num_samples=1500, seed=per_sequence([0], ONE), **options))
     scores = enumerated(lambda labels: table_score(table, labels, [START, 0, 1]), 3)
     assert_frequencies(samples, {labels: np.exp(score) for labels, score in scores.items()})
     np.testing.assert_allclose([s for _, s in samples], [scores[labels] for labels, _ in samples], atol=1e-5)
@@ -55,7 +56,8 @@ def test_whole_sequences_come_with_their_probability_and_score(backend):
 def test_temperature_top_k_and_top_p(backend, options, weights):
     table = np.tile(np.float32([*np.log([0.1, 0.4, 0.2, 0.3]), -np.inf]), (17, 1))
     scorer = Table(table, vocab=sl.Dim(5, name="vocab"), end_label=None)
-    (samples,) = listed(sl.search.sample(scorer, batch_dims=[ONE], max_length=1, num_samples=600, seed=1, **options))
+    options = {"max_length": 1, "num_samples": 600, "seed": per_sequence([1], ONE), **options}
+    (samples,) = listed(sl.search.sample(scorer, batch_dims=[ONE], **options))
     assert_frequencies(samples, {(label,): weight / sum(weights) for label, weight in enumerate(weights)})
 
 
@@ -75,24 +77,27 @@ def test_a_sequence_with_its_own_seed_does_not_depend_on_batch_mates(backend):
 def test_seeds_repeat_and_sequences_differ(backend):
     scorer, batch = Table(random_table(0, spread=0.1), end_label=None), sl.Dim(2, name="batch")
     run = functools.partial(sl.search.sample, scorer, batch_dims=[batch], max_length=12)
-    first = listed(run(seed=3))
-    assert first == listed(run(seed=3)) != listed(run(seed=4)) and first[0] != first[1]
+    first = listed(run(seed=per_sequence([3, 4], batch)))
+    assert first[0] != first[1]
+    assert tuple(values(run(batch_dims=[], seed=4).labels)) == first[1][0][0]
     sl.set_random_seed(9)
     first, second = listed(run()), listed(run())
     sl.set_random_seed(9)
-    assert listed(run()) == first != second
+    assert listed(run()) == first != second and first[0] != first[1]
 
 
 def test_a_finished_sample_leaves_the_computation(backend):
     batch = sl.Dim(2, name="batch")
     scorer = Table(random_table(0, 2, spread=0.2), [batch])
-    found = listed(sl.search.sample(scorer, batch_dims=[batch], max_length=50, num_samples=4, seed=0))
+    seeds = per_sequence([0, 1], batch)
+    found = listed(sl.search.sample(scorer, batch_dims=[batch], max_length=50, num_samples=4, seed=seeds))
     lengths = np.array([len(labels) for own in found for labels, _ in own])
     running = [2] + [(lengths > step).sum() for step in range(lengths.max())]
     assert len(set(lengths)) > 2 and scorer.calls == [((rows, 1), (rows,)) for rows in running]
 
 
-def test_a_dead_end_gives_no_labels(backend):
-    table = np.full((17, 3), -np.inf, "float32")
+@pytest.mark.parametrize("forbidden", [-np.inf, np.finfo("float32").min])
+def test_a_dead_end_gives_no_labels(backend, forbidden):
+    table = np.full((17, 3), forbidden, "float32")
     table[code_of([START]), 0] = 0
     assert listed(sl.search.sample(Table(table), batch_dims=[ONE], max_length=5)) == [[((), -np.inf)]]

@@ -37,6 +37,8 @@ class Ancestry:
     def __init__(self, count: int, capacity: int, rows: Values, visible: Values, *, in_order: bool = True) -> None:
         self.count, self.capacity, self.rows, self.visible, self.in_order = count, capacity, rows, visible, in_order
         self.used, self.sharers = visible.shape[1], rows.size // count
+        self.extensible = in_order and self.used + self.sharers <= capacity
+        """Whether a step fits into the rows as they are."""
 
 
 def _capacity(used: int, sharers: int) -> int:
@@ -52,7 +54,7 @@ def unrelated(shape: tuple[int, ...], lengths: tuple[int, ...], width: int) -> A
 
 @_remembered
 def extended(past: Ancestry) -> Ancestry:
-    """One step later. Each hypothesis gets one of the next slots of its row, for which there has to be room."""
+    """One step after an ``extensible`` one. Each hypothesis gets one of the next slots of its row."""
     visible = np.empty((past.rows.size, past.used + past.sharers), bool)
     visible[:, : past.used] = past.visible
     visible.reshape(past.count, past.sharers, -1)[:, :, past.used :] = _OWN_SLOT[: past.sharers, : past.sharers]

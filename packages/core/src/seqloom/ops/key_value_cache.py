@@ -84,7 +84,7 @@ class KeyValueCache:
         views = _views(parts, (*self.dims, store.heads), store.features, store.dtype)
         if views is None or views[0].shape[:-2] != past.rows.shape:
             return None
-        if not past.in_order or past.used + past.sharers > past.capacity or next(self.successors):
+        if not past.extensible or next(self.successors):
             past, sources = ancestry.rearranged(past)
             store = replace(store, arrays=[ancestry.take_slots(array, sources) for array in store.arrays])
         for array, view in zip(store.arrays, views, strict=True):

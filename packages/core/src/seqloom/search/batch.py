@@ -59,10 +59,12 @@ class Batch:
         if isinstance(value, Tensor):
             require_integers(name, value)
             values = value.backend.to_numpy(self.flatten(name, value)).astype("int64")
-        elif isinstance(value, int | np.integer):
+        elif isinstance(value, int | np.integer) and abs(int(value)) < 2**63:
             values = np.full(self.size, value, "int64")
         else:
-            raise ArgumentError(f"{name} must be an integer, or a tensor with one for each sequence, but is {value!r}.")
+            raise ArgumentError(
+                f"{name} must be an integer below 2**63, or a tensor with one for each sequence, but is {value!r}."
+            )
         if (values < 0).any():
             raise ArgumentError(f"{name} must not be negative, but is {values.min()}.")
         return values

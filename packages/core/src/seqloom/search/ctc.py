@@ -4,16 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from seqloom.ops.reduce import log_softmax
 from seqloom.ops.support import feature_dim_of
 from seqloom.search.arguments import require_beam, require_label
 from seqloom.search.batch import Batch, Floats, Ints
 from seqloom.search.prefixes import Prefixes
 from seqloom.search.pruning import best_extensions
 from seqloom.search.results import Hypotheses, Ranking
-from seqloom.search.scorer import Scorer
+from seqloom.search.scorer import Scorer, as_log_probs
 from seqloom.search.scores import require_scores
-from seqloom.tensor import Dim, Tensor, cast
+from seqloom.tensor import Dim, Tensor
 
 
 def ctc_search(
@@ -45,8 +44,7 @@ def read_frames(logits: Tensor, spatial_dim: Dim, blank_index: int) -> tuple[Bat
     batch = Batch.of_frames(logits, spatial_dim)
     classes = feature_dim_of(logits)
     require_label("blank_index", blank_index, classes)
-    log_probs = log_softmax(logits if logits.dtype == "float64" else cast(logits, "float32"), axis=classes)
-    values = batch.backend.to_numpy(batch.flatten("logits", log_probs, (spatial_dim, classes)))
+    values = batch.backend.to_numpy(batch.flatten("logits", as_log_probs(logits, classes), (spatial_dim, classes)))
     lengths = batch.lengths(spatial_dim)
     require_scores("the CTC model", values.max(2)[np.arange(values.shape[1]) < lengths[:, None]])
     return batch, values, lengths

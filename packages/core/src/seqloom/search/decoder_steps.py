@@ -6,8 +6,8 @@ that goes label by label, all steps are alike and none is returned to, so both c
 """
 
 import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeGuard, TypeVar
 
 import numpy as np
 
@@ -24,15 +24,13 @@ from seqloom.run_ctx import get_run_ctx
 from seqloom.search.scorer import DecoderScorer, Scorer
 from seqloom.tensor import Dim, Layout, Tensor, arrange, single_step_dim, wrap
 
+T = TypeVar("T")
 Function = Callable[[Array], Array]
 
 
 def taken_over(scorer: Scorer, state: Any, dims: tuple[Dim, Dim]) -> tuple[Scorer, Any]:
-    """A faster scorer with its state that goes on from a first step, or else the two as they are.
-
-    Subclasses and modules with hooks have other types, and so keep their own code.
-    """
-    if type(scorer) is not DecoderScorer or type(scorer.decoder) is not TransformerDecoder:
+    """A faster scorer with its state that goes on from a first step, or else the two as they are."""
+    if not _is_stock(scorer, DecoderScorer) or not _is_stock(scorer.decoder, TransformerDecoder):
         return scorer, state
     layers = dict(scorer.decoder.layers.items())
     if not layers or get_run_ctx().is_train_flag_enabled(func=dropout) or not all(map(_is_standard, layers.values())):
@@ -50,12 +48,18 @@ def taken_over(scorer: Scorer, state: Any, dims: tuple[Dim, Dim]) -> tuple[Score
     return steps, steps.numbers(dims)
 
 
+def _is_stock(part: object, kind: type[T]) -> TypeGuard[T]:
+    """Whether it runs that class's own code. Hooks and parametrizations give a module another type."""
+    return type(part) is kind and not any(callable(getattr(kind, name, None)) for name in vars(part))
+
+
 def _is_standard(layer: Any) -> bool:
-    if type(layer) is not TransformerDecoderLayer or type(layer.self_att) is not CausalSelfAttention:
+    if not _is_stock(layer, TransformerDecoderLayer):
         return False
-    if layer.cross_att is not None and (type(layer.cross_att) is not CrossAttention or layer.cross_att.proj is None):
+    own, cross = layer.self_att, layer.cross_att
+    if cross is not None and (not _is_stock(cross, CrossAttention) or cross.proj is None):
         return False
-    return layer.self_att.proj is not None
+    return _is_stock(own, CausalSelfAttention) and own.proj is not None
 
 
 class _DecoderSteps(Scorer):
@@ -90,7 +94,7 @@ class _DecoderSteps(Scorer):
         parents = backend.to_numpy(arrange(state, dims))
         past = ancestry.chosen(self._past, 0, (-1,), (parents.size,), parents.tobytes())
         assert past is not None
-        if not past.in_order or past.used + past.sharers > past.capacity:
+        if not past.extensible:
             past, sources = ancestry.rearranged(past)
             for layer in self._layers.values():
                 layer.cache = ancestry.take_slots(layer.cache, sources)
@@ -165,19 +169,20 @@ class _Layer:
 def _on_arrays(backend: Backend, in_dim: Dim, *modules: Any) -> Function:
     """Position-wise modules, one after the other, as a function of ``[hypotheses, in_dim]``.
 
-    Those that are not known here get tensors, and give ``in_dim`` again or else their ``out_dim``.
+    Unless all are known here they get tensors, since only the modules know the dims between them.
     """
-    functions: list[Function] = []
+    parts = []
     for module in modules:
-        if type(module) is FeedForward:
-            functions.append(_on_arrays(backend, in_dim, module.linear_ff, module.activation, module.linear_out))
-        else:
-            functions.append(_kernel(module, backend) or functools.partial(_through_tensors, module, in_dim))
-        in_dim = getattr(module, "out_dim", in_dim)
+        parts += (
+            [module.linear_ff, module.activation, module.linear_out] if _is_stock(module, FeedForward) else [module]
+        )
+    kernels = [kernel for part in parts if (kernel := _kernel(part, backend)) is not None]
+    if len(kernels) < len(parts):
+        return functools.partial(_through_tensors, modules, in_dim)
 
     def apply(x: Array) -> Array:
-        for function in functions:
-            x = function(x)
+        for kernel in kernels:
+            x = kernel(x)
         return x
 
     return apply
@@ -199,7 +204,9 @@ def _kernel(module: Any, backend: Backend) -> Function | None:
     return lambda x: norm(x, scale, bias, eps)
 
 
-def _through_tensors(module: Any, in_dim: Dim, x: Array) -> Array:
-    rows = Dim(len(x), name="hypotheses")
-    result = module(wrap(x, Layout.padded((rows, in_dim), in_dim)))
-    return arrange(result, (rows, *result.remaining_dims(rows)))
+def _through_tensors(modules: Sequence[Any], in_dim: Dim, raw: Array) -> Array:
+    rows = Dim(len(raw), name="hypotheses")
+    x = wrap(raw, Layout.padded((rows, in_dim), in_dim))
+    for module in modules:
+        x = module(x)
+    return arrange(x, (rows, *x.remaining_dims(rows)))

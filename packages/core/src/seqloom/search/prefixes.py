@@ -1,10 +1,11 @@
 """Hypotheses that grow at their own pace, as in a search that goes frame by frame."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from seqloom.errors import ArgumentError
+from seqloom.errors import ArgumentError, DimError, DTypeError
 from seqloom.ops.nested import where_nested
 from seqloom.search.arguments import require_same_labels
 from seqloom.search.batch import Batch, Floats, Ints, from_host, pick
@@ -12,6 +13,7 @@ from seqloom.search.results import Ranking
 from seqloom.search.scorer import Scorer
 from seqloom.search.scores import as_scorers, require_movable, split_result, to_host, weighted
 from seqloom.tensor import Dim, Tensor
+from seqloom.util import map_structure
 
 
 class PrefixTree:
@@ -80,12 +82,41 @@ class PrefixStates:
         held = output, state, context
         if not new.all():
             dim = Dim(len(nodes), name="hypotheses")
-            held = where_nested(
-                pick(held, np.maximum(new.cumsum() - 1, 0), (dim,), stepped, like),
-                pick(self._held, places, (dim,), self._dim, like),
-                condition=from_host(new, (dim,), None, like),
-            )
+            fresh = pick(held, np.maximum(new.cumsum() - 1, 0), (dim,), stepped, like)
+            kept = pick(self._held, places, (dim,), self._dim, like)
+            own, others = _matching_dims(scorer, fresh, kept, dim)
+            held, _ = where_nested((fresh, own), (kept, others), condition=from_host(new, (dim,), None, like))
         self._nodes, self._dim, self._held = nodes, dim, held
+
+
+def _matching_dims(owner: object, first: Any, second: Any, hypotheses: Dim) -> tuple[list[Dim], list[Dim]]:
+    """The dims that stand for each other in the tensors of two states, but are not leaves of their own.
+
+    ``where_nested`` merges only dims that are leaves, and would broadcast along the others.
+    """
+    leaves: list[tuple[Any, Any]] = []
+    try:
+        map_structure(lambda x, y: leaves.append((x, y)), first, second)
+    except (KeyError, TypeError, ValueError) as error:
+        raise DTypeError(
+            f"{owner} has states with different nestings, which cannot share a beam. Let a tensor grow, not a list."
+        ) from error
+    known = {hypotheses, *(leaf for pair in leaves for leaf in pair if isinstance(leaf, Dim))}
+    firsts: list[Dim] = []
+    seconds: list[Dim] = []
+    for x, y in leaves:
+        if isinstance(x, Tensor) and isinstance(y, Tensor) and x.dims != y.dims:
+            own, others = {*x.dims} - {*y.dims} - known, {*y.dims} - {*x.dims} - known
+            if not own or not others:
+                continue
+            if len(own) + len(others) > 2:
+                raise DimError(
+                    f"{owner} has {x} for some hypotheses and {y} for others, and the search cannot tell which dims "
+                    "stand for each other. Put the dims that change into the state or context, beside the tensor."
+                )
+            firsts.extend(own)
+            seconds.extend(others)
+    return firsts, seconds
 
 
 class Prefixes:

@@ -5,7 +5,7 @@ import numpy as np
 from seqloom.search.batch import Floats, Ints
 
 # Lower scores count as impossible. A finite floor also keeps -inf from being subtracted from itself.
-_LOWEST = -1e30
+LOWEST = -1e30
 # With fewer groups of labels, NumPy spends more time on starting its loops than in them.
 _MIN_GROUPS = 64
 
@@ -42,5 +42,5 @@ def _floors(log_probs: Floats, scores: Floats, count: int) -> Floats:
     pool = (peaks + scores[:, :, None]).reshape(rows, -1)
     pool.partition(-count)
     floors = pool[:, -count, None]
-    lowered: Floats = np.maximum(floors - 1e-9 * (1 + abs(floors)), _LOWEST)  # By more than a subtraction rounds.
+    lowered: Floats = np.maximum(floors - 1e-9 * (1 + abs(floors)), LOWEST)  # By more than a subtraction rounds.
     return lowered

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from seqloom.ops.support import dim_of_sizes
 from seqloom.search.batch import Batch, Floats, from_host
+from seqloom.search.pruning import LOWEST
 from seqloom.tensor import Dim, Tensor
 
 Hypothesis = tuple[float, Sequence[int]]
@@ -35,7 +36,7 @@ class Ranking:
         self._found: list[list[Hypothesis]] = [[] for _ in range(batch.size)]
         self.counts = np.zeros(batch.size, "int64")
         """How many hypotheses have finished."""
-        self.to_beat = np.full(batch.size, -np.inf)
+        self.to_beat = np.full(batch.size, LOWEST)
         """The score above which another one would be kept."""
 
     def normalized(self, scores: Floats, lengths: ArrayLike) -> Floats:

@@ -9,6 +9,7 @@ from seqloom.errors import ArgumentError
 from seqloom.search.arguments import require_count, require_not_negative
 from seqloom.search.batch import Batch, Floats, Ints
 from seqloom.search.lockstep import Lockstep
+from seqloom.search.pruning import LOWEST
 from seqloom.search.results import Hypotheses, as_hypotheses
 from seqloom.search.scorer import Scorer
 from seqloom.tensor import Dim, Tensor
@@ -31,8 +32,8 @@ def sample(
     ``top_k`` keeps the most likely labels, and ``top_p`` then the fewest that have this share of what is left. Labels
     that tie with the last one stay too. The result's scores are the scorers' weighted sums, untouched by all three.
 
-    A ``seed`` for each sequence makes its samples its own. One integer is combined with the position in the batch, and
-    None draws from the backend's stream. ``max_length`` and ``prompt`` are as in ``beam_search``.
+    ``seed`` has an integer for each sequence, from which alone its random numbers follow. None draws them from the
+    backend's stream. ``max_length`` and ``prompt`` are as in ``beam_search``.
     """
     require_not_negative("temperature", temperature)
     require_count("top_k", top_k, optional=True)
@@ -41,7 +42,7 @@ def sample(
         raise ArgumentError(f"top_p must be above 0 and at most 1, or None, but is {top_p!r}.")
     batch, copies = Batch(batch_dims), num_samples or 1
     limits, steps = batch.integers("max_length", max_length), Lockstep(scorers, batch, prompt)
-    streams = [np.random.default_rng([*key, copy]) for key in _keys(seed, batch) for copy in range(copies)]
+    streams = [stream for own in _seeds(seed, batch) for stream in np.random.default_rng(own).spawn(copies)]
     scores = np.zeros(len(streams))
     drawn: list[list[int]] = [[] for _ in streams]
 
@@ -60,7 +61,7 @@ def sample(
                 own, which = log_probs[row, 0], samples[row]
                 label = labels[row] = _draw(own, streams[which].random(), temperature, top_k, top_p)
                 scores[which] += own[label]
-                if label == steps.end_label or scores[which] == -np.inf:
+                if label == steps.end_label or scores[which] <= LOWEST:
                     done[row] = True
                 else:
                     drawn[which].append(label)
@@ -69,18 +70,23 @@ def sample(
                 if done.any():
                     steps.keep(np.flatnonzero(~done))
                 log_probs = steps.advance(labels[:, None])
-    flat = [(score, labels if score > -np.inf else []) for score, labels in zip(scores, drawn, strict=True)]
+    flat = [(score, own) if score > LOWEST else (-np.inf, []) for score, own in zip(scores, drawn, strict=True)]
     found = [flat[start : start + copies] for start in range(0, len(flat), copies)]
     return as_hypotheses(found, batch, steps.vocab_dim, several=num_samples is not None)
 
 
-def _keys(seed: int | Tensor | None, batch: Batch) -> Ints:
-    """Two numbers for each sequence, from which its random numbers follow."""
+def _seeds(seed: int | Tensor | None, batch: Batch) -> Ints:
+    """The seed of each sequence, which is one number or a row of them."""
     if seed is None:
         uniform = batch.backend.to_numpy(batch.backend.random("uniform", [batch.size, 2], "float32", "cpu"))
         return np.asarray(uniform * 2**24, "int64")
-    positions = np.zeros(batch.size, "int64") if isinstance(seed, Tensor) else np.arange(batch.size)
-    return np.stack([batch.integers("seed", seed), positions], 1)
+    seeds = batch.integers("seed", seed)
+    if missing := [dim for dim in batch.dims if dim not in getattr(seed, "dims", ())]:
+        raise ArgumentError(
+            f"sample needs a seed for each sequence, but got one for all of {missing[0]}, so every batch would get the "
+            "same random numbers. Pass a tensor with the batch dims, or no seed after one call of sl.set_random_seed."
+        )
+    return seeds
 
 
 def _draw(log_probs: Floats, uniform: float, temperature: float, top_k: int | None, top_p: float | None) -> int:

@@ -11,7 +11,7 @@ from seqloom.models.decoder.transformer import TransformerDecoder
 from seqloom.ops.indexing import gather
 from seqloom.ops.reduce import log_softmax
 from seqloom.search.arguments import require_label
-from seqloom.tensor import Dim, Tensor, single_step_dim
+from seqloom.tensor import Dim, Tensor, cast, single_step_dim
 
 
 class Scorer(ABC):
@@ -100,4 +100,9 @@ class DecoderScorer(Scorer):
         logits, state = self.decoder(
             labels, spatial_dim=spatial_dim, state=state, encoder=context, output_only_last_frame=True
         )
-        return log_softmax(logits, axis=self.vocab_dim), state
+        return as_log_probs(logits, self.vocab_dim), state
+
+
+def as_log_probs(logits: Tensor, classes: Dim) -> Tensor:
+    """``log_softmax`` in at least float32. Half precision would round different logits to one log-probability."""
+    return log_softmax(logits if logits.dtype == "float64" else cast(logits, "float32"), axis=classes)

@@ -7,6 +7,7 @@ import numpy as np
 
 from seqloom.errors import ArgumentError, DimError, DTypeError
 from seqloom.search.batch import Floats
+from seqloom.search.pruning import LOWEST
 from seqloom.search.scorer import Scorer
 from seqloom.tensor import Dim, Tensor, arrange
 from seqloom.tensor.axes import show_dims
@@ -73,5 +74,5 @@ def require_scores(owner: object, values: Floats) -> None:
 def weighted(scorer: Scorer, values: Floats) -> Floats:
     """Times the scorer's weight. What it forbids stays forbidden under a negative one."""
     if scorer.weight < 0:
-        return np.where(values == -np.inf, values, scorer.weight * values)
+        return np.where(values <= LOWEST, -np.inf, scorer.weight * values)
     return values if scorer.weight == 1 else scorer.weight * values

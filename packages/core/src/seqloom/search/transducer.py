@@ -5,14 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqloom.ops.reduce import log_softmax
 from seqloom.ops.support import feature_dim_of
 from seqloom.search.arguments import require_beam, require_count, require_label
 from seqloom.search.batch import Batch, Floats, Ints
 from seqloom.search.prefixes import Prefixes, PrefixStates
 from seqloom.search.pruning import best_extensions
 from seqloom.search.results import Hypotheses, Ranking
-from seqloom.search.scorer import Scorer
+from seqloom.search.scorer import Scorer, as_log_probs
 from seqloom.search.scores import to_host
 from seqloom.tensor import Dim, Layout, Tensor, wrap
 
@@ -114,7 +113,7 @@ class _Model:
         raw = backend.take(self._frames, backend.from_numpy(places, self._batch.device), 0)
         frame = wrap(raw, Layout.padded((dim, self._features), self._features))
         logits = self._joint(frame, self._predictions.outputs(nodes, dim, keep))
-        log_probs = to_host("joint", log_softmax(logits, axis=classes), (dim, classes)).astype("float64")
+        log_probs = to_host("joint", as_log_probs(logits, classes), (dim, classes)).astype("float64")
         self._prefixes.add_label_scores(log_probs, nodes, keep)
         return log_probs
 

@@ -1,6 +1,8 @@
 """Importing the Llama family. The stored logits are those of transformers: see make.py beside them."""
 
+import errno
 import json
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -15,6 +17,7 @@ from seqloom.errors import CheckpointError
 from seqloom.models import FeedForwardGated, TransformerDecoder
 from seqloom.models.conversions import load_llama
 from seqloom.models.conversions.hf_llama import import_params_hf_llama_to_rf_transformer_decoder
+from seqloom.safetensors_file import SafetensorsFile
 from tests.core.nn.support import assert_close, time_dim, values
 from tests.core.test_manual import run_examples
 
@@ -124,6 +127,8 @@ WINDOW = {"sliding_window": 4, "use_sliding_window": True}
         ("llama", {"quantization_config": {"bits": 4}}, "quantization_config = "),
         ("llama", {"auto_map": {"AutoModel": "own.Model"}}, "auto_map = "),
         ("llama", {"hidden_size": "8"}, "hidden_size = '8'.*integer"),
+        ("llama", {"rms_norm_eps": 10**400}, "rms_norm_eps = 1000.*below"),
+        ("llama3", {"original_max_position_embeddings": 10**400}, "original_max_position_embeddings = 1000.*below"),
         ("llama", {"vocab_size": None}, "has no vocab_size"),
         ("llama", {"num_key_value_heads": 3}, "num_key_value_heads = 3"),
         ("llama", {"vocab_size": 10**12}, r"embed_tokens.weight .* has the shape \(5, 8\)"),
@@ -155,7 +160,10 @@ SHARD, INDEX = "model-00002-of-00002.safetensors", "model.safetensors.index.json
         ("config.json", " " * (17 << 20), "limit of 16 MiB"),
         (INDEX, None, "pytorch_model.bin is a pickle"),
         (INDEX, '{"weight_map": {"lm_head.weight": "../llama/model.safetensors"}}', "names files beside it"),
-        (SHARD, None, f"lacks {SHARD}"),
+        (INDEX, json.dumps({"weight_map": {"lm_head.weight": "x" * 5000}}), "lacks 'xxx"),
+        (SHARD, "", "is damaged"),
+        (SHARD, "\x7f" * 99, "is damaged"),
+        (SHARD, None, f"lacks '{SHARD}'"),
         (SHARD, "version 1\noid sha256:0\nsize 2400\n", "is damaged, or only Git LFS' pointer"),
     ],
     ids=lambda value: str(value)[:30],
@@ -173,9 +181,30 @@ def test_quantised_arrays_are_refused(tmp_path):
         load_llama(folder)
 
 
-def test_a_missing_folder_is_not_looked_for_on_the_hub(tmp_path):
+def test_an_array_that_is_stored_twice_is_refused(tmp_path):
+    folder = with_arrays(edited(tmp_path, "llama"), **{"norm.weight": np.zeros(8, "float32")})
+    with pytest.raises(CheckpointError, match=r"norm\.weight is stored twice"):
+        load_llama(folder)
+
+
+def test_a_link_that_leads_nowhere_is_named(tmp_path):
+    (tmp_path / "config.json").symlink_to("../../blobs/0")
+    with pytest.raises(CheckpointError, match=r"config\.json is a link to \.\./\.\./blobs/0"):
+        load_llama(tmp_path)
+
+
+def test_a_file_that_cannot_be_opened_gives_the_systems_reason(tmp_path):
+    (loop := tmp_path / "loop").symlink_to(loop)
+    with pytest.raises(OSError, match=os.strerror(errno.ELOOP)):
+        SafetensorsFile(loop)
+
+
+@pytest.mark.parametrize("source", ["./missing", "~no-such-user/model", "llama/config.json", Path("x" * 5000)])
+def test_a_path_is_not_looked_for_on_the_hub(monkeypatch, source):
+    monkeypatch.chdir(FOLDER)
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     with pytest.raises(CheckpointError, match="Name the one that holds"):
-        load_llama(str(tmp_path / "missing"))
+        load_llama(source)
 
 
 def test_the_hub_needs_its_extra(monkeypatch):
@@ -223,6 +252,7 @@ BIASED = {"with_bias": True, "share_embedding": True}
     ("name", "options"),
     [
         ("llama", {}),
+        ("llama", {"ff_activation": lambda x: x * sl.sigmoid(x)}),
         ("biased", BIASED),
         ("biased", {**BIASED, "attention": sl.build_dict(sl.GroupedQueryAttention, num_kv_heads=1)}),
     ],
@@ -240,6 +270,9 @@ def test_a_model_in_memory_is_imported_into_ones_own_decoder(backend, name, opti
         ({}, {"num_heads": 4}, "with 2 heads"),
         ({}, {"share_embedding": True}, "share_embedding=False"),
         ({}, {"with_bias": True}, r"layers.0.ff.linear_ff.bias is missing in Llama, but \(12,\)"),
+        ({}, {"norm": sl.build_dict(sl.LayerNorm, with_bias=False)}, "norm=RMSNorm"),
+        ({"hidden_act": "gelu"}, {}, "the activation gelu"),
+        ({}, {"ff": sl.build_dict(FeedForwardGated, ff_dim=6, gate_activation=sl.tanh)}, "a linear gate"),
         ({"rope_parameters": {"rope_theta": 500}}, {}, "rope_theta"),
     ],
 )

@@ -1,6 +1,5 @@
 """Reading a ``.safetensors`` file array by array, on NumPy alone."""
 
-import functools
 import json
 from pathlib import Path
 from typing import Any, cast
@@ -15,7 +14,11 @@ class SafetensorsFile:
     def __init__(self, path: Path) -> None:
         import safetensors
 
-        self.path, self._file = path, cast(Any, safetensors.safe_open(path, framework="numpy"))
+        # The library reports any file that it cannot open as missing, and does not tell where an array is.
+        with path.open("rb") as stream:
+            self.path, self._file = path, cast(Any, safetensors.safe_open(path, framework="numpy"))
+            self._header = json.loads(stream.read(int.from_bytes(stream.read(8), "little")))
+            self._data_start = stream.tell()
         self.metadata: dict[str, str] = self._file.metadata() or {}
         self.names: list[str] = self._file.keys()
 
@@ -31,14 +34,7 @@ class SafetensorsFile:
         """An array. NumPy has no bfloat16, so that comes as float32, which loses nothing."""
         if self.dtype(name) != "BF16":
             return np.asarray(self._file.get_tensor(name))
-        start, end = self._extents[name]
-        bits = np.fromfile(self.path, "<u2", (end - start) // 2, offset=start).astype("uint32")
+        start, end = self._header[name]["data_offsets"]
+        bits = np.fromfile(self.path, "<u2", (end - start) // 2, offset=self._data_start + start).astype("uint32")
         bits <<= 16
         return bits.view("float32").reshape(self.shape(name))
-
-    @functools.cached_property
-    def _extents(self) -> dict[str, list[int]]:
-        """Where each array is in the file, which the library does not tell."""
-        with self.path.open("rb") as stream:
-            header = json.loads(stream.read(int.from_bytes(stream.read(8), "little")))
-            return {name: [stream.tell() + offset for offset in header[name]["data_offsets"]] for name in self.names}

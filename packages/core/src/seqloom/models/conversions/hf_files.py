@@ -1,5 +1,8 @@
 """The files of a model in Hugging Face's format, in a folder or on the hub. Nothing in them is ever executed."""
 
+# Path's methods raise for an overlong name or an unknown user, where those of os.path say that there is no such file.
+# ruff: noqa: PTH111, PTH112, PTH113, PTH114
+
 import json
 import os
 from pathlib import Path
@@ -14,13 +17,14 @@ _WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
 
 
 class ModelFiles:
-    """A string that names no folder is a name on the hub, from which files are downloaded as they are needed."""
+    """A string that is not a path is a name on the hub, from which files are downloaded as they are needed."""
 
     def __init__(self, source: str | os.PathLike[str], revision: str | None) -> None:
         self.source, self.revision = os.fspath(source), revision
-        folder = Path(source).expanduser()
-        self._folder = folder if folder.is_dir() else None
-        if self._folder is None and (not isinstance(source, str) or source.startswith((".", "/", "~"))):
+        path = os.path.expanduser(source)
+        self._folder = Path(path) if os.path.isdir(path) else None
+        local = not isinstance(source, str) or source.startswith((".", "/", "~")) or os.path.lexists(path)
+        if self._folder is None and local:
             raise CheckpointError(f"{self.source} is no folder. Name the one that holds the model's config.json.")
         if self._folder is not None and revision is not None:
             raise CheckpointError(f"{self.source} is a folder, but only a model on the hub has a revision.")
@@ -31,18 +35,17 @@ class ModelFiles:
             raise CheckpointError(f"{self.source} has no config.json.")
         return _read_json(path)
 
-    def weights(self) -> dict[str, SafetensorsFile]:
-        """The name of each array, with the file that holds it."""
+    def weights(self) -> list[SafetensorsFile]:
+        """The files that hold the arrays."""
         import safetensors
 
-        weights: dict[str, SafetensorsFile] = {}
+        files = []
         for path in self._weight_files():
             try:
-                file = SafetensorsFile(path)
+                files.append(SafetensorsFile(path))
             except safetensors.SafetensorError as error:
                 raise CheckpointError(f"{path} is damaged, or only Git LFS' pointer to the file: {error}") from error
-            weights |= dict.fromkeys(file.names, file)
-        return weights
+        return files
 
     def _weight_files(self) -> list[Path]:
         if (path := self._find(_WEIGHTS)) is not None:
@@ -58,13 +61,23 @@ class ModelFiles:
         paths = []
         for name in sorted(set(shards.values())):
             if (path := self._find(name)) is None:
-                raise CheckpointError(f"{self.source} lacks {name}, which its {_INDEX} lists.")
+                raise CheckpointError(f"{self.source} lacks {name!r:.200}, which its {_INDEX} lists.")
             paths.append(path)
         return paths
 
     def _find(self, name: str) -> Path | None:
-        if self._folder is not None:
-            return self._folder / name if (self._folder / name).is_file() else None
+        if self._folder is None:
+            return self._download(name)
+        if os.path.isfile(path := self._folder / name):
+            return path
+        if os.path.islink(path):
+            raise CheckpointError(
+                f"{path} is a link to {path.readlink()}, which is no file. The hub's cache consists of links, so copy "
+                "from it with cp -rL."
+            )
+        return None
+
+    def _download(self, name: str) -> Path | None:
         try:
             from huggingface_hub import errors, hf_hub_download
         except ImportError as error:

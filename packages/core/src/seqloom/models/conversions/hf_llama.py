@@ -16,14 +16,17 @@ from seqloom.models.decoder.transformer import TransformerDecoder
 from seqloom.models.feed_forward import FeedForwardGated
 from seqloom.nn.norms import RMSNorm
 from seqloom.nn.rotary_attention import GroupedQueryAttention, RotaryPosCausalSelfAttention
+from seqloom.ops.functions import identity
 from seqloom.ops.positions import rotary_frequencies
 from seqloom.safetensors_file import SafetensorsFile
-from seqloom.tensor import Dim
+from seqloom.tensor import Dim, Tensor, convert_to_tensor
 from seqloom.tensor.defaults import get_default_float_dtype, set_default_float_dtype_ctx
 
 __all__ = ["import_params_hf_llama_to_rf_transformer_decoder", "load_llama"]
 
 Values = NDArray[Any]
+Stored = dict[str, tuple[SafetensorsFile, str]]
+"""The file and the key of each array, by its name without the prefix "model."."""
 
 _EMBEDDING, _OUTPUT = "embed_tokens.weight", "lm_head.weight"
 
@@ -38,7 +41,7 @@ def load_llama(
     """
     files = ModelFiles(source, revision)
     config = LlamaConfig(files.config())
-    stored = {name.removeprefix("model."): (file, name) for name, file in files.weights().items()}
+    stored = _by_name(files.weights())
     _check_arrays(stored, config, files.source)
 
     def read(name: str) -> Values:
@@ -54,7 +57,17 @@ def load_llama(
     return decoder
 
 
-def _check_arrays(stored: dict[str, tuple[SafetensorsFile, str]], config: LlamaConfig, source: str) -> None:
+def _by_name(files: list[SafetensorsFile]) -> Stored:
+    stored: Stored = {}
+    for file in files:
+        for key in file.names:
+            if (name := key.removeprefix("model.")) in stored:
+                raise CheckpointError(f"the array {name} is stored twice, in {stored[name][0].path} and {file.path}.")
+            stored[name] = file, key
+    return stored
+
+
+def _check_arrays(stored: Stored, config: LlamaConfig, source: str) -> None:
     """This comes before the decoder is built, so that a config cannot ask for more memory than its files justify."""
     # Older checkpoints also hold the rotary frequencies, which transformers computes again too.
     spare = {name for name in stored if not name.endswith("rotary_emb.inv_freq")}
@@ -105,7 +118,7 @@ def _build(config: LlamaConfig) -> TransformerDecoder:
 def import_params_hf_llama_to_rf_transformer_decoder(model_hf: Any, model_rf: TransformerDecoder) -> None:
     """Copy the parameters and the norms' ``eps`` of a ``LlamaForCausalLM`` or ``LlamaModel``, on any backend.
 
-    The decoder needs the same sizes, ``RMSNorm``, ``FeedForwardGated``, ``pos_enc=None`` and
+    The decoder needs the same sizes and activation, ``RMSNorm``, ``FeedForwardGated``, ``pos_enc=None`` and
     ``input_embedding_scale=1``. Its attention is a ``GroupedQueryAttention``, or a ``RotaryPosCausalSelfAttention``,
     for which shared keys and values are repeated. A ``LlamaModel`` has no output layer, so ``logits`` then stays.
     """
@@ -136,6 +149,7 @@ def import_params_hf_llama_to_rf_transformer_decoder(model_hf: Any, model_rf: Tr
 def _check_architecture(config: LlamaConfig, model: TransformerDecoder) -> None:
     """What the shapes of the parameters cannot tell."""
     attentions, plain = [layer.self_att for layer in model.layers], rotary_frequencies(config.head_size)
+    norms = [norm for layer in model.layers for norm in (layer.self_att_layer_norm, layer.ff_layer_norm)]
     requirements = {
         "the decoder has pos_enc=None and input_embedding_scale=1": (
             model.pos_enc is None and model.input_embedding_scale == 1
@@ -146,6 +160,13 @@ def _check_architecture(config: LlamaConfig, model: TransformerDecoder) -> None:
             and (att.num_heads.width, att.key_dim_per_head.width) == (config.heads, config.head_size)
             for att in attentions
         ),
+        "the decoder has norm=RMSNorm": all(isinstance(norm, RMSNorm) for norm in (*norms, model.final_layer_norm)),
+        f"each layer has a FeedForwardGated with the activation {config.activation.__name__} and a linear gate": all(
+            isinstance(ff := layer.ff, FeedForwardGated)
+            and _same(_curve(ff.activation), _curve(config.activation))
+            and _same(_curve(ff.gate_activation), _curve(identity))
+            for layer in model.layers
+        ),
         "the attention has its rope_theta and scaling. load_llama builds a decoder that does": all(
             _same(getattr(att, "rope_frequencies", plain), config.rope_frequencies()) for att in attentions
         ),
@@ -153,6 +174,12 @@ def _check_architecture(config: LlamaConfig, model: TransformerDecoder) -> None:
     for requirement, met in requirements.items():
         if not met:
             raise CheckpointError(f"a Llama model can only be imported if {requirement}.")
+
+
+def _curve(function: Callable[[Tensor], Tensor]) -> Values:
+    """Some values of an activation, since there are many ways to spell one."""
+    result = function(convert_to_tensor(np.linspace(-1.0, 3.0, 5, dtype="float32"), dims=[Dim(5, name="points")]))
+    return result.backend.to_numpy(result.raw_tensor)
 
 
 def _same(a: Values, b: Values) -> bool:

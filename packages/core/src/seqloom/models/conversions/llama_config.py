@@ -11,6 +11,7 @@ from seqloom.errors import CheckpointError
 from seqloom.ops.functions import gelu, relu, silu
 from seqloom.ops.positions import rotary_frequencies
 
+_LIMIT = 2**63  # The integers of JSON have none, and need not even fit into a float.
 _ACTIVATIONS = {"silu": silu, "swish": silu, "gelu": gelu, "relu": relu}
 # What transformers assumes for a key that is missing, where that is not the same as for null.
 _DEFAULTS: dict[str, dict[str, Any]] = {
@@ -131,15 +132,17 @@ def _choice(config: Mapping[str, Any], key: str, choices: Collection[str], defau
 
 
 def _count(config: Mapping[str, Any], key: str, default: int | None = None) -> int:
-    if type(value := _get(config, key, default)) is not int or value < 1:
-        raise _unsupported(config, key, " It has to be an integer from 1 up.")
+    if type(value := _get(config, key, default)) is not int or not 0 < value < _LIMIT:
+        raise _unsupported(config, key, " It has to be an integer from 1 up, and below 2**63.")
     return value
 
 
 def _number(config: Mapping[str, Any], key: str, default: float | None = None, *, zero: bool = False) -> float:
     value = _get(config, key, default)
-    if type(value) not in (int, float) or not (0 < value < math.inf or (zero and value == 0)):
-        raise _unsupported(config, key, f" It has to be a number {'from 0 up' if zero else 'above 0'}.")
+    if type(value) not in (int, float) or not (0 < value < _LIMIT or (zero and value == 0)):
+        raise _unsupported(
+            config, key, f" It has to be a number {'from 0 up' if zero else 'above 0'}, and below 2**63."
+        )
     return float(value)
 
 

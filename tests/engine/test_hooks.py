@@ -37,18 +37,24 @@ def read_json(path):
     return Checkpoint(arrays, Progress(step=40))
 
 
-def test_a_plugin_defines_the_model(toy):
-    config, made = toy.config(line="straight"), []
+def test_a_plugin_defines_the_model(toy, capsys):
+    config, made = toy.config(line="straight", line_widht=2), []
     get_model = config.pop("get_model")
 
-    def make_translator():
-        made.append(1)
-        return lambda entries: entries | {"get_model": get_model, "num_epochs": 1}
+    class Translator:
+        options = ("line", "line_width")
 
-    with plugin(seqloom_config_translators=lambda: {"line": make_translator}):
+        def __init__(self):
+            made.append(1)
+
+        def __call__(self, entries):
+            return entries | {"get_model": get_model, "num_epochs": 1}
+
+    with plugin(seqloom_config_translators=lambda: {"line": Translator}):
         Engine(config).train()
         assert Engine(toy.config(line="straight")).options.num_epochs == 2  # get_model comes first.
     assert made == [1]
+    assert "Did you mean line_width?" in "".join(capsys.readouterr())
     assert_close(toy.saved(1), toy.by_hand(1)[0])
 
 

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+import seqloom as sl
 from seqloom.errors import ConfigError
-from seqloom_engine import RunStopped
+from seqloom_engine import Engine, RunStopped
 from tests.engine.toy import B0, W0, assert_close, design, static, stop_at
 
 
@@ -44,6 +45,37 @@ def test_clipping_and_accumulation_across_epochs_and_a_stop(toy):
             theta -= toy.rate * np.concatenate(parts) * min(1, 4 / np.linalg.norm(gradient))
             total = 0
     assert_close(toy.saved(3), theta)
+
+
+@pytest.mark.parametrize(
+    ("options", "spoilt", "sound"),
+    [
+        ({}, [0, 0, 0, 3], 1),
+        ({"gradient_clip": 2}, [0, 2, -2, 2], 1),
+        ({"gradient_clip_norm": 1.5}, [0, 0, 0, 0], 0.75),
+        ({"gradient_clip_global_norm": 1}, [0, 0, 0, 0], 0),
+    ],
+)
+def test_values_that_are_not_finite_are_filtered_last(training_backend, options, spoilt, sound):
+    """The expected steps are those of RETURNN's TensorFlow engine."""
+    features = sl.Dim(4)
+
+    def get_model():
+        model = sl.Module()
+        model.spoilt, model.sound = (sl.Parameter([features], initial=0.0) for _ in range(2))
+        return model
+
+    def train_step(model):
+        slopes = sl.convert_to_tensor(np.float32([np.nan, np.inf, -np.inf, 3]), dims=[features])
+        sl.reduce_sum(model.spoilt * slopes + model.sound, axis=features).mark_as_loss("sum")
+
+    config = {"backend": training_backend, "get_model": get_model, "train_step": train_step, "num_epochs": 1}
+    config |= {"extern_data": {"data": {"dim": 9}}, "train": {"class": "Task12AXDataset", "num_seqs": 1}}
+    config |= {"optimizer": {"class": "sgd"}, "learning_rate": 1, "batch_size": 1000}
+    engine = Engine(config | options | {"gradient_nan_inf_filter": True, "stop_on_nonfinite_train_score": False})
+    engine.train()
+    weights = engine.trainer.get_weights()
+    np.testing.assert_allclose([-weights["spoilt"], -weights["sound"]], [spoilt, [sound] * 4], rtol=1e-6)
 
 
 def test_batching_by_dataset(toy):

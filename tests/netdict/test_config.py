@@ -1,5 +1,6 @@
 """What the options of a network config mean, and which are refused."""
 
+import re
 import sys
 
 import pytest
@@ -92,18 +93,31 @@ def test_batch_size_is_one_frame_unless_it_is_set():
     assert options(batch_size=None).batching_rules("dev").batch_size is None
 
 
+def test_a_change_inside_the_network_counts():
+    def startup_callback(config):
+        config.typed_value("network").update(RECURRENT)
+
+    parsed = options(network=dict(NETWORK), startup_callback=startup_callback, chunking=30)
+    assert parsed.batching_rules("train").chunking == [{"data": 30, "classes": 30}]
+
+
+def test_misspelt_options_of_network_dicts_are_pointed_out(capsys):
+    options(mask_pading=True, optimiser_epsilon=1e-8, nadam=True)
+    assert re.findall(r"Did you mean (\w+)", "".join(capsys.readouterr())) == ["mask_padding", "optimizer_epsilon"]
+
+
 def test_all_faults_are_reported_together():
     network = {"loop": {"class": "choice", "from": "data"}, "output": {"class": "copy", "from": ["loop", "nowhere"]}}
     with pytest.raises(ConfigError) as caught:
         options(
             network=network,
             pretrain={},
-            gradient_nan_inf_filter=True,
+            use_last_best_model={"modulo": 2},
             optimizer={"class": "adam", "learning_rate_multiplier": 2},
             train={**TASK, "window": 3},
             task="search",
         )
-    names = ("pretrain", "gradient_nan_inf_filter", "learning_rate_multiplier", "window = 3", "search", "choice")
+    names = ("pretrain", "use_last_best_model", "learning_rate_multiplier", "window = 3", "search", "choice")
     assert [name for name in (*names, "nowhere") if name not in str(caught.value)] == []
 
 
@@ -120,6 +134,10 @@ def test_all_faults_are_reported_together():
         ({"network": RECURRENT, "chunking": "10:x"}, "must be a number"),
         ({"network": RECURRENT, "chunking": 100, "max_seq_length": 50}, "drop all whole chunks"),
         ({"network": ["output"]}, "dict"),
+        ({"network": NETWORK | {"#config": {"learning_rate": 1}}}, "cannot change the config"),
+        ({"network": {"extra.2:output": NETWORK["output"]}}, "extra networks"),
+        ({"network": {"output": {"class": "hdf_dump", "filename": "x"}}, "distributed": {}}, "several processes"),
+        ({"chunk_eval": True}, "chunking of its own"),
         ({"behavior_version": "new"}, "behavior_version"),
         ({"forward_output_layer": "outptu"}, "outptu"),
     ],
@@ -138,7 +156,7 @@ extern_data = {
 }
 window, chunking, cache_size, pretrain, gradient_clip, accum_grad_multiple_step = 1, "0", "0", None, 0, 0
 multiprocessing = update_on_device = tf_log_memory_usage = True
-forward_batch_size = 5000
+forward_batch_size, gradient_nan_inf_filter, truncation, update_batch_size = 5000, True, -1, 0
 """
     assert "Warning" not in seqloom("eval base.config ++backend numpy ++num_workers 0", adding)
 

@@ -108,6 +108,7 @@ def test_missing_files_are_named(folder):
         ([HEADER, (b"v", entry(PAIR, [2])), (b"w", entry(PAIR, [2]))], "overlaps"),
         ([HEADER, (b"w", entry(PAIR, [2], dtype=11))], "dtype number 11"),
         ([HEADER, (b"w" * 2000, entry(PAIR, [2]))], "more than 1024 bytes"),
+        ([HEADER, (b"w", message((2, b"")) * 5000)], "entry has more than 1024 bytes"),
         ([HEADER, (b"w", b"\x08" + b"\xff" * 20)], "more than 64 bits"),
         ([(b"", message((1, 1), (2, 1)))], "big-endian"),
         ([(b"w", entry(PAIR, [2]))], "no header"),

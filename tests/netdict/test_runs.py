@@ -186,8 +186,7 @@ def test_hdf_dump_writes_in_a_run_but_not_in_a_check(seqloom, folder, training_b
     adding = "network['dump'] = {'class': 'hdf_dump', 'filename': 'mix.hdf', 'from': 'mix', 'is_output_layer': True}"
     seqloom(f"check base.config ++backend {training_backend} ++mask_padding 1", adding)
     assert not Path("mix.hdf").exists()
-    engine = Engine(load_config(["base.config", "added.config"], {"backend": training_backend, "num_workers": "0"}))
-    engine.evaluate()
-    engine.model.close()
+    keeping = "\nmodels = []\nshutdown_callback = lambda model: models.append(model) or print('shut down')"
+    assert "shut down" in seqloom(f"eval base.config ++backend {training_backend} ++num_workers 0", adding + keeping)
     with h5py.File("mix.hdf") as ours, h5py.File("forward.hdf") as same_sequences:
         assert ours["inputs"].shape == (len(same_sequences["inputs"]), 5)

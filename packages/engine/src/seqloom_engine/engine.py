@@ -205,8 +205,11 @@ class Engine:
         files = ModelFiles(self.options.required("model", "the prefix of the checkpoints"), self.trainer.suffix)
         write_weights(files.weights(0), Checkpoint(self.trainer.get_weights(), Progress(0, 0)))
 
+    @_under_config
     def close(self) -> None:
-        """Leave the process group, if there is one."""
+        """Hand the model to ``shutdown_callback`` and leave the process group, if there are such."""
+        if self.options.shutdown_callback and self._trainer is not None:
+            call("shutdown_callback", self.options.shutdown_callback, model=self.model)
         self._group.close()
         self._group = ProcessGroup()
 

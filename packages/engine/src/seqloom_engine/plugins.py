@@ -3,9 +3,9 @@
 Each hook returns a dict. Its values should import what they need only when they are called.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 from seqloom.errors import CheckpointError, ConfigError
 from seqloom.plugins import call_hook, hookspec
@@ -13,19 +13,29 @@ from seqloom.plugins import call_hook, hookspec
 if TYPE_CHECKING:
     from seqloom.training import Checkpoint
 
-Translator = Callable[[dict[str, Any]], dict[str, Any]]
-
 TENSORFLOW_SUFFIX = ".index"
 _INSTALL_NETDICT = "Install the seqloom-netdict distribution"
+
+
+class Translator(Protocol):
+    """Turns the entries of one config into the engine's options, whenever the engine reads them."""
+
+    @property
+    def options(self) -> Collection[str]:
+        """Those that it reads beside the engine's. A name that resembles one is reported as a likely typo."""
+
+    def __call__(self, entries: dict[str, Any], /) -> dict[str, Any]:
+        """The entries with ``get_model``, the step functions and whatever else follows from them.
+
+        As long as the config is the same, ``extern_data`` has to keep its dims.
+        """
 
 
 @hookspec
 def seqloom_config_translators() -> Mapping[str, Callable[[], Translator]]:
     """Other ways to define a model, each by the option that a config sets in place of ``get_model``.
 
-    The value makes one translator for each such config. Whenever the engine reads the options, that gets the config's
-    entries, and returns them with ``get_model``, the step functions and whatever else follows from them. As long as the
-    config is the same, ``extern_data`` has to keep its dims.
+    The value makes one translator for each such config.
     """
     raise NotImplementedError
 

@@ -51,10 +51,8 @@ class Evaluation:
         else:
             passed_on = (self[name].logits for name in node.sources if self[name].tensor is output)
             value = Value(_as_declared(layer, output, node.common), next(passed_on, None))
-        if node.batch_norm is not None:
-            value = Value(
-                batch_norm(layer, value.tensor, **node.batch_norm), value.logits
-            )  # Losses skip it, as in RETURNN.
+        if node.batch_norm is not None:  # The logits stay, so a loss on them skips the norm, as in RETURNN.
+            value = Value(batch_norm(layer, value.tensor, **node.batch_norm), value.logits)
         self._values[node.name] = value
 
     def loss(self, node: Node) -> tuple[sl.Tensor | None, sl.Tensor | None, sl.Tensor]:

@@ -62,6 +62,8 @@ class Graph:
         }
         self._waiting: deque[tuple[_Scope, str, Any]] = deque()
         self._seen: set[str] = set()
+        if network.get("#config"):
+            self.problems.append(("#config", "a network cannot change the config. Set these options there"))
         self._add_roots(self._root)
         self.outputs = {
             name: found
@@ -158,6 +160,8 @@ class Graph:
         common, target = node.common, node.common.target
         if common.register_as_extern_data and scope.parent is not None:
             self.problems.append((full, "register_as_extern_data is not supported inside a subnetwork"))
+        if re.match(r"extra(\.[^:]*)?:", name):
+            self.problems.append((full, "extra networks are not supported"))
         node.trainable = scope.trainable and common.trainable
         node.sources = [self._resolve(scope, source, full) for source in node.sources]
         if spec.get("class") == "subnetwork" and node.layer_class is not None:
@@ -181,8 +185,7 @@ class Graph:
         return node
 
     def _ordered(self, nodes: Mapping[str, Node]) -> list[str]:
-        """A target counts as a source only where it gives the size, since a layer may be its own target's source."""
-        needs = {name: [*node.needs, *filter(None, [node.sized_by])] for name, node in nodes.items()}
+        needs = {name: node.needs_in_trial for name, node in nodes.items()}
         while True:
             try:
                 return list(graphlib.TopologicalSorter(needs).static_order())

@@ -114,8 +114,9 @@ class Network(sl.Module):
         with self._switches():
             evaluation = self._evaluate(extern_data, self._for_losses())
             results = [(node, *evaluation.loss(node)) for node in self._losses]
-        for kind, place, named in (("score", 1, name_single_loss), ("error", 2, False)):
-            present = [(result[0], result[place], result[3]) for result in results if result[place] is not None]
+        losses = [(node, loss, count) for node, loss, _, count in results if loss is not None]
+        errors = [(node, error, count) for node, _, error, count in results if error is not None]
+        for kind, present, named in (("score", losses, name_single_loss), ("error", errors, False)):
             for node, values, count in present:
                 assert node.loss is not None
                 if not (node.common.only_on_eval and ctx.train_flag):
@@ -131,7 +132,7 @@ class Network(sl.Module):
             ctx.mark_as_loss(penalty, "constraints")
 
     def close(self) -> None:
-        """Complete the files of ``hdf_dump`` layers. Otherwise that happens when the network or the process ends."""
+        """Complete the files of ``hdf_dump`` layers, as the engine does after a task and the process when it ends."""
         while self._resources:
             self._resources.popitem()[1].close()
 

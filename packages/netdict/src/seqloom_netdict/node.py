@@ -118,6 +118,11 @@ class Node:
         """The target, unless the options give a size."""
         return self.target if self.common.size is None else None
 
+    @property
+    def needs_in_trial(self) -> list[str]:
+        """A target is among them only where it gives the size, since a layer may be its own target's source."""
+        return self.needs if self.sized_by is None else [*self.needs, self.sized_by]
+
     def key(self, name: str) -> str:
         """The key of one of its variables."""
         return f"{self.scope}/{name}" if self.scope else name

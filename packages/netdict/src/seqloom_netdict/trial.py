@@ -27,9 +27,7 @@ def run_trial(graph: Graph, templates: sl.TensorDict, facts: Facts) -> None:
     ):
         evaluation = Evaluation(Call(facts, data, None, None))
         for node in graph.nodes.values():
-            if node.layer_class is not None and all(
-                name in evaluation for name in [*node.needs, *filter(None, [node.sized_by])]
-            ):
+            if node.layer_class is not None and all(name in evaluation for name in node.needs_in_trial):
                 with _reporting(graph, node.name):
                     evaluation.compute(node)
         for node in graph.nodes.values():

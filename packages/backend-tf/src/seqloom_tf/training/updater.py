@@ -129,6 +129,8 @@ class Updater:
             length: Array = norm if order == 2 and measured is gradients else _joint_norm(measured, 2)
             factor = tf.minimum(rule.gradient_clip_global_norm / (length + 1e-6), 1)
             gradients = [x * tf.cast(factor, x.dtype) for x in gradients]
+        if rule.gradient_nan_inf_filter:
+            gradients = [tf.where(tf.math.is_finite(x), x, tf.zeros_like(x)) for x in gradients]
         return gradients, finite, norm
 
     def _step(self, gradients: Mapping[str, Array]) -> None:

@@ -57,6 +57,7 @@ class TorchTrainer(Trainer):
             "gradient_clip_norm",
             "gradient_clip_global_norm",
             "gradient_clip_raw_norm",
+            "gradient_nan_inf_filter",
             "log_grad_norm",
             "skip_nonfinite",
         }

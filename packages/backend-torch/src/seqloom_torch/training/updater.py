@@ -129,6 +129,9 @@ class Updater:
                 length = norm if norm is not None and order == 2 else self._replicas.norm(gradients, 2)
             factor = (rule.gradient_clip_global_norm / (length + 1e-6)).clamp(max=1)
             torch._foreach_mul_([local(gradient) for gradient in gradients], factor.to(gradients[0].device))
+        if rule.gradient_nan_inf_filter:
+            for gradient in gradients:
+                local(gradient).nan_to_num_(0, 0, 0)
         return None if norm is None else float(norm)
 
     def _raw_norm(self) -> torch.Tensor:

@@ -92,6 +92,8 @@ class UpdateRule:
     """Scale by ``min(1, limit / (norm + 1e-6))``, with the joint L2 norm."""
     gradient_clip_raw_norm: bool = False
     """Take that norm before the other stages and, in a single process, of the update's last batch alone."""
+    gradient_nan_inf_filter: bool = False
+    """Put 0 for each value that is not finite by now. Clipping by a norm has spread one over all that it covers."""
     skip_nonfinite: bool = False
     """Leave weights and optimizer alone if the norm is not finite, and return it in any case."""
     optimizer: OptimizerSpec

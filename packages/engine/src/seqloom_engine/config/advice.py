@@ -26,7 +26,6 @@ _NOT_HONOURED = {
 _REFUSED = {
     "grad_clip": "gradient_clip",
     "gradient_clip_avg_norm": "gradient_clip_global_norm",
-    "gradient_nan_inf_filter": "num_allowed_consec_invalid_gradient_steps",
     "torch_batching": "batch_buckets and online_shuffle_batches, or functions as batch_size and max_seqs",
 }
 _OPTIONS = frozenset({option.name for option in fields(Options)} | ALIASES | _NEEDLESS)
@@ -35,8 +34,9 @@ _SIMILARITY = 0.85
 
 def advise(config: Config) -> Iterator[str]:
     """Warnings about likely typos and about options without effect. Raises where going on would train differently."""
-    known = _OPTIONS | config.other_options
-    for name, value in config.entries().items():
+    entries = config.entries()
+    known = _OPTIONS | config.other_options | config.translated_options
+    for name, value in entries.items():
         if name in _REFUSED:
             if value:
                 raise ConfigError(f"{name} is not supported. Use {_REFUSED[name]}.")

@@ -58,6 +58,11 @@ class Config:
                     return self._translators[option](entries)
         return entries
 
+    @property
+    def translated_options(self) -> frozenset[str]:
+        """The options of the plugins that have translated the entries."""
+        return frozenset(name for translator in self._translators.values() for name in translator.options)
+
     def own_entries(self) -> dict[str, Any]:
         """The config's entries, together with the defaults in which its dialect differs from the other."""
         model = self.values.get("model")

@@ -49,6 +49,7 @@ class Options:
     forward_step: Function | None = None
     forward_callback: Any = None
     startup_callback: Function | None = None
+    shutdown_callback: Function | None = None
     epoch_start: Function | None = None
     epoch_end: Function | None = None
 
@@ -94,6 +95,7 @@ class Options:
     gradient_clip_norm: float = _at_least(0, 0)
     gradient_clip_global_norm: float = _at_least(0, 0)
     gradient_clip_raw_norm: bool = False
+    gradient_nan_inf_filter: bool = False
     num_allowed_consec_invalid_gradient_steps: int | None = _at_least(0, None)
     stop_on_nonfinite_train_score: bool = True
 
@@ -191,6 +193,7 @@ class Options:
             gradient_clip_norm=self.gradient_clip_norm,
             gradient_clip_global_norm=self.gradient_clip_global_norm,
             gradient_clip_raw_norm=self.gradient_clip_raw_norm,
+            gradient_nan_inf_filter=self.gradient_nan_inf_filter,
             log_grad_norm=2 if self.log_grad_norm is True else self.log_grad_norm or 0,
             skip_nonfinite=self.num_allowed_consec_invalid_gradient_steps is not None,
         )

@@ -6,6 +6,8 @@ from seqloom_netdict.checkpoint.crc import masked_crc32c
 
 MAX_KEY_BYTES = 1024
 """Keys share their beginnings, so without a limit a small file could spell out huge ones."""
+MAX_VALUE_BYTES = 1024
+"""A variable needs under 500. Each two bytes of a value may become an object."""
 _FOOTER_BYTES = 48
 _MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
 
@@ -76,6 +78,8 @@ def _block_entries(block: bytes) -> Iterator[tuple[bytes, bytes]]:
         shared, unshared, size = cursor.varint(), cursor.varint(), cursor.varint()
         if shared > len(key) or shared + unshared > MAX_KEY_BYTES:
             raise MalformedError(f"a name is broken, or has more than {MAX_KEY_BYTES} bytes")
+        if size > MAX_VALUE_BYTES:
+            raise MalformedError(f"an entry has more than {MAX_VALUE_BYTES} bytes")
         key = key[:shared] + cursor.take(unshared)
         yield key, cursor.take(size)
 

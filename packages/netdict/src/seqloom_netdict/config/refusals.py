@@ -7,11 +7,13 @@ _ONE_NETWORK = "Give the final network as `network`, and start from a checkpoint
 _NO_SEARCH = "Decoder loops and their search are not supported."
 _ADVICE = {
     "pretrain get_network": _ONE_NETWORK,
-    "forward_use_search": _NO_SEARCH,
+    "forward_use_search search_train_network_layers": _NO_SEARCH,
     "adadelta adagrad rmsprop": "The optimizers are adam, nadam, momentum and sgd.",
     "grad_clip": "Use gradient_clip.",
     "gradient_clip_avg_norm gradient_clip_global_norm_tag global_norm_tag": "Use gradient_clip_global_norm.",
-    "gradient_nan_inf_filter": "Use num_allowed_consec_invalid_gradient_steps.",
+    "chunk_eval": "Give the dataset a chunking of its own.",
+    "init_train_epoch_posthook": "Use epoch_start.",
+    "save_epoch1_initial_model": 'Use task = "initialize_model".',
     "use_horovod distributed_tf": "Use distributed.",
     "load_ignore_missing_vars": "Use preload_from_files with ignore_missing.",
     "sparse_input": "Declare the input in extern_data.",
@@ -20,7 +22,7 @@ _ADVICE = {
     "eval_output_file eval_output_file_per_seq": "`seqloom eval` prints the scores.",
     "dataset_pipeline decouple_constraints eval_use_train_flag grad_norm_to_clip_to_zero inc_seq_length": "",
     "maximize_grad_norm param_dropout param_variational_noise reinit_network_each_epoch seq_drop": "",
-    "reset_updater_vars_mod_step": "",
+    "enforce_min_len1 reset_updater_vars_mod_step use_last_best_model": "",
 }
 _REFUSED = {name: advice for names, advice in _ADVICE.items() for name in names.split()}
 _NEUTRAL = {"window": 1, "context_window": 1, "chunking_variance": 0, "shuffle_frames_of_nseqs": 0}

@@ -21,6 +21,10 @@ _DEFAULTS = {
     "gradient_clip_raw_norm": True,
     "resume_without_optimizer": True,
 }
+_OTHER_OPTIONS = (
+    *("adam", "nadam", "momentum", "optimizer_epsilon", "use_tensorflow"),
+    *("epoch", "forward_batch_size", "forward_override_hdf_output", "output_file"),
+)
 _MODEL_OPTIONS = (
     *("network", "extern_data", "num_inputs", "num_outputs", "default_input", "target"),
     *("behavior_version", "mask_padding", "forward_output_layer"),
@@ -53,6 +57,8 @@ class _Outline:
 class Translator:
     """Translates one config, as often as the engine reads it."""
 
+    options = (*_MODEL_OPTIONS, *_OTHER_OPTIONS)
+
     def __init__(self) -> None:
         self._outline: _Outline | None = None
         self._outlined: list[Any] = []
@@ -66,6 +72,8 @@ class Translator:
         if entries.get("network") is not None:
             with _collecting(problems):
                 outline = self._current_outline(entries, datasets)
+                if outline.has_side_effects and _is_distributed(entries):
+                    problems.append("A layer such as hdf_dump cannot write its file from several processes.")
         if problems:
             raise ConfigError("\n".join(problems))
 
@@ -87,7 +95,7 @@ class Translator:
 
     def _current_outline(self, entries: Mapping[str, Any], datasets: Mapping[str, Any]) -> _Outline:
         """It is kept while the config is the same, so that the model and the steps have the same dims."""
-        values = [entries.get(name) for name in _MODEL_OPTIONS]
+        values = _flattened([entries.get(name) for name in _MODEL_OPTIONS])
         if self._outline is None or not all(map(_is_same, values, self._outlined)):
             templates = declared_inputs(entries, datasets)
             # A fault in the network should show before a framework is imported.
@@ -114,7 +122,12 @@ class Translator:
             output = model(extern_data, layers=[layer])[layer]
             output.mark_as_default_output(shape=output.dims)
 
-        return {"get_model": get_model, "train_step": train_step, "forward_step": forward_step}
+        def shutdown_callback(model: Network) -> None:
+            model.close()
+            if own := entries.get("shutdown_callback"):
+                own(model=model)
+
+        return {function.__name__: function for function in (get_model, train_step, forward_step, shutdown_callback)}
 
 
 def _build(entries: Mapping[str, Any], templates: sl.TensorDict) -> Network:
@@ -134,6 +147,10 @@ def _output_layer(entries: Mapping[str, Any]) -> str:
     return str(entries.get("forward_output_layer") or "output")
 
 
+def _is_distributed(entries: Mapping[str, Any]) -> bool:
+    return any(entries.get(name) not in (None, False) for name in ("distributed", "torch_distributed"))
+
+
 def _backend(entries: Mapping[str, Any]) -> str | None:
     """None leaves the choice to the engine."""
     if entries.get("backend") not in (None, "tensorflow-net-dict"):
@@ -151,8 +168,20 @@ def _datasets(entries: Mapping[str, Any]) -> dict[str, Any]:
     return {name: spec for name, spec in specs.items() if spec is not None}
 
 
+def _flattened(values: list[Any]) -> list[Any]:
+    """All that nested dicts and lists hold now, with their lengths in their place. One may even hold itself."""
+    seen = set()
+    for place, value in enumerate(values):
+        if isinstance(value, dict | list):
+            values[place] = len(value)
+            if id(value) not in seen:
+                seen.add(id(value))
+                values += [*value, *value.values()] if isinstance(value, dict) else value
+    return values
+
+
 def _is_same(new: Any, old: Any) -> bool:
-    return new is old or (isinstance(new, int | str) and new == old)
+    return new is old or (isinstance(new, int | float | str) and type(new) is type(old) and new == old)
 
 
 @contextmanager

@@ -98,7 +98,8 @@ class Training:
         else:
             position.first_rate = position.learning_rate
             log.info(
-                f"Epoch {position.epoch} starts at global train step {first_step}, learning rate {position.first_rate}"
+                f"Epoch {position.epoch} starts at global train step {first_step}, "
+                f"learning rate {position.first_rate:.6g}"
             )
         scores = passes.run(self.data.train, train_batch, trains=True)
         if not self._options.accum_grad_across_epochs or trainer.group.size > 1:

@@ -1,5 +1,6 @@
 """See ``seqloom.models.conversions``."""
 
 from returnn.frontend.conversions import hf_llama
+from seqloom.models.conversions import load_llama
 
-__all__ = ["hf_llama"]
+__all__ = ["hf_llama", "load_llama"]

@@ -13,7 +13,7 @@ def seqloom_backend() -> BackendSpec:
         name="tensorflow",
         description="TensorFlow, for training and inference on the CPU or CUDA",
         contract_version=1,
-        backend_class="seqloom_tf.kernels:TensorFlowBackend",
+        backend_class="seqloom_tf.startup:TensorFlowBackend",
         array_modules=("tensorflow",),
         aliases=("tf", "tensorflow-net-dict"),
     )

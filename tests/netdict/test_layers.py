@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import seqloom as sl
+from seqloom_netdict.losses import LOSSES
 from seqloom_netdict.network import Network
 from seqloom_netdict.registry import LAYER_CLASSES
 from tests.netdict.batches import batch, lengths_of, load, numbers, real_part, scores, templates
@@ -23,6 +24,18 @@ def _repeats_version_0(key):
     runs = RUNS[key], RUNS[key.replace("-21-", "-0-")]
     new, old = (str([np.sort(run["output"], None).tolist(), run["changed"], run["objective"]]) for run in runs)
     return "-21-" in key and "window" not in key and new == old
+
+
+# Beside those that are named after a class or a loss, these run on every backend by default.
+TYPICAL = {*LAYER_CLASSES, *LOSSES, "linear_labels", "eval_functions", "conv_stride", "conv_2d", "conv_depthwise"}
+TYPICAL |= {"pool_max_same", "pool_avg_same", "rec_native", "rec_standard", "self_attention_shift", "reduce_mean"}
+TYPICAL |= {"activation_gelu", "combine_add", "reinterpret_size_base", "split_dims_time", "slice_time", "ce_smoothed"}
+
+
+def case(value, *, slow, everywhere):
+    return pytest.param(
+        value, marks=[pytest.mark.slow] * slow + [pytest.mark.slow_except_on("numpy")] * (not everywhere)
+    )
 
 
 def build(layers, **options):
@@ -69,7 +82,7 @@ def check_scores(network, data, run, training):
 
 
 @pytest.mark.parametrize(
-    "key", [pytest.param(key, marks=[pytest.mark.slow] * _repeats_version_0(key)) for key in COMPARED]
+    "key", [case(key, slow=_repeats_version_0(key), everywhere=key.split("-")[0] in TYPICAL) for key in COMPARED]
 )
 def test_gives_what_returnn_gave(key, backend, folder):
     (name, version, mode), run = key.split("-"), RUNS[key]
@@ -119,7 +132,7 @@ def test_a_trace_gives_what_eager_execution_does(name, mask_padding, training_ba
 
 def test_every_class_and_case_is_compared():
     names = {key.split("-")[0] for key in COMPARED}
-    assert names == set(cases.CASES)
+    assert names == set(cases.CASES) >= TYPICAL - set(LAYER_CLASSES)
     assert {layer["class"] for name in names for layer in cases.CASES[name].values()} == set(LAYER_CLASSES)
 
 
@@ -131,7 +144,7 @@ ALONG_TIME = ("conv", "pool", "transposed", "window", "norm", "pad", "slice_time
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(name, marks=[] if name.startswith(ALONG_TIME) or name.endswith("default") else [pytest.mark.slow])
+        case(name, slow=not (name.startswith(ALONG_TIME) or name.endswith("default")), everywhere=name in TYPICAL)
         for name in cases.CASES
         if not name.startswith(ACROSS_THE_BATCH)
     ],

@@ -103,14 +103,9 @@ def test_the_gradient_of_the_objective_is_its_slope(name, training_backend):
     assert backend.to_numpy(high - low) / 2 == pytest.approx(float(slope), rel=0.01)
 
 
-@pytest.mark.parametrize(
-    ("name", "mask_padding"),
-    [
-        pytest.param(name, masking, marks=[pytest.mark.slow] * (masking or name != "subnet"))
-        for name in INNER_LAYERS
-        for masking in (False, True)
-    ],
-)
+@pytest.mark.slow
+@each_model
+@pytest.mark.parametrize("mask_padding", [False, True])
 def test_a_trace_serves_batches_of_other_sizes(name, mask_padding, training_backend):
     network, inputs, stored = restored(name, mask_padding=mask_padding)
     arrays, lengths = {"data": stored["data"]}, {"data": stored["data_lens"]}

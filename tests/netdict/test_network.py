@@ -142,6 +142,7 @@ def test_all_problems_are_reported_together_also_behind_broken_layers():
         (one("eval", eval=lambda source: 1 / 0), "ZeroDivisionError"),
         ({"a-b": linear(4), "a:b": linear(4, "a-b"), **one("copy", "a:b")}, "clashes"),
         ({"close.1": linear(4), **one("copy", "close.1")}, "clashes with the module's own"),
+        ({"output": sub({1: linear(2), **one("copy")})}, "has no subnetwork"),
         ({"output": sub({"inner": linear(2)})}, "'output/output' cannot be found"),
     ],
 )
@@ -214,6 +215,16 @@ def test_building_leaves_the_sizes_of_a_current_batch_alone():
     _, data = build(one("copy"))
     network = Network(one("reduce", mode="sum", axis="T"), data)
     np.testing.assert_allclose(numbers(network(data)["output"]), real_part(DATA, {1: [5, 3]}).sum(1), rtol=1e-6)
+
+
+def test_building_neither_sees_nor_changes_the_context_of_a_step(backend):
+    network, data = build(one("softmax", loss="ctc"))
+    scores(network, data, train_flag=True)
+    ctx = sl.get_run_ctx()
+    tallies = dict(ctx.tallies)
+    build(one("softmax", loss="ctc"))
+    assert sl.get_run_ctx() is ctx and ctx.train_flag and "score" in ctx.losses
+    assert tallies and all(ctx.tallies[words] is count for words, count in tallies.items())
 
 
 def test_the_dims_of_extern_data_and_those_derived_from_them_name_axes():

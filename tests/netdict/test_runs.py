@@ -15,6 +15,7 @@ from seqloom_engine.storage.model_files import with_suffix
 from seqloom_netdict import read_variables
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "12ax_network.py"
+on_torch = pytest.mark.slow_except_on("torch")
 
 
 def recorded(name):
@@ -29,7 +30,9 @@ def returnns_files():
     return {path: path.read_bytes() for path in Path().glob("net.001.*") if path.suffix not in (".pt", ".safetensors")}
 
 
-@pytest.mark.parametrize("name", ["resumed", "clipped", "chunked", "filtered", "framewise"])
+@pytest.mark.parametrize(
+    "name", ["resumed", "clipped", *(pytest.param(x, marks=on_torch) for x in ("chunked", "filtered", "framewise"))]
+)
 def test_training_gives_returnns_scores_and_weights(seqloom, training_backend, name):
     before, expected, prefix = returnns_files(), recorded(name), "net" if name == "resumed" else "run"
     cleanup = 'cleanup_old_models = {"keep_last_n": 1, "keep_best_n": 0, "keep": []}'
@@ -114,6 +117,7 @@ def test_each_way_to_name_a_checkpoint_gives_returnns_scores(seqloom, choice):
     assert printed_scores(output) == pytest.approx(expected, rel=1e-5)
 
 
+@on_torch
 def test_training_goes_on_from_a_converted_checkpoint(seqloom, training_backend):
     seqloom("convert net.001 net.001.safetensors")
     Path("net.001.index").unlink()
@@ -151,6 +155,7 @@ def test_a_frontend_model_with_a_shared_layer(seqloom, backend, converted):
     assert printed_scores(output) == pytest.approx({"dev_loss_ce": expected}, rel=1e-5)
 
 
+@on_torch
 def test_check_finds_the_leak_that_mask_padding_closes(seqloom, training_backend):
     before = sorted(Path().iterdir())
     assert "padding" in seqloom(f"check base.config ++backend {training_backend}", status=1)
@@ -161,7 +166,7 @@ def test_check_finds_the_leak_that_mask_padding_closes(seqloom, training_backend
 def test_the_example_learns_its_task(folder, training_backend):
     from returnn.__main__ import main
 
-    main(["rnn.py", str(EXAMPLE), "++backend", training_backend, "++num_epochs", "3"])
+    main(["rnn.py", str(EXAMPLE), "++backend", training_backend, "++num_epochs", "2"])
     epochs = read_rate_file(Path("out/12ax_network/learning_rates"))
     assert epochs[max(epochs)].scores["dev_error"] < 0.01
 

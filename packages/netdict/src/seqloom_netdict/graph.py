@@ -5,7 +5,7 @@ import re
 from collections import deque
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeGuard
 
 import seqloom as sl
 from seqloom.errors import ConfigError, did_you_mean
@@ -48,7 +48,7 @@ class Graph:
         default_input: str,
         default_target: str,
     ) -> None:
-        if not isinstance(network, Mapping) or not all(isinstance(name, str) for name in network):
+        if not _holds_layers(network):
             raise ConfigError("network must be a dict from the layers' names to their options.")
         self.problems: list[tuple[str, str]] = []
         self.declared_dims: set[sl.Dim] = set()
@@ -100,8 +100,8 @@ class Graph:
         prefix, spec = f"{scope.prefix}{name}/", scope.layers[name]
         if prefix not in self._scopes:
             layers = spec.get("subnetwork") if isinstance(spec, Mapping) and spec.get("class") == "subnetwork" else None
-            if not isinstance(layers, Mapping):
-                raise ConfigError(f"{name!r} has no subnetwork")
+            if not _holds_layers(layers):
+                raise ConfigError(f"{name!r} has no subnetwork: a dict from the layers' names to their options")
             if scope.depth == MAX_DEPTH:
                 raise ConfigError(f"subnetworks can be nested at most {MAX_DEPTH} deep")
             trainable = scope.trainable and bool(spec.get("trainable", True))
@@ -195,6 +195,10 @@ class Graph:
                 self.problems.append((cycle[0], f"it depends on itself: {' -> '.join(shown)}"))
                 for name in cycle[1:]:
                     del needs[name]
+
+
+def _holds_layers(value: object) -> TypeGuard[Mapping[str, Any]]:
+    return isinstance(value, Mapping) and all(isinstance(name, str) for name in value)
 
 
 def _joined_input(subnetwork: Mapping[str, Any]) -> dict[str, Any]:

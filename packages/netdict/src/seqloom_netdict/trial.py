@@ -23,6 +23,7 @@ def run_trial(graph: Graph, templates: sl.TensorDict, facts: Facts) -> None:
         sl.set_default_device_ctx("cpu"),
         sl.set_default_float_dtype_ctx("float64" if sl.get_default_float_dtype() == "float64" else "float32"),
         np.errstate(all="ignore"),
+        _own_run_ctx(),
         _small_batch(templates) as data,
     ):
         evaluation = Evaluation(Call(facts, data, None, None))
@@ -43,6 +44,18 @@ def _reporting(graph: Graph, name: str) -> Iterator[None]:
     except Exception as error:  # Layers run the config's code, which may raise anything.
         text = str(error) if isinstance(error, SeqloomError) else f"{type(error).__name__}: {error}"
         graph.problems.append((name, text))
+
+
+@contextmanager
+def _own_run_ctx() -> Iterator[None]:
+    """The last step's context may hold tensors of another backend or of a trace, and the trial must not add to it."""
+    state = vars(sl.get_run_ctx())
+    before = dict(state)
+    state.update(vars(sl.RunCtx(stage="forward_step")))
+    try:
+        yield
+    finally:
+        state.update(before)
 
 
 @contextmanager

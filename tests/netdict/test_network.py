@@ -300,6 +300,17 @@ def test_a_class_of_ones_own(backend, monkeypatch):
     assert problems(one("scaled", start="2")) == [("output", "start='2' is not supported: it must be a number")]
 
 
+def test_mistakes_in_a_class_of_ones_own(monkeypatch):
+    monkeypatch.setitem(LAYER_CLASSES, "raw", None)
+    register_layer("raw")(lambda layer, x: x.raw_tensor)
+    assert problems(one("raw")) == [("output", "its class must return a seqloom Tensor, not ndarray")]
+    with pytest.raises(ArgumentError, match="needs the name"):
+        register_layer(lambda layer, x: x)
+    for function in (lambda layer, x, factor=2: x, lambda layer, x, **options: x, lambda layer, **options: 0):
+        with pytest.raises(ArgumentError, match="each of its options by name"):
+            register_layer("raw")(function)
+
+
 def test_the_example_in_the_manual_runs(monkeypatch):
     monkeypatch.setitem(LAYER_CLASSES, "scale", None)
     page = (Path(__file__).parents[2] / "docs" / "netdict-layers.md").read_text("utf8")

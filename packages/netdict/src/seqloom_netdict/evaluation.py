@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import seqloom as sl
 from seqloom.errors import ConfigError, DimError
-from seqloom_netdict.activations import Softmax
+from seqloom_netdict.activations import Output, Softmax
 from seqloom_netdict.axes import batch_of, features_of, time_of, with_features
 from seqloom_netdict.layer import Call, Layer
 from seqloom_netdict.layers.normalization import batch_norm
@@ -46,6 +46,8 @@ class Evaluation:
         inputs = [self._input(layer, node)] if takes == "joined" else [self[name].tensor for name in node.sources]
         options = {k: self[v.name].tensor if isinstance(v, Reference) else v for k, v in node.options.items()}
         output = node.layer_class.function(layer, *inputs, **options)
+        if not isinstance(output, Output):
+            raise ConfigError(f"its class must return a seqloom Tensor, not {type(output).__name__}")
         if isinstance(output, Softmax):
             value = Value(None, _as_declared(layer, output.logits, node.common))
         else:

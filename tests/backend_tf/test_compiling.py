@@ -26,6 +26,19 @@ def test_filler_changes_no_score_gradient_or_statistic(device, model):
     assert sl.batch_dim.capacity is None
 
 
+def test_a_batch_norm_over_whole_sequences_keeps_the_unbiased_variance(device):
+    class Pooled(sl.Module):
+        def __init__(self):
+            self.norm = sl.BatchNorm(small_models.FEATURES, momentum=1.0)
+
+        def __call__(self, data):
+            sl.tanh(self.norm(sl.reduce_sum(data["audio"], axis=small_models.TIME))).mark_as_loss("any")
+
+    feed = make_feed([9, 3, 12, 5, 7])
+    variance = Learner("tensorflow", Pooled, device=device, compile=Compilation()).train(feed)["norm.running_variance"]
+    assert_close(variance, feed.data["audio"].sum(1).var(0, ddof=1))
+
+
 def test_a_run_with_accumulation_and_evaluation_keeps_to_the_limit(toy, capsys):
     options = {"compile": {"max_compilations": 1}, "accum_grad_multiple_step": 2, "dev": static(toy.seqs[:2])}
     toy.train(normalized=True, **options)

@@ -132,8 +132,8 @@ class BatchNorm(Module):
     """Standardises each feature: in training over the batch's real frames, and otherwise by running statistics.
 
     With ``use_mask=False`` the padding counts too. The running variance is the unbiased one in that case, and for input
-    that cannot have padding; otherwise it is the biased one. ``distributed`` statistics cover the batches of all
-    processes, and their running variance is always the biased one.
+    with no dim whose size differs by sequence; otherwise it is the biased one. ``distributed`` statistics cover the
+    batches of all processes, and their running variance is always the biased one.
     """
 
     def __init__(
@@ -164,6 +164,9 @@ class BatchNorm(Module):
             return standardize(source, running_mean, running_variance, self.gamma, self.beta, self.eps)
         result, mean, variance = self._by_batch(source)
         usable = is_finite(mean)
+        has_frames = self.distributed or _has_frames(source, source.remaining_dims(self.in_dim))
+        if has_frames is not True:  # A masked mean of nothing is 0, which is finite.
+            usable = usable & has_frames
         _follow(running_mean, mean, self.momentum, usable)
         _follow(running_variance, variance, self.momentum, usable)
         return result
@@ -176,7 +179,7 @@ class BatchNorm(Module):
             mean, variance = moments(source, others, use_mask=masked, distributed=True)
             return standardize(source, mean, variance, self.gamma, self.beta, self.eps), mean, variance
         result, mean, variance = batch_norm(source, self.in_dim, self.gamma, self.beta, self.eps, use_mask=masked)
-        if not masked:
-            count = count_elements(others, backend=source.backend, device=source.device, use_mask=False)
+        if not (masked and any(dim.size_dims for dim in others)):  # Filler in the batch dim must not change the choice.
+            count = count_elements(others, backend=source.backend, device=source.device, use_mask=masked)
             variance = variance * (count / (max(count - 1, 1) if isinstance(count, int) else maximum(count - 1, 1)))
         return result, mean, variance

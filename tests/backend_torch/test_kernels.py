@@ -16,12 +16,12 @@ def with_gradients(results, inputs):
 
 @pytest.mark.parametrize("causal", [False, True])
 @pytest.mark.parametrize("dropout", [0.0, 0.4])
-def test_attention_by_distance(causal, dropout):
+@pytest.mark.parametrize("encodings", [1, 2])
+def test_attention_by_distance(causal, dropout, encodings):
     torch.manual_seed(0)
     lengths = [5, 1, 7, 2]
-    inputs = [
-        torch.randn(shape, requires_grad=True) for shape in [(15, 2, 3), (15, 2, 3), (15, 2, 4), (15, 2, 3), (2, 3, 15)]
-    ]
+    shapes = [(15, 2, 3), (15, 2, 3), (15, 2, 4), (15, 2, 3), (encodings, 3, 15)]
+    inputs = [torch.randn(shape, requires_grad=True) for shape in shapes]
 
     def run(kernel):
         torch.manual_seed(1)

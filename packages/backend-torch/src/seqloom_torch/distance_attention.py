@@ -40,6 +40,7 @@ class DistanceAttention(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, *arguments: Any) -> torch.Tensor:
         *packed, encoding, lengths, scale, causal, dropout = arguments
+        encoding = encoding.expand(packed[0].shape[1], -1, -1)  # The heads may share one. Autograd sums its gradient.
         results, kept = [], []
         for q, k, v, asking in _sequences(lengths, *packed):
             scores = torch.baddbmm(_by_key(torch.bmm(asking, _near(encoding, q.shape[1]))), q, k.mT, alpha=scale)

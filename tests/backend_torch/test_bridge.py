@@ -53,6 +53,15 @@ def test_functional_call_swaps_the_modules_arrays_for_a_while(net):
     assert result.tolist() == [3, 3, 3] and net.linear.weight.raw_tensor is before
 
 
+@pytest.mark.parametrize("name", ["tied", "linear.bias"])
+def test_functional_call_puts_back_a_shared_parameter(net, name):
+    del net.again
+    module, before, other = to_torch_module(net).to("cpu"), net.tied.raw_tensor, torch.full((3,), 7.0)
+    for tie_weights in (True, True, False):
+        result = torch.func.functional_call(module, {name: other}, (torch.full((3,), 2.0),), tie_weights=tie_weights)
+        assert result.tolist() == [7, 7, 7] and net.tied.raw_tensor is before
+
+
 def test_a_copy_has_the_same_values_and_arrays_of_its_own(net):
     del net.gain, net.linear.parent
     module = to_torch_module(net)

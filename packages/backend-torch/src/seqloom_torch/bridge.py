@@ -1,6 +1,7 @@
 """Using a seqloom module as a ``torch.nn.Module``, and the reverse. Both sides hold the same parameter objects."""
 
 import copy
+import weakref
 from collections.abc import Iterator, MutableMapping
 from typing import Any
 
@@ -75,12 +76,16 @@ class _Arrays(MutableMapping[str, torch.Tensor]):
     """Takes the place of torch's dict of parameters or buffers, and reads and writes those of a seqloom module.
 
     So the two never disagree, whether ``.to``, FSDP or ``functional_call`` swaps an array, or the module itself does.
+
+    ``functional_call`` swaps one name after the other, and later puts back what it found, in the same order. Under a
+    shared parameter's second name it finds its own array, so putting that back is ignored.
     """
 
     def __init__(self, module: sl.Module):
         self._module = module
         self.holders: dict[str, sl.Parameter | None] = {}
         """None where the array itself is the module's attribute."""
+        self._found_in_place: weakref.WeakValueDictionary[str, torch.Tensor] = weakref.WeakValueDictionary()
 
     def __getitem__(self, name: str) -> torch.Tensor:
         holder = self.holders[name]
@@ -90,7 +95,9 @@ class _Arrays(MutableMapping[str, torch.Tensor]):
     def __setitem__(self, name: str, array: torch.Tensor) -> None:
         if (holder := self.holders.setdefault(name, None)) is None:
             setattr(self._module, name, array)
-        else:
+        elif self._found_in_place.pop(name, None) is not array:
+            if holder.raw_tensor is array:
+                self._found_in_place[name] = array
             holder.raw_tensor = None
             holder.dtype = holder.backend.dtype(array)
             holder.raw_tensor = array

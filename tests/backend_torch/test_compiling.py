@@ -12,8 +12,21 @@ from seqloom.training.compilation import round_up
 from seqloom_engine import RunStopped
 from seqloom_engine.config.options import Options
 from seqloom_torch.training.compiling import attention, runner
+from seqloom_torch.training.trainer import TorchTrainer
 from tests.engine.launcher import Launcher
-from tests.engine.small_models import Conformer, Learner, Recurrent, Tagger, Transformer, assert_trains_alike, make_feed
+from tests.engine.small_models import (
+    CLASSES,
+    FEATURES,
+    TIME,
+    Conformer,
+    Learner,
+    Recurrent,
+    Tagger,
+    Transformer,
+    assert_trains_alike,
+    make_feed,
+    mark_cross_entropy,
+)
 from tests.engine.test_distributed import final_weights
 from tests.engine.toy import Toy, assert_close, design, flat, static, stop_at
 
@@ -76,16 +89,64 @@ def never_eager(monkeypatch):
         *(
             pytest.param(model, form, marks=slow)
             for model in (Transformer, Conformer)
-            for form in ("filler", "long", "padded")
+            for form in ("filler", "long", "long with filler", "padded")
         ),
     ],
 )
 def test_one_compilation_serves_all_batches(device, monkeypatch, never_eager, model, form):
-    if form == "long":
+    if "long" in form:
         monkeypatch.setattr(attention, "SHORT", 1)
-    settings = Compilation(backend="eager", cuda_graphs=form == "filler")
+    settings = Compilation(backend="eager", cuda_graphs="filler" in form)
     learner = compare_with_eager(model, device, settings, changing_batches(), packing=form != "padded")
     assert learner.trainer.compiled.compilations == 1
+
+
+class Attending(sl.Module):
+    def __init__(self):
+        options = {"key_dim_total": sl.Dim(4), "value_dim_total": sl.Dim(4), "num_heads": 2, "att_dropout": 0.0}
+        self.attention = sl.RelPosSelfAttention(FEATURES, CLASSES, **options)
+
+    def __call__(self, data):
+        mark_cross_entropy(self.attention(data["audio"], axis=TIME), data["frames"])
+
+
+def test_a_first_batch_without_padding_and_with_equal_sizes_bakes_in_neither(device, monkeypatch, never_eager):
+    monkeypatch.setattr(attention, "SHORT", 1)
+    feeds = [make_feed([16] * FEATURES.width, [16] * FEATURES.width), *changing_batches()[:2]]
+    learner = compare_with_eager(Attending, device, Compilation(backend="eager", cuda_graphs=True), feeds)
+    assert learner.trainer.compiled.compilations == 1
+
+
+def test_filler_rows_hold_no_padding_if_the_first_sequence_is_empty(device, never_eager):
+    class Dividing(sl.Module):
+        def __init__(self):
+            self.out = sl.Linear(FEATURES, CLASSES)
+
+        def __call__(self, data):
+            shares = data["audio"] / sl.cast(TIME.get_size_tensor(device=device), "float32")
+            mark_cross_entropy(self.out(shares), data["frames"])
+
+    compare_with_eager(Dividing, device, Compilation(backend="eager", cuda_graphs=True), changing_batches()[1:2])
+
+
+def test_a_batch_without_frames_leaves_the_running_statistics(device, never_eager):
+    class Normalising(sl.Module):
+        def __init__(self):
+            self.norm = sl.BatchNorm(FEATURES)
+
+        def __call__(self, data):
+            self.norm(data["audio"]).mark_as_loss("any")
+
+    learner = Learner("torch", Normalising, device=device, compile=Compilation(backend="eager", cuda_graphs=True))
+    assert (learner.train(make_feed([0, 0]))["norm.running_variance"] == 1).all()
+
+
+def test_each_step_joins_in_the_exchange_of_counts_even_if_no_loss_is_normalised(toy, monkeypatch):
+    exchanged = []
+    monkeypatch.setattr(TorchTrainer, "joins_counts", True)
+    monkeypatch.setattr(TorchTrainer, "joint_counts", lambda self, own: exchanged.append(own["sq"]) or own)
+    engine = toy.train(compile={"backend": "aot_eager"}, num_epochs=1)
+    assert exchanged == [4 + 2, 5 + 3, 1 + 6, 2] and engine.trainer.compiled.compilations == 1
 
 
 @slow
@@ -221,6 +282,8 @@ def test_settings(toy):
     for settings, message in [
         ({"cuda_graph": True}, "Did you mean 'cuda_graphs'"),
         ({"max_compilations": 0}, "from 1 on"),
+        ({"cuda_graphs": "no"}, "True or False"),
+        ("yes", "compile"),
         ({"backend": "fast"}, "must be one of"),
     ]:
         with pytest.raises(ConfigError, match=message):

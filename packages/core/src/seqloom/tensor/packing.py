@@ -15,8 +15,8 @@ class Packing(Dim):
 
     It belongs to one step's lengths, so a packed tensor stays readable after its dims have been filled again.
 
-    A tracer may ask for filler rows behind the real ones. They repeat the first position, and whatever combines rows
-    has to leave them out.
+    A tracer may ask for filler rows behind the real ones. They repeat the first row, and whatever combines rows has to
+    leave them out.
     """
 
     def __init__(self, time: Dim, lengths: Lengths) -> None:
@@ -63,7 +63,10 @@ class Packing(Dim):
             mask = frames.real_positions()
             places = computer.nonzero(computer.reshape(mask, [math.prod(computer.shape(mask))]))
             room = computer.room_for(count := computer.shape(places)[0])
-            return places if room is count else computer.pad(places, 0, 0, room - count), count, room
+            if room is not count:  # Place 0 is padding if the first sequence is empty, and padding may hold NaN.
+                places = computer.pad(places, 0, 0, room - count)
+                places = computer.binary("maximum", places, computer.slice(places, 0, 0, 1))
+            return places, count, room
 
         rows: tuple[Array, Size, Size] = frames.memo("rows", computer, find)
         return rows

@@ -25,6 +25,8 @@ class Compilation:
     def __post_init__(self) -> None:
         if (most := self.max_compilations) is not None and (type(most) is not int or most < 1):
             raise ConfigError(f'compile["max_compilations"] must be an integer from 1 on, not {most!r}.')
+        if not isinstance(self.cuda_graphs, bool):
+            raise ConfigError(f'compile["cuda_graphs"] must be True or False, not {self.cuda_graphs!r}.')
 
     @classmethod
     def parse(cls, value: bool | Mapping[str, Any]) -> "Compilation | None":

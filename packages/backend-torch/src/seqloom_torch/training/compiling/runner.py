@@ -45,7 +45,7 @@ class _Graph(Generic[Form]):
         """Those of the compiled part, or None if the trace does not hold for this batch."""
         try:
             sizes, arrays = self._trace.parts.host.forward(*inputs.sizes, *inputs.on_host)
-        except (RuntimeError, IndexError):  # The host's part rests on the same assumptions.
+        except (RuntimeError, IndexError, ZeroDivisionError):  # The host's part rests on the same assumptions.
             return None
         return [*arrays, *inputs.others] if self._trace.holds_for(sizes) else None
 

@@ -56,16 +56,22 @@ def from_lengths(graph: Graph, host_inputs: Collection[Node]) -> set[Node]:
 
 
 class _Part:
-    """A new graph, to which nodes are copied in their order. Each size is computed anew from the symbols."""
+    """A new graph, to which nodes are copied in their order. Each size is computed anew from the symbols.
 
-    def __init__(self, symbols: Mapping[Any, Node]) -> None:
-        self.graph, self.copies, self._symbols = Graph(), dict[Node, Any](), symbols
+    Where the trace found two symbols equal, torch has replaced one, maybe by a later one. The part that defines the
+    symbols cannot look ahead, so it takes each formula ``as_written``.
+    """
+
+    def __init__(self, symbols: Mapping[Any, Node], *, as_written: bool = False) -> None:
+        self.graph, self.copies = Graph(), dict[Node, Any]()
+        self._symbols, self._as_written = symbols, as_written
         self._tracer, self._sizes = torch.fx.proxy.GraphAppendingTracer(self.graph), dict[Any, Any]()
 
     def size(self, value: Any) -> Any:
         if not isinstance(value, _SYMBOLIC):
             return value
-        if (formula := value.node.expr) not in self._sizes:
+        formula = value.node._expr if self._as_written else value.node.expr
+        if formula not in self._sizes:
             operands = {s: torch.fx.Proxy(self.copies[self._symbols[s]], self._tracer) for s in formula.free_symbols}
             result = sympy_interp(PythonReferenceAnalysis, operands, formula)
             self._sizes[formula] = result.node if isinstance(result, torch.fx.Proxy) else result
@@ -133,12 +139,44 @@ def _symbols_in(node: Node) -> set[Any]:
     return set(torch.fx.experimental.symbolic_shapes.free_symbols(node.meta.get("val")))
 
 
+def _by_symbol(sizes: Sequence[Node]) -> dict[Any, Node]:
+    return {node.meta["val"].node._expr: node for node in sizes if is_size(node)}
+
+
+def _host_part(
+    nodes: Sequence[Node], host_inputs: Sequence[Node], sizes: Sequence[Node], handed: Sequence[Node]
+) -> _Part:
+    """All that it takes to compute the ``sizes`` and the ``handed`` arrays."""
+    part = _Part(_by_symbol(sizes), as_written=True)
+    needed = _needed([*sizes, *handed], lambda node: is_size(node) and node not in sizes)
+    for node in nodes:
+        if node in host_inputs or node in sizes or (node in needed and not is_size(node)):
+            part.copy(node)
+    return part
+
+
+def _device_part(nodes: Sequence[Node], sizes: Sequence[Node], arrays: Sequence[Node]) -> tuple[Graph, list[list[int]]]:
+    """``nodes`` as a function of a ruler for each of the ``sizes`` and of the ``arrays``, and ``Parts.varying``."""
+    part, varying = _Part(_by_symbol(sizes)), [[0] for _ in sizes]
+    arguments = {node: part.graph.placeholder(node.name) for node in (*sizes, *arrays)}
+    for node in sizes:
+        part.copies[node] = part.graph.call_method("size", (arguments[node], 0))
+    for node in arrays:
+        shape = [part.size(size) for size in node.meta["val"].shape]
+        varying.append([axis for axis, size in enumerate(shape) if isinstance(size, Node)])
+        # The view tells the compiler how this shape follows from the symbols.
+        part.copies[node] = part.graph.call_method("view", (arguments[node], shape)) if varying[-1] else arguments[node]
+    for node in nodes:
+        if node not in part.copies and not is_size(node):
+            part.copy(node)
+    return part.graph, varying
+
+
 def split(traced: GraphModule, host_count: int, sizes: Sequence[Node], device: torch.device) -> Parts:
     """Split a graph whose first ``host_count`` inputs are on the host. The nodes ``sizes`` define its symbols."""
     nodes = list(traced.graph.nodes)
     inputs, output = [node for node in nodes if node.op == "placeholder"], nodes[-1]
     host_inputs, other_inputs = inputs[:host_count], inputs[host_count:]
-    symbols = {node.meta["val"].node._expr: node for node in sizes if is_size(node)}
     early = from_lengths(traced.graph, host_inputs)
     cut = {node for node in early if node in host_inputs or _stays_on_host(node, device)}
     # Random numbers that nobody uses still move the generator, as they do in an eager step.
@@ -146,29 +184,15 @@ def split(traced: GraphModule, host_count: int, sizes: Sequence[Node], device: t
     late = _needed([output, *effects], lambda node: node in cut or is_size(node))
     handed = [node for node in nodes if node in late and node in cut and not is_size(node)]
     used = set().union(*map(_symbols_in, [*late, *other_inputs]))
-    handed_sizes = [node for symbol, node in symbols.items() if symbol in used]
+    handed_sizes = [node for symbol, node in _by_symbol(sizes).items() if symbol in used]
 
-    host, needed = _Part(symbols), _needed([*sizes, *handed], lambda node: is_size(node) and node not in sizes)
-    for node in nodes:
-        if node in host_inputs or node in sizes or (node in needed and not is_size(node)):
-            host.copy(node)
-    # torch.compile keeps a number symbolic most reliably if it is the length of an array.
+    host = _host_part(nodes, host_inputs, sizes, handed)
+    # torch.compile keeps a number symbolic most reliably if it is the length of an array, which we call its ruler.
     rulers = [host.graph.call_function(torch.empty, ((host.copies[n], 0),), {"device": device}) for n in handed_sizes]
     for node in handed:
         if _is_host_operand(node, late.intersection(node.users) - cut):
             host.copies[node] = host.graph.call_method("to", (host.copies[node], device), {"non_blocking": True})
     host.graph.output(([host.copies[node] for node in sizes], [*rulers, *(host.copies[node] for node in handed)]))
 
-    rest, varying = _Part(symbols), [[0] for _ in handed_sizes]
-    arguments = {node: rest.graph.placeholder(node.name) for node in (*handed_sizes, *handed, *other_inputs)}
-    for node in handed_sizes:
-        rest.copies[node] = rest.graph.call_method("size", (arguments[node], 0))
-    for node in (*handed, *other_inputs):
-        shape = [rest.size(size) for size in node.meta["val"].shape]
-        varying.append([axis for axis, size in enumerate(shape) if isinstance(size, Node)])
-        # The view tells the compiler how this shape follows from the symbols.
-        rest.copies[node] = rest.graph.call_method("view", (arguments[node], shape)) if varying[-1] else arguments[node]
-    for node in nodes:
-        if node in late and node not in rest.copies and not is_size(node):
-            rest.copy(node)
-    return Parts(GraphModule(traced, host.graph), GraphModule(traced, rest.graph), varying)
+    rest, varying = _device_part([node for node in nodes if node in late], handed_sizes, [*handed, *other_inputs])
+    return Parts(GraphModule(traced, host.graph), GraphModule(traced, rest), varying)

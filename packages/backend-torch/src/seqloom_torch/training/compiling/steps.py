@@ -47,7 +47,7 @@ class _Differentiated(torch.autograd.Function):
 
 @contextmanager
 def _swapped(module: torch.nn.Module, originals: Sequence[torch.Tensor], others: Sequence[Any]) -> Iterator[None]:
-    """``torch.func.functional_call`` would not put back an ``sl.Parameter`` that two modules share."""
+    """``torch.func.functional_call`` would not put back the arrays of a module that has two names."""
     replacements = dict(zip(map(id, originals), others, strict=True))
     tables: list[Any] = [table for part in module.modules() for table in (part._parameters, part._buffers)]
     slots = [(table, name, x) for table in tables for name, x in table.items() if x is not None]
@@ -105,16 +105,18 @@ class CompiledSteps:
         trainer, names = self._trainer, tuple(counts or ())
 
         def body(ctx: sl.RunCtx, numbers: Sequence[torch.Tensor], arrays: Sequence[torch.Tensor]) -> list[Any]:
-            given = dict(zip(names, numbers[1:], strict=True)) or None
-            loss = trainer.objective(ctx, self._joint_counts(ctx) if trainer.joins_counts else given)
+            divisors = self._joint_counts(ctx) if trainer.joins_counts else dict(zip(names, numbers[1:], strict=True))
+            loss = trainer.objective(ctx, divisors or None)
             trained = [x for x in arrays if x.requires_grad]
             found = iter(torch.autograd.grad(loss, trained, numbers[0].to(loss.dtype), allow_unused=True))
-            return [loss.detach(), *(next(found) if x.requires_grad else None for x in arrays)]
+            # If no loss is normalised, the compiler would drop the exchange, for which an eager rank is waiting.
+            exchanged = self._vector(list(divisors.values())) if trainer.joins_counts else None
+            return [loss.detach(), exchanged, *(next(found) if x.requires_grad else None for x in arrays)]
 
         numbers = [scale, *(scale.new_full((), n, dtype=torch.float64) for n in (counts or {}).values())]
         if (result := self._run("training", names, step, feed, info, numbers, body)) is None:
             return None
-        scores, (loss, *gradients) = result
+        scores, (loss, _, *gradients) = result
         used = [x for x, gradient in zip(self._model[0], gradients, strict=True) if gradient is not None]
         gradients = [gradient for gradient in gradients if gradient is not None]
         if self._settings.cuda_graphs:  # The next replay overwrites its results.

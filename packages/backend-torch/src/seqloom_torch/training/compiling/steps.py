@@ -14,6 +14,7 @@ from seqloom.errors import ConfigError, NotTraceableError
 from seqloom.switches import get_switches
 from seqloom.training import Feed, Scores, Step, StepInfo
 from seqloom.training.compilation import Compilation, with_rounded_widths
+from seqloom_torch.training.compiling.arguments import Arguments
 from seqloom_torch.training.compiling.backend import tracing
 from seqloom_torch.training.compiling.opaque import opaque
 from seqloom_torch.training.compiling.runner import Runner
@@ -147,57 +148,38 @@ class CompiledSteps:
             torch.compiler.cudagraph_mark_step_begin()  # type: ignore[no-untyped-call]
         # Strings are left out, since a trace would keep the first batch's.
         data = {key: trainer.put_input(x) for key, x in feed.data.items() if x.dtype.kind not in "OSU"}
-        sizes = {
-            dim: size
-            for key, x in data.items()
-            for dim, size in zip(step.inputs[key].dims, x.shape, strict=True)
-            if dim.dimension is None
-        }
-        counters = (torch.tensor(n, dtype=torch.int32) for n in (len(feed), info.epoch))
-        on_host = [*counters, torch.tensor(info.step), *map(trainer.backend.from_numpy, feed.lengths.values())]
-        inputs = Inputs(list(sizes.values()), on_host, [*data.values(), *numbers, *arrays])
-
-        def trace() -> tuple[Trace, Scores]:
-            places = {dim: place for place, dim in enumerate(sizes)}
-            axes: list[list[int | None]] = [[], [], []]
-            axes += [[places[sl.batch_dim]] for _ in feed.lengths]
-            axes += [[places.get(dim) for dim in step.inputs[key].dims] for key in data]
-            axes += [[None] * x.ndim for x in inputs.others[len(data) :]]
-            return self._trace(step, list(data), list(feed.lengths), info, body, inputs, axes)
-
+        lengths = {key: trainer.backend.from_numpy(sizes) for key, sizes in feed.lengths.items()}
+        counters = [*(torch.tensor(n, dtype=torch.int32) for n in (len(feed), info.epoch)), torch.tensor(info.step)]
+        arguments = Arguments(step.inputs, counters, lengths, data, numbers, arrays)
         dtypes = ((key, x.dtype) for key, x in data.items())
         key = (name, kind, step, info.train_flag, model_form, get_switches(), *dtypes)
         if key not in self._runners:
             self._runners[key] = Runner(name, self._settings, self._device)
         trainer.seed_step(info.seed)
-        if (result := self._runners[key](inputs, trace)) is None:
+        if (result := self._runners[key](arguments.flat(), lambda: self._trace(step, info, body, arguments))) is None:
             return None
         scores, (values, *others) = result
         return scores.with_arrays(values.tolist()), others
 
-    def _trace(
-        self, step: Step, keys: list[str], ragged: list[str], info: StepInfo, body: Body, real: Inputs, axes: Any
-    ) -> tuple[Trace, Scores]:
-        trainer, originals, tracer = self._trainer, self._model[0], Tracer(real, self._device)
+    def _trace(self, step: Step, info: StepInfo, body: Body, real: Arguments) -> tuple[Trace, Scores]:
+        trainer, tracer = self._trainer, Tracer(real.flat(), self._device)
         forms: list[Scores] = []
 
         def traced(inputs: Inputs) -> list[Any]:
-            batch_size, lengths = inputs.on_host[0], inputs.on_host[3:]
-            epoch, global_step = (sl.convert_to_tensor(x, dims=[]) for x in inputs.on_host[1:3])
-            data, first_array = dict(zip(keys, inputs.others, strict=False)), len(inputs.others) - len(originals)
-            numbers, arrays = inputs.others[len(keys) : first_array], inputs.others[first_array:]
-            with _swapped(trainer.module, originals, arrays):
+            given = real.holding(inputs)
+            batch_size, *place = given.counters
+            epoch, global_step = (sl.convert_to_tensor(x, dims=[]) for x in place)
+            with _swapped(trainer.module, real.arrays, given.arrays):
                 with trainer.in_precision(), sl.set_default_device_ctx(trainer.device):
-                    place = replace(info, epoch=epoch, step=global_step)
-                    ctx = step.run(data, dict(zip(ragged, lengths, strict=True)), batch_size, place)
+                    ctx = step.run(given.data, given.lengths, batch_size, replace(info, epoch=epoch, step=global_step))
                 scores = Scores.capture(ctx)
                 forms.append(scores.with_arrays([]))
-                return [self._vector(scores.arrays), *body(ctx, numbers, arrays)]
+                return [self._vector(scores.arrays), *body(ctx, given.numbers, given.arrays)]
 
         try:
             # Under the old switch, `if ctx.epoch > 3` would be traced as true, and not refused.
             with sl.switches_ctx(strict_tensor_bool=True), tracing(trainer.backend, tracer, self._settings.cuda_graphs):
-                trace = tracer.trace(traced, axes)
+                trace = tracer.trace(traced, real.axes())
         finally:  # Nothing symbolic may stay where a hook or a callback finds it.
             step.inputs.reset_content()
             sl.init_forward_step_run_ctx()

@@ -2,7 +2,7 @@
 
     python benchmarks/gpu.py --returnn-wheel returnn-1.20261022.211313-py3-none-any.whl
 
-compiled    seqloom's trainer with packing, compile and CUDA graphs
+compiled    seqloom's trainer with packing, compile, CUDA graphs and overlapped transfers
 eager       seqloom's trainer, padded, as it is by default
 returnn     the workload's returnn.frontend code on RETURNN
 pytorch     the workload's padded twin

@@ -84,7 +84,7 @@ def seqloom(args, compiled=False):
     import seqloom as sl
     from seqloom.training import Compilation
 
-    options = {"device": args.device, "mixed_precision": "bfloat16", "overlap_transfers": True}
+    options = {"device": args.device, "mixed_precision": "bfloat16", "overlap_transfers": compiled}
     settings = Compilation(backend=args.backend, cuda_graphs=True) if compiled else None
     step, trainer = trainer_step(args.workload, args, compile=settings, **options)
 

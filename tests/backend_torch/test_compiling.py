@@ -278,6 +278,7 @@ def test_rounded_sizes_waste_little():
 
 def test_settings(toy):
     assert Options.parse({"torch_cuda_graph": {}}).trainer_options().compile == Compilation(cuda_graphs=True)
+    assert Options.parse({"torch_cuda_graph": {}, "compile": {"backend": "eager"}}).compile["cuda_graphs"]
     assert toy.train(compile=True, trace=False).trainer.compiled is None
     for settings, message in [
         ({"cuda_graph": True}, "Did you mean 'cuda_graphs'"),

@@ -31,8 +31,9 @@ def translate_aliases(given: Mapping[str, Any]) -> dict[str, Any]:
             entries["grad_scaler"] = amp["grad_scaler"]
     if entries.get("mixed_precision") == "float16":
         entries.setdefault("grad_scaler", {})
-    if entries.get("torch_cuda_graph") not in (None, False) and entries.get("compile") in (None, True):
-        entries["compile"] = {"cuda_graphs": True}
+    if entries.get("torch_cuda_graph") not in (None, False) and entries.get("compile") is not False:
+        others = {} if entries.get("compile") is True else _dict_entry(entries, "compile")
+        entries["compile"] = {"cuda_graphs": True, **others}
     if entries.get("default_float_dtype") is not None:
         entries["default_float_dtype"] = str(entries["default_float_dtype"]).removeprefix("torch.")
     if entries.get("start_epoch") == "auto":

@@ -128,12 +128,16 @@ class TensorFlowBackend(TensorFlowPrimitives):
         for axis, (before, after) in enumerate(padding, 1):
             x = self.pad(x, axis, before, after)
         x = tf.ensure_shape(x, [*x.shape[:-1], groups * group_inputs])
-        if not depthwise:
-            return _biased(tf.nn.convolution(x, filters, list(strides), "VALID", _channels_last(x)), bias)
-        filters = tf.reshape(filters, [*[1, *window][-2:], groups, channels // groups])
-        image = x if len(window) == 2 else tf.expand_dims(x, 1)
-        y = tf.nn.depthwise_conv2d(image, filters, [1, strides[0], strides[0], 1], "VALID")
-        return _biased(y if len(window) == 2 else tf.squeeze(y, 1), bias)
+        if depthwise:
+            filters = tf.reshape(filters, [*[1, *window][-2:], groups, channels // groups])
+            image = x if len(window) == 2 else tf.expand_dims(x, 1)
+            y = tf.nn.depthwise_conv2d(image, filters, [1, strides[0], strides[0], 1], "VALID")
+        else:
+            y = tf.nn.convolution(x, filters, list(strides), "VALID", _channels_last(x))
+        # For an empty batch, the oneDNN kernels that TensorFlow uses on some processors give the input's shape.
+        count, *sizes, _ = self.shape(x)
+        positions = [(size - taps) // stride + 1 for size, taps, stride in zip(sizes, window, strides, strict=True)]
+        return _biased(self.reshape(y, [count, *positions, channels]), bias)
 
     def transposed_conv(self, x: Array, weight: Array, *, strides: Sequence[int]) -> Array:
         (count, *sizes, _), (_, channels, *window) = self.shape(x), weight.shape

@@ -36,6 +36,7 @@ def test_conv(against: Against) -> None:
     check(sample(1, 5, 2), sample(4, 1, 2), None, **{**plain, "groups": 2, "strides": [2]})
     check.values(sample(2, 0, 2), sample(3, 2, 2), sample(3), **plain)
     check.values(sample(0, 4, 2), sample(3, 2, 2), sample(3), **plain)
+    check.values(sample(0, 4, 2), sample(4, 1, 2), sample(4), **{**plain, "groups": 2})
     image, volume = sample(1, 5, 4, 2), sample(1, 3, 2, 3, 1)
     check(image, sample(2, 2, 3, 2), sample(2), strides=[2, 1], dilations=[1, 2], padding=[(1, 1), (0, 1)], groups=1)
     check(volume, sample(2, 1, 2, 1, 2), None, strides=[1, 1, 2], dilations=[1] * 3, padding=[(0, 1)] * 3, groups=1)

@@ -6,8 +6,8 @@ from seqloom.tensor.dim import Dim
 from seqloom.tensor.packing import Packing
 from seqloom.tensor.tensor import Tensor, wrap
 
-# Attention has to unpack and pack again, which costs about as much as computing this share of padding.
-MIN_PADDING_SHARE = 0.1
+# Attention may have to unpack and pack again, but then need not mask. The difference is worth this share of padding.
+MIN_PADDING_SHARE = 0.02
 # Packing takes a few calls into the framework, in whose time a CPU does about this many multiplications.
 MIN_PRODUCTS_SAVED = 500_000
 

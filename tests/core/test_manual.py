@@ -1,20 +1,11 @@
 """The examples in the manual's pages about core."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 
 import seqloom as sl
 from tests.core.test_dim import values
 from tests.core.test_packing import batch_of
-
-
-def run_examples(page):
-    names = {}
-    for code in re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / page).read_text("utf8"), re.DOTALL):
-        exec(code, names)
-    return names
+from tests.manual import run_examples
 
 
 def test_dims():

@@ -19,7 +19,7 @@ from seqloom.models.conversions import load_llama
 from seqloom.models.conversions.hf_llama import import_params_hf_llama_to_rf_transformer_decoder
 from seqloom.safetensors_file import SafetensorsFile
 from tests.core.nn.support import assert_close, time_dim, values
-from tests.core.test_manual import run_examples
+from tests.manual import run_examples
 
 FOLDER = Path(__file__).parents[2] / "fixtures" / "llama"
 LABELS = [3, 0, 4, 4, 1, 2, 0, 3, 1, 1, 2, 4]

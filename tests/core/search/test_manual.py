@@ -4,7 +4,7 @@ import numpy as np
 
 import seqloom as sl
 from tests.core.nn.support import values
-from tests.core.test_manual import run_examples
+from tests.manual import run_examples
 
 
 def test_the_lstm_scorer_scores_a_sample_as_the_whole_sequence_does(backend):

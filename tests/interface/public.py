@@ -1,0 +1,32 @@
+"""The modules whose ``__all__`` is public, by the folder of their distribution. The API reference shows the same ones.
+
+A name that ends in ``.**`` stands for a package and all its modules that have no leading underscore.
+"""
+
+PUBLIC_MODULES = {
+    "core": [
+        "seqloom",
+        "seqloom.amp",
+        "seqloom.audio",
+        "seqloom.init",
+        "seqloom.nested",
+        "seqloom.models",
+        "seqloom.encoder",
+        "seqloom.decoder",
+        "seqloom.conversions",
+        "seqloom.search",
+        "seqloom.errors",
+        "seqloom.switches",
+        "seqloom.tensor",
+        "seqloom.plugins",
+        "seqloom.backend",
+        "seqloom.training",
+        "seqloom.testing",
+    ],
+    "datasets": ["seqloom_datasets"],
+    "engine": ["seqloom_engine"],
+    "backend-torch": ["seqloom_torch"],
+    "backend-tf": ["seqloom_tf"],
+    "netdict": ["seqloom_netdict"],
+    "compat-returnn": ["returnn.**"],
+}

@@ -7,17 +7,17 @@ with EpochBatches(dataset, Batching(batch_size=20_000, max_seqs=200), epoch=1, n
 """
 
 from seqloom_datasets.audio import ManifestDataset, OggZipDataset
-from seqloom_datasets.batch import Batch, Cursor, collate
-from seqloom_datasets.batching import Batching
-from seqloom_datasets.cached import CachedDataset2
-from seqloom_datasets.corpus import CorpusDataset
-from seqloom_datasets.dataset import Dataset
+from seqloom_datasets.base.cached import CachedDataset2
+from seqloom_datasets.base.corpus import CorpusDataset
+from seqloom_datasets.base.dataset import Dataset
+from seqloom_datasets.base.keys import KeyInfo
+from seqloom_datasets.base.numbers_dict import NumbersDict
+from seqloom_datasets.base.seq import DatasetSeq
+from seqloom_datasets.batches.batch import Batch, Cursor, collate
+from seqloom_datasets.batches.batching import Batching
+from seqloom_datasets.batches.loader import EpochBatches
 from seqloom_datasets.file_cache import CachedFile
 from seqloom_datasets.hdf import HDFDataset, HDFDatasetWriter, SimpleHDFWriter
-from seqloom_datasets.keys import KeyInfo
-from seqloom_datasets.loader import EpochBatches
-from seqloom_datasets.numbers_dict import NumbersDict
-from seqloom_datasets.seq import DatasetSeq
 from seqloom_datasets.sources.generated import (
     AnythingDataset,
     DummyDataset,

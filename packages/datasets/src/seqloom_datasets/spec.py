@@ -6,7 +6,7 @@ from typing import Any
 
 from seqloom.errors import ConfigError, DataError, did_you_mean
 from seqloom.plugins import call_hook, hookspec
-from seqloom_datasets.dataset import Dataset
+from seqloom_datasets.base.dataset import Dataset
 from seqloom_datasets.file_cache import localize
 from seqloom_datasets.files import suffix_of
 from seqloom_datasets.literals import parse_dict

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 
-from seqloom_datasets.batch import Array
+from seqloom_datasets.arrays import Array
 
 
 class Strings(Collection[str]):

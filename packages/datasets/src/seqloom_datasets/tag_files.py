@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from seqloom.errors import DataError
-from seqloom_datasets.batch import Array
+from seqloom_datasets.arrays import Array
 from seqloom_datasets.files import PathLike, numbered_lines, read_pickle, read_text, suffix_of
 from seqloom_datasets.literals import parse_dict
 from seqloom_datasets.strings import PackedStrings, Strings

@@ -9,7 +9,8 @@ import seqloom as sl
 from seqloom.errors import ConfigError, DataError, did_you_mean
 from seqloom.training import Feed
 from seqloom.training.step import TAG_KEY
-from seqloom_datasets.batch import Array, Batch
+from seqloom_datasets.arrays import Array
+from seqloom_datasets.batches.batch import Batch
 
 _WIDENED = {np.uint16: np.int32, np.uint32: np.int64, np.uint64: np.int64}
 

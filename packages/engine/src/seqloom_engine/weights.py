@@ -10,7 +10,7 @@ import numpy as np
 
 from seqloom.errors import CheckpointError, did_you_mean
 from seqloom.training import Trainer
-from seqloom_datasets.batch import Array
+from seqloom_datasets.arrays import Array
 from seqloom_engine.config.functions import call
 from seqloom_engine.config.options import Function, Options, check_choice
 from seqloom_engine.log import log

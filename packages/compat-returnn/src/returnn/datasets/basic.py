@@ -8,7 +8,7 @@ import seqloom_datasets
 from returnn.config import get_global_config
 from seqloom import TensorDict
 from seqloom_datasets import Dataset, DatasetSeq
-from seqloom_datasets.keys import convert_data_dims
+from seqloom_datasets.base.keys import convert_data_dims
 
 __all__ = ["Dataset", "DatasetSeq", "TensorDict", "convert_data_dims", "init_dataset"]
 

@@ -1,7 +1,7 @@
 """Text corpora."""
 
 from seqloom_datasets import LmDataset
-from seqloom_datasets.cleaners import (
+from seqloom_datasets.vocab.cleaners import (
     basic_cleaners,
     collapse_whitespace,
     convert_to_ascii,

@@ -9,7 +9,7 @@ from seqloom_datasets import (
     MultiEpochDataset,
     VariableDataset,
 )
-from seqloom_datasets.epoch_filter import EpochWiseFilter
+from seqloom_datasets.base.epoch_filter import EpochWiseFilter
 
 __all__ = [
     "AnythingDataset",

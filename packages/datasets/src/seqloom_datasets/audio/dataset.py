@@ -5,15 +5,15 @@ from typing import IO, Any
 
 import numpy as np
 
+from seqloom_datasets.arrays import Array
 from seqloom_datasets.audio.features import WHOLE_FILE, ExtractAudioFeatures
-from seqloom_datasets.batch import Array
-from seqloom_datasets.cleaners import Cleaners, get_cleaner
-from seqloom_datasets.corpus import CorpusDataset
+from seqloom_datasets.base.corpus import CorpusDataset
+from seqloom_datasets.base.keys import TEXT, KeyInfo
 from seqloom_datasets.files import PathLike
-from seqloom_datasets.keys import TEXT, KeyInfo
 from seqloom_datasets.options import construct
 from seqloom_datasets.strings import PackedStrings
 from seqloom_datasets.vocab.base import Vocabulary, as_vocab
+from seqloom_datasets.vocab.cleaners import Cleaners, get_cleaner
 
 
 class AudioDataset(CorpusDataset):

@@ -9,9 +9,9 @@ from typing import IO, Any
 import numpy as np
 
 from seqloom.errors import ConfigError, DataError, did_you_mean
+from seqloom_datasets.arrays import Array
 from seqloom_datasets.audio.perturbation import Perturbation
 from seqloom_datasets.audio.spectra import Spectra, delta
-from seqloom_datasets.batch import Array
 from seqloom_datasets.files import PathLike, read_text, require
 from seqloom_datasets.options import construct
 

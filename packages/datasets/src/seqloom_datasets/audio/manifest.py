@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 
 from seqloom.errors import DataError
+from seqloom_datasets.arrays import Array
 from seqloom_datasets.audio.dataset import AudioDataset
 from seqloom_datasets.audio.features import WHOLE_FILE
 from seqloom_datasets.audio.tables import column_name, read_rows
-from seqloom_datasets.batch import Array
-from seqloom_datasets.cleaners import Cleaners
 from seqloom_datasets.files import PathLike, as_paths, require
 from seqloom_datasets.progress import progress
 from seqloom_datasets.strings import PackedStrings
 from seqloom_datasets.vocab import Vocabulary
+from seqloom_datasets.vocab.cleaners import Cleaners
 
 _USUAL_NAMES = {
     "audio": ("audio", "audio_filepath", "audio_path", "path", "file", "file_name", "wav"),

@@ -11,18 +11,18 @@ from typing import IO, Any
 import numpy as np
 
 from seqloom.errors import ConfigError, DataError
+from seqloom_datasets.arrays import Array
 from seqloom_datasets.audio.archive import ZipMembers
 from seqloom_datasets.audio.dataset import AudioDataset
-from seqloom_datasets.batch import Array
-from seqloom_datasets.cleaners import Cleaners
-from seqloom_datasets.epoch_filter import EpochWiseFilter
+from seqloom_datasets.base.epoch_filter import EpochWiseFilter
+from seqloom_datasets.base.keys import KeyInfo
 from seqloom_datasets.file_cache import FileCache
 from seqloom_datasets.files import PathLike, as_paths, decode, open_binary, read_text, reading
-from seqloom_datasets.keys import KeyInfo
 from seqloom_datasets.literals import parse_list
 from seqloom_datasets.strings import PackedStrings
 from seqloom_datasets.tag_files import read_tags
 from seqloom_datasets.vocab import Vocabulary
+from seqloom_datasets.vocab.cleaners import Cleaners
 
 
 class OggZipDataset(AudioDataset):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seqloom_datasets.batch import Array
+from seqloom_datasets.arrays import Array
 from seqloom_datasets.files import require
 
 

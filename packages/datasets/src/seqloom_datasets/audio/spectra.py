@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from seqloom.errors import ConfigError
-from seqloom_datasets.batch import Array
+from seqloom_datasets.arrays import Array
 
 _DELTA_WIDTH = 9
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from seqloom.errors import DataError
-from seqloom_datasets.batch import Array
+from seqloom_datasets.arrays import Array
 from seqloom_datasets.files import ExistingFileError, PathLike
 
 _BUFFER_BYTES = 2**23

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from seqloom.errors import DataError
-from seqloom_datasets.batch import Array
-from seqloom_datasets.corpus import CorpusDataset
+from seqloom_datasets.arrays import Array
+from seqloom_datasets.base.corpus import CorpusDataset
+from seqloom_datasets.base.numbers_dict import NumbersDict
 from seqloom_datasets.file_cache import FileCache
 from seqloom_datasets.files import PathLike, as_paths
 from seqloom_datasets.hdf.file import HdfFile
-from seqloom_datasets.numbers_dict import NumbersDict
 from seqloom_datasets.strings import PackedStrings
 
 

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from seqloom.errors import DataError
-from seqloom_datasets.batch import Array
+from seqloom_datasets.arrays import Array, dtype_name
+from seqloom_datasets.base.keys import KeyInfo
 from seqloom_datasets.files import reading
 from seqloom_datasets.hdf.streams import Reader, stream_of
-from seqloom_datasets.keys import KeyInfo, dtype_name
 from seqloom_datasets.strings import PackedStrings
 
 MAX_OPEN_FILES = 256

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from seqloom_datasets.batch import Array
+from seqloom_datasets.arrays import Array
 
 Reader = Callable[[int, int], Array]
 """Gives a new array with the frames from a start to before an end."""

@@ -10,13 +10,13 @@ from typing import Any, Self
 import numpy as np
 
 from seqloom.errors import ArgumentError
-from seqloom_datasets.batch import Array
-from seqloom_datasets.dataset import Dataset
+from seqloom_datasets.arrays import Array
+from seqloom_datasets.base.dataset import Dataset
+from seqloom_datasets.base.seq import DatasetSeq
 from seqloom_datasets.files import ExistingFileError, PathLike
 from seqloom_datasets.hdf.builder import HdfBuilder
 from seqloom_datasets.hdf.file import HdfFile
 from seqloom_datasets.progress import progress
-from seqloom_datasets.seq import DatasetSeq
 from seqloom_datasets.strings import PackedStrings
 
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from seqloom.errors import ConfigError, DataError
-from seqloom_datasets.batch import Array
-from seqloom_datasets.corpus import CorpusDataset
-from seqloom_datasets.dataset import Dataset, Indices, Tags
-from seqloom_datasets.keys import KeyInfo, convert_data_dims, with_dims
+from seqloom_datasets.arrays import Array
+from seqloom_datasets.base.corpus import CorpusDataset
+from seqloom_datasets.base.dataset import Dataset, Indices, Tags
+from seqloom_datasets.base.keys import KeyInfo, convert_data_dims, with_dims
 from seqloom_datasets.strings import NumberedStrings, PackedStrings
 
 

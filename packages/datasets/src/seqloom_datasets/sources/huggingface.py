@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from seqloom.errors import ConfigError, DataError, did_you_mean
-from seqloom_datasets.batch import Array
-from seqloom_datasets.corpus import CorpusDataset
+from seqloom_datasets.arrays import Array
+from seqloom_datasets.base.corpus import CorpusDataset
+from seqloom_datasets.base.keys import KeyInfo, vocab_of_template
 from seqloom_datasets.file_cache import FileCache
 from seqloom_datasets.files import reading, require
-from seqloom_datasets.keys import KeyInfo, vocab_of_template
 from seqloom_datasets.strings import NumberedStrings, PackedStrings
 
 _ROWS_PER_READ = 1000

@@ -15,7 +15,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from seqloom.errors import DataError
-from seqloom_datasets.batch import Array
+from seqloom_datasets.arrays import Array
 from seqloom_datasets.files import open_binary, reading, suffix_of
 
 _BLOCK_BYTES = 2**18

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from seqloom.errors import ConfigError, DataError
-from seqloom_datasets.batch import Array
-from seqloom_datasets.cleaners import Cleaners, get_cleaner
-from seqloom_datasets.corpus import CorpusDataset
+from seqloom_datasets.arrays import Array
+from seqloom_datasets.base.corpus import CorpusDataset
+from seqloom_datasets.base.keys import KeyInfo
 from seqloom_datasets.file_cache import FileCache
 from seqloom_datasets.files import PathLike, as_paths
-from seqloom_datasets.keys import KeyInfo
 from seqloom_datasets.sources.lines import LineFile
 from seqloom_datasets.strings import NumberedStrings, PackedStrings
 from seqloom_datasets.tag_files import read_tags
 from seqloom_datasets.vocab.base import UnknownLabelError, Vocabulary, as_vocab
+from seqloom_datasets.vocab.cleaners import Cleaners, get_cleaner
 from seqloom_datasets.vocab.symbols import SymbolVocabulary
 
 

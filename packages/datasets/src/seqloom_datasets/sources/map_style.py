@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from seqloom_datasets.batch import Array
-from seqloom_datasets.corpus import CorpusDataset
-from seqloom_datasets.keys import KeyInfo
+from seqloom_datasets.arrays import Array
+from seqloom_datasets.base.corpus import CorpusDataset
+from seqloom_datasets.base.keys import KeyInfo
 from seqloom_datasets.strings import NumberedStrings, PackedStrings
 
 

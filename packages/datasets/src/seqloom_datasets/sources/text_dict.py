@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from seqloom.errors import ConfigError, DataError
-from seqloom_datasets.batch import Array
-from seqloom_datasets.corpus import CorpusDataset
+from seqloom_datasets.arrays import Array
+from seqloom_datasets.base.corpus import CorpusDataset
+from seqloom_datasets.base.keys import KeyInfo
 from seqloom_datasets.files import PathLike, as_paths, read_text
-from seqloom_datasets.keys import KeyInfo
 from seqloom_datasets.literals import parse_dict
 from seqloom_datasets.strings import PackedStrings
 from seqloom_datasets.vocab.base import Vocabulary, as_vocab

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from seqloom.errors import ConfigError, DataError, did_you_mean
-from seqloom_datasets.batch import Array
+from seqloom_datasets.arrays import Array
 from seqloom_datasets.files import PathLike, read_text
 from seqloom_datasets.literals import parse_dict
 from seqloom_datasets.options import construct, subclasses_by_name

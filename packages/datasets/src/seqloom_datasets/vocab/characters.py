@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from seqloom_datasets.batch import Array
+from seqloom_datasets.arrays import Array
 from seqloom_datasets.files import PathLike
 from seqloom_datasets.vocab.base import WORD_START, Label, Vocabulary
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from seqloom.errors import ConfigError, DataError
-from seqloom_datasets.batch import Array
+from seqloom_datasets.arrays import Array
 from seqloom_datasets.files import PathLike, open_binary, require
 from seqloom_datasets.vocab.base import Vocabulary
 

@@ -3,11 +3,11 @@
 from collections.abc import Generator, Iterator
 from typing import Any
 
-from seqloom_datasets.batch import Array
-from seqloom_datasets.dataset import Dataset, Indices, Tags
-from seqloom_datasets.declared import DeclaredDataset
-from seqloom_datasets.keys import keys_of
-from seqloom_datasets.seq import DatasetSeq
+from seqloom_datasets.arrays import Array
+from seqloom_datasets.base.dataset import Dataset, Indices, Tags
+from seqloom_datasets.base.declared import DeclaredDataset
+from seqloom_datasets.base.keys import keys_of
+from seqloom_datasets.base.seq import DatasetSeq
 from seqloom_datasets.spec import init_dataset
 from seqloom_datasets.strings import Strings
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Generator
 from typing import Any
 
 from seqloom.errors import ConfigError
-from seqloom_datasets.dataset import Indices, Tags
-from seqloom_datasets.seq import DatasetSeq
+from seqloom_datasets.base.dataset import Indices, Tags
+from seqloom_datasets.base.seq import DatasetSeq
 from seqloom_datasets.spec import init_dataset
 from seqloom_datasets.wrappers.base import WrapperDataset
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from seqloom.errors import ConfigError, DataError, did_you_mean
-from seqloom_datasets.batch import Array
-from seqloom_datasets.dataset import Dataset, Indices, Tags
-from seqloom_datasets.declared import DeclaredDataset
-from seqloom_datasets.keys import KeyInfo, with_dims
-from seqloom_datasets.seq import DatasetSeq
+from seqloom_datasets.arrays import Array
+from seqloom_datasets.base.dataset import Dataset, Indices, Tags
+from seqloom_datasets.base.declared import DeclaredDataset
+from seqloom_datasets.base.keys import KeyInfo, with_dims
+from seqloom_datasets.base.seq import DatasetSeq
 from seqloom_datasets.spec import init_dataset
 
 _MIXINGS = ("interleave", "random_dataset")

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from seqloom.errors import DataError
-from seqloom_datasets.batch import Array
-from seqloom_datasets.corpus import CorpusDataset
-from seqloom_datasets.dataset import Indices, Tags
-from seqloom_datasets.epoch_filter import EpochWiseFilter
+from seqloom_datasets.arrays import Array
+from seqloom_datasets.base.corpus import CorpusDataset
+from seqloom_datasets.base.dataset import Indices, Tags
+from seqloom_datasets.base.epoch_filter import EpochWiseFilter
+from seqloom_datasets.base.keys import keys_of
+from seqloom_datasets.base.seq import DatasetSeq
 from seqloom_datasets.files import PathLike, as_paths
-from seqloom_datasets.keys import keys_of
-from seqloom_datasets.seq import DatasetSeq
 from seqloom_datasets.spec import init_dataset
 from seqloom_datasets.strings import PackedStrings
 from seqloom_datasets.tag_files import read_lengths, read_tags

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from seqloom.errors import ConfigError, DataError
-from seqloom_datasets.dataset import Indices, Tags
+from seqloom_datasets.base.dataset import Indices, Tags
+from seqloom_datasets.base.keys import keys_of
 from seqloom_datasets.file_cache import CachedFile, copy_in_background
 from seqloom_datasets.files import PathLike, numbered_lines, read_text, reading, suffix_of
-from seqloom_datasets.keys import keys_of
 from seqloom_datasets.literals import parse_list
 from seqloom_datasets.spec import init_dataset
 from seqloom_datasets.strings import Strings

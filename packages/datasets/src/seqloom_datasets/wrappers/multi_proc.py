@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterator
 from typing import Any
 
 from seqloom.errors import ConfigError
-from seqloom_datasets.seq import DatasetSeq
+from seqloom_datasets.base.seq import DatasetSeq
 from seqloom_datasets.workers import in_workers
 from seqloom_datasets.wrappers.base import WrapperDataset
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from seqloom import Dim, Tensor, TensorDict
 from seqloom.errors import ConfigError, DataError
-from seqloom_datasets.batch import Array
-from seqloom_datasets.keys import KeyInfo, dtype_name
-from seqloom_datasets.seq import DatasetSeq
+from seqloom_datasets.arrays import Array, dtype_name
+from seqloom_datasets.base.keys import KeyInfo
+from seqloom_datasets.base.seq import DatasetSeq
 from seqloom_datasets.wrappers.base import WrapperDataset
 
 _BOOKKEEPING = ("seq_tag", "seq_idx", "complete_frac")

@@ -12,7 +12,7 @@ import numpy as np
 
 import seqloom as sl
 from seqloom.training import Feed, Step, StepInfo, Trainer
-from seqloom_datasets.batch import Array
+from seqloom_datasets.arrays import Array
 
 _SAME_SHAPES_TOLERANCE = 1e-5
 _OTHER_SHAPES_TOLERANCE = {False: 2e-3, True: 5e-2}

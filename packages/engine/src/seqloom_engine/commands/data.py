@@ -39,9 +39,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from seqloom_datasets import HDFDatasetWriter, display
+    from seqloom_datasets import HDFDatasetWriter
+    from seqloom_datasets.inspection import display
+    from seqloom_datasets.inspection.summary import summarize
     from seqloom_datasets.progress import progress
-    from seqloom_datasets.summary import summarize
 
     if arguments.action == "dump" and arguments.output.exists() and not arguments.force:
         raise ConfigError(f"{arguments.output} exists already. Pass --force to replace it.")

@@ -9,7 +9,7 @@ import seqloom as sl
 from seqloom.tensor.axes import permute
 from seqloom.training import FlatStep, Outputs
 from seqloom.training.export import Arrays
-from seqloom_datasets.batch import Array
+from seqloom_datasets.arrays import Array
 
 
 def differences(step: FlatStep, original: Outputs, got: Arrays) -> Iterator[tuple[str, float]]:

@@ -8,7 +8,7 @@ import numpy as np
 import seqloom as sl
 from seqloom.backend.dtypes import is_float_dtype
 from seqloom.training import Feed
-from seqloom_datasets.batch import Array
+from seqloom_datasets.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from seqloom.errors import ConfigError, DataError, did_you_mean
 from seqloom_datasets import init_dataset
-from seqloom_datasets.batch import Array
+from seqloom_datasets.arrays import Array
 from seqloom_datasets.files import PathLike
 from seqloom_datasets.vocab import Vocabulary
 from seqloom_datasets.vocab.base import as_vocab

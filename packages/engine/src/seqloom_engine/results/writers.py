@@ -9,7 +9,7 @@ import numpy as np
 import seqloom as sl
 from seqloom.errors import ConfigError, DataError, did_you_mean
 from seqloom_datasets import SimpleHDFWriter
-from seqloom_datasets.batch import Array
+from seqloom_datasets.arrays import Array
 from seqloom_datasets.files import PathLike
 from seqloom_engine.callback import ForwardCallback
 from seqloom_engine.log import log

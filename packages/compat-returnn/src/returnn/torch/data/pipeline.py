@@ -12,8 +12,8 @@ from returnn.torch.data.returnn_dataset_wrapper import Item
 from returnn.util.basic import NumbersDict
 from seqloom.errors import ArgumentError
 from seqloom_datasets import Batching, collate
-from seqloom_datasets.batching import Rules
-from seqloom_datasets.planning import Piece, group
+from seqloom_datasets.batches.batching import Rules
+from seqloom_datasets.batches.planning import Piece, group
 
 _OF_THE_BATCH = ("epoch", "num_seqs", "complete_frac")
 _WIDER = {"uint16": np.int32, "uint32": np.int64}

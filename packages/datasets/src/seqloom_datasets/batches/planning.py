@@ -6,8 +6,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from seqloom_datasets.batch import Array
-from seqloom_datasets.batching import BatchLimits, Rules
+from seqloom_datasets.arrays import Array
+from seqloom_datasets.batches.batching import BatchLimits, Rules
 
 T = TypeVar("T")
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from seqloom.errors import ArgumentError, DataError, SeqloomError
-from seqloom_datasets.batch import Array
-from seqloom_datasets.dataset import Indices, Tags
-from seqloom_datasets.declared import DeclaredDataset
-from seqloom_datasets.seq import DatasetSeq
+from seqloom_datasets.arrays import Array
+from seqloom_datasets.base.dataset import Indices, Tags
+from seqloom_datasets.base.declared import DeclaredDataset
+from seqloom_datasets.base.seq import DatasetSeq
 from seqloom_datasets.strings import PackedStrings, Strings
 from seqloom_datasets.vocab import UnknownLabelError
 from seqloom_datasets.workers import note_sequence

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from seqloom_datasets.batch import Array
-from seqloom_datasets.numbers_dict import NumbersDict
+from seqloom_datasets.arrays import Array
+from seqloom_datasets.base.numbers_dict import NumbersDict
 
 
 class DatasetSeq:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from seqloom.errors import DataError
-from seqloom_datasets.batch import Array
-from seqloom_datasets.batching import Batching, Rules
-from seqloom_datasets.dataset import Dataset
-from seqloom_datasets.planning import Plan
+from seqloom_datasets.arrays import Array
+from seqloom_datasets.base.dataset import Dataset
+from seqloom_datasets.batches.batching import Batching, Rules
+from seqloom_datasets.batches.planning import Plan
 from seqloom_datasets.progress import progress
 
 

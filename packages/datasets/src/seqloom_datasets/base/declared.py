@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from seqloom_datasets.cached import CachedDataset2
-from seqloom_datasets.dataset import Dataset
-from seqloom_datasets.keys import KeyInfo
-from seqloom_datasets.seq import DatasetSeq
+from seqloom_datasets.base.cached import CachedDataset2
+from seqloom_datasets.base.dataset import Dataset
+from seqloom_datasets.base.keys import KeyInfo
+from seqloom_datasets.base.seq import DatasetSeq
 
 
 class DeclaredDataset(CachedDataset2):

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from seqloom_datasets.dataset import Dataset
+from seqloom_datasets.arrays import dtype_name
+from seqloom_datasets.base.dataset import Dataset
 from seqloom_datasets.vocab.base import Vocabulary, as_vocab
 
 
@@ -89,11 +90,6 @@ def vocab_of_template(template: Any) -> Vocabulary | None:
 def keys_of(dataset: Dataset) -> dict[str, KeyInfo]:
     """What a dataset says about all its keys."""
     return {key: KeyInfo.of_dataset(dataset, key) for key in dataset.get_data_keys()}
-
-
-def dtype_name(dtype: np.dtype[Any]) -> str:
-    """NumPy's name, or ``"string"`` for any kind of text."""
-    return "string" if dtype.kind in "OSUT" else dtype.name
 
 
 def convert_data_dims(data_dims: Any, leave_dict_as_is: bool = False) -> dict[str, Any]:

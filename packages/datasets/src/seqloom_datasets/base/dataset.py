@@ -11,11 +11,11 @@ from typing import Any, Self
 import numpy as np
 
 from seqloom.errors import ConfigError, DataError, did_you_mean
-from seqloom_datasets.batch import Array
+from seqloom_datasets.arrays import Array
+from seqloom_datasets.base.numbers_dict import NumbersDict
+from seqloom_datasets.base.ordering import Ordering, partition
+from seqloom_datasets.base.seq import DatasetSeq
 from seqloom_datasets.files import PathLike
-from seqloom_datasets.numbers_dict import NumbersDict
-from seqloom_datasets.ordering import Ordering, partition
-from seqloom_datasets.seq import DatasetSeq
 from seqloom_datasets.strings import PackedStrings, Strings
 from seqloom_datasets.tag_files import read_lengths, read_tags
 from seqloom_datasets.vocab import Utf8ByteTargets

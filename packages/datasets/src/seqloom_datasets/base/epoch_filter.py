@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from seqloom.errors import ConfigError
-from seqloom_datasets.batch import Array
+from seqloom_datasets.arrays import Array
 
 
 class EpochWiseFilter:

@@ -11,11 +11,12 @@ from typing import Self
 import numpy as np
 
 from seqloom.errors import ArgumentError, DataError
-from seqloom_datasets.batch import Array, Batch, Cursor, collate
-from seqloom_datasets.batching import Batching, Rules
-from seqloom_datasets.dataset import Dataset
-from seqloom_datasets.planning import Piece, Plan, group, shuffle
-from seqloom_datasets.seq import DatasetSeq
+from seqloom_datasets.arrays import Array
+from seqloom_datasets.base.dataset import Dataset
+from seqloom_datasets.base.seq import DatasetSeq
+from seqloom_datasets.batches.batch import Batch, Cursor, collate
+from seqloom_datasets.batches.batching import Batching, Rules
+from seqloom_datasets.batches.planning import Piece, Plan, group, shuffle
 from seqloom_datasets.workers import in_workers
 
 _Group = list[Piece[DatasetSeq]]

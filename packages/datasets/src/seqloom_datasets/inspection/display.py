@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from seqloom_datasets.dataset import Dataset
-from seqloom_datasets.keys import KeyInfo, keys_of
-from seqloom_datasets.seq import DatasetSeq
-from seqloom_datasets.summary import Summary
+from seqloom_datasets.base.dataset import Dataset
+from seqloom_datasets.base.keys import KeyInfo, keys_of
+from seqloom_datasets.base.seq import DatasetSeq
+from seqloom_datasets.inspection.summary import Summary
 
 _BAR_WIDTH = 40
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from seqloom.errors import ConfigError, DataError, did_you_mean
-from seqloom_datasets.batch import Array
+from seqloom_datasets.arrays import Array
 
 Limit = float | Mapping[str, float] | None
 """One number for all keys, or numbers for the keys that are named."""

@@ -3,10 +3,9 @@
 from typing import Any
 
 from seqloom.errors import ArgumentError, DataError
-from seqloom_datasets.batch import Array
-from seqloom_datasets.dataset import Dataset, Indices, Tags
-from seqloom_datasets.keys import dtype_name
-from seqloom_datasets.seq import DatasetSeq
+from seqloom_datasets.arrays import Array, dtype_name
+from seqloom_datasets.base.dataset import Dataset, Indices, Tags
+from seqloom_datasets.base.seq import DatasetSeq
 
 
 class CachedDataset2(Dataset):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from seqloom.errors import ConfigError, did_you_mean
-from seqloom_datasets.batch import Array
+from seqloom_datasets.arrays import Array
 
 _BINNED = ("laplace", "sort_bin_shuffle", "sort_bin_shuffle_x2")
 _ARGUMENTS = {

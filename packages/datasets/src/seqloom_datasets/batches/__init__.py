@@ -1,0 +1,1 @@
+"""From the sequences of an epoch to padded batches."""

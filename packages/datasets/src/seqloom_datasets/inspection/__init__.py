@@ -1,0 +1,1 @@
+"""Statistics of a dataset, and their text for ``seqloom data``."""

@@ -5,7 +5,7 @@ import pytest
 
 import seqloom as sl
 from seqloom import Dim
-from seqloom.ops import packed_attention
+from seqloom.ops.attention import packed as packed_attention
 from seqloom.tensor import packed, unpacked
 from tests.core.test_dim import ragged, values
 

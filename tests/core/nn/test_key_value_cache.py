@@ -8,7 +8,7 @@ import pytest
 
 import seqloom as sl
 from seqloom.errors import DimError
-from seqloom.ops import ancestry
+from seqloom.ops.attention import ancestry
 from tests.core.nn import formulas
 from tests.core.nn.support import FEATURE, HIDDEN, Batch, assert_close, gradients, randomize, values
 

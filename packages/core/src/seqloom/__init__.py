@@ -3,7 +3,7 @@
 import pkgutil
 from typing import TYPE_CHECKING
 
-from seqloom import amp
+from seqloom import amp, audio, nested
 from seqloom.backend import get_backend, select_backend
 from seqloom.backend.dtypes import is_float_dtype
 from seqloom.errors import SeqloomError
@@ -38,7 +38,6 @@ from seqloom.nn.relative_attention import (
 )
 from seqloom.nn.rotary_attention import GroupedQueryAttention, RotaryPosCausalSelfAttention, RotaryPosSelfAttention
 from seqloom.nn.state import State
-from seqloom.ops import audio, nested
 from seqloom.ops.arithmetic import (
     add,
     ceil_divide,
@@ -70,10 +69,13 @@ from seqloom.ops.arithmetic import (
     true_divide,
     where,
 )
-from seqloom.ops.attention import dot_attention
-from seqloom.ops.checkpointing import gradient_checkpoint_scope
-from seqloom.ops.control_flow import cond, control_flow_ctx, scan, while_loop
-from seqloom.ops.convolution import conv, make_conv_out_spatial_dims, pool
+from seqloom.ops.attention.dot_product import dot_attention
+from seqloom.ops.control_flow.loops import cond, control_flow_ctx, scan, while_loop
+from seqloom.ops.control_flow.tensor_array import TensorArray
+from seqloom.ops.convolution.forward import conv
+from seqloom.ops.convolution.pooling import max_pool, max_pool1d, pool, pool1d, pool2d, pool3d
+from seqloom.ops.convolution.transposed import transposed_conv
+from seqloom.ops.convolution.windows import make_conv_out_spatial_dims
 from seqloom.ops.creation import (
     constant,
     copy,
@@ -94,15 +96,7 @@ from seqloom.ops.creation import (
     zeros,
     zeros_like,
 )
-from seqloom.ops.ctc import ctc_greedy_decode, ctc_loss
-from seqloom.ops.ctc_alignment import (
-    CtcAlignment,
-    ctc_align,
-    ctc_best_path,
-    ctc_durations_from_path,
-    ctc_no_label_loop_blank_durations_from_path,
-)
-from seqloom.ops.edit_distance import edit_distance
+from seqloom.ops.dropout import dropout, dropout_broadcast_default
 from seqloom.ops.functions import (
     abs,
     ceil,
@@ -137,10 +131,28 @@ from seqloom.ops.functions import (
     swish,
     tanh,
 )
-from seqloom.ops.gradients import gradient, scaled_gradient, scaled_gradient_ext, set_requires_gradient, stop_gradient
+from seqloom.ops.gradients import (
+    gradient,
+    gradient_checkpoint_scope,
+    scaled_gradient,
+    scaled_gradient_ext,
+    set_requires_gradient,
+    stop_gradient,
+)
 from seqloom.ops.indexing import gather, masked_scatter, masked_select
 from seqloom.ops.joining import concat, concat_features, cum_concat_step, pad, reverse_sequence, shift_left, shift_right
-from seqloom.ops.losses import cross_entropy
+from seqloom.ops.losses.cross_entropy import cross_entropy
+from seqloom.ops.losses.ctc import ctc_greedy_decode, ctc_loss
+from seqloom.ops.losses.ctc_alignment import (
+    CtcAlignment,
+    ctc_align,
+    ctc_best_path,
+    ctc_durations_from_path,
+    ctc_no_label_loop_blank_durations_from_path,
+)
+from seqloom.ops.losses.edit_distance import edit_distance
+from seqloom.ops.losses.smoothing import label_smoothed_log_prob_gradient, label_smoothing, smooth_one_hot
+from seqloom.ops.losses.transducer import transducer_loss
 from seqloom.ops.matmul import dot, matmul
 from seqloom.ops.packing import (
     is_packed,
@@ -152,11 +164,8 @@ from seqloom.ops.packing import (
     pad_packed,
     unpack,
 )
-from seqloom.ops.pooling import max_pool, max_pool1d, pool1d, pool2d, pool3d
 from seqloom.ops.positions import relative_positional_encoding, sinusoidal_encoding, sinusoidal_positional_encoding
 from seqloom.ops.random import (
-    dropout,
-    dropout_broadcast_default,
     get_random_state,
     random,
     random_normal,
@@ -206,12 +215,8 @@ from seqloom.ops.runtime import (
 from seqloom.ops.sampling import random_choice_with_replacement, random_choice_without_replacement
 from seqloom.ops.scatter import scatter, scatter_argmax, scatter_logmeanexp, scatter_logsumexp, scatter_mean
 from seqloom.ops.slicing import replace_dim_v2, slice, split
-from seqloom.ops.smoothing import label_smoothed_log_prob_gradient, label_smoothing, smooth_one_hot
 from seqloom.ops.sorting import search_sorted, sort, top_k, top_k_mask, top_p_mask
 from seqloom.ops.spectrum import stft
-from seqloom.ops.tensor_array import TensorArray
-from seqloom.ops.transducer import transducer_loss
-from seqloom.ops.transposed_convolution import transposed_conv
 from seqloom.protocols import GetModelFunc, RawTensorTypes, StepFunc
 from seqloom.run_ctx import Loss, RunCtx, get_run_ctx, init_forward_step_run_ctx, init_train_step_run_ctx
 from seqloom.switches import switches_ctx

@@ -7,7 +7,7 @@ from typing import Any
 
 from seqloom.backend import get_backend
 from seqloom.backend.dtypes import HALF_PRECISION, is_float_dtype
-from seqloom.ops.support import one_of
+from seqloom.ops.checks import one_of
 from seqloom.tensor import Tensor, cast
 
 __all__ = ["AmpPolicy", "amp_cast_compute", "amp_cast_float32", "get_amp_policy", "set_amp_policy_ctx"]

@@ -1,3 +1,3 @@
-"""See ``seqloom.ops.nested``."""
+"""See ``seqloom.nested``."""
 
-from seqloom.ops.nested import *  # noqa: F403
+from seqloom.nested import *  # noqa: F403

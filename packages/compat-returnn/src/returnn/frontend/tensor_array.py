@@ -1,4 +1,4 @@
-"""See ``seqloom.ops.tensor_array``."""
+"""See ``seqloom.TensorArray``."""
 
 from seqloom import TensorArray
 

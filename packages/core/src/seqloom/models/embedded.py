@@ -7,7 +7,7 @@ from seqloom.models.parts import make_pos_enc
 from seqloom.nn.building import as_dim, build_part
 from seqloom.nn.linear import Linear
 from seqloom.nn.module import Module
-from seqloom.ops.random import dropout
+from seqloom.ops.dropout import dropout
 from seqloom.tensor import Dim, Tensor, cast
 from seqloom.tensor.defaults import set_default_device_ctx
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from seqloom.nn.building import build_from_dict, build_part
 from seqloom.nn.module import Module
-from seqloom.ops.random import dropout, dropout_broadcast_default
+from seqloom.ops.dropout import dropout, dropout_broadcast_default
 from seqloom.tensor import Dim, Tensor
 from seqloom.util import NotSpecified
 

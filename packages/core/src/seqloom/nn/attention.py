@@ -9,14 +9,15 @@ from seqloom.nn.building import as_dim
 from seqloom.nn.linear import Linear
 from seqloom.nn.module import Module
 from seqloom.nn.state import State
-from seqloom.ops.attention import dot_attention
+from seqloom.ops.attention.dot_product import dot_attention
+from seqloom.ops.attention.heads import merge_heads, split_heads, stored_by_head
+from seqloom.ops.attention.key_value_cache import CachedTensor, KeyValueCache
+from seqloom.ops.attention.packed import attends_packed
+from seqloom.ops.checks import feature_dim_of
 from seqloom.ops.creation import zeros
-from seqloom.ops.heads import merge_heads, split_heads, stored_by_head
 from seqloom.ops.joining import concat, cum_concat_step
-from seqloom.ops.key_value_cache import CachedTensor, KeyValueCache
-from seqloom.ops.packed_attention import attends_packed
 from seqloom.ops.reshaping import replace_dim
-from seqloom.ops.support import feature_dim_of, positions_like, sizes_like
+from seqloom.ops.support import positions_like, sizes_like
 from seqloom.run_ctx import get_run_ctx
 from seqloom.switches import get_switches
 from seqloom.tensor import Dim, Tensor, cast, fill_padding, single_step_dim, where

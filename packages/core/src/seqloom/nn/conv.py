@@ -9,9 +9,10 @@ from seqloom.nn.building import as_dim
 from seqloom.nn.linear import dim_match_priority_when_needed
 from seqloom.nn.module import Module
 from seqloom.nn.parameter import Parameter
-from seqloom.ops.convolution import Ints, Padding, conv
-from seqloom.ops.support import one_per_axis
-from seqloom.ops.transposed_convolution import transposed_conv
+from seqloom.ops.checks import one_per_axis
+from seqloom.ops.convolution.forward import conv
+from seqloom.ops.convolution.transposed import transposed_conv
+from seqloom.ops.convolution.windows import Ints, Padding
 from seqloom.tensor import Dim, Tensor
 
 Sizes = int | Dim | Sequence[int | Dim]

@@ -4,8 +4,8 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+from seqloom.ops.checks import one_of
 from seqloom.ops.random import random
-from seqloom.ops.support import one_of
 from seqloom.tensor import Dim, Tensor, cast
 
 # The standard deviation of a standard normal distribution that is cut at two deviations.

@@ -4,7 +4,7 @@ from seqloom.errors import DimError
 from seqloom.nn import init
 from seqloom.nn.module import Module
 from seqloom.nn.parameter import Parameter
-from seqloom.ops.matmul import embedding, linear
+from seqloom.ops.layers.linear import embedding, linear
 from seqloom.tensor import Dim, Tensor, as_dims
 from seqloom.tensor.axes import missing_dim
 

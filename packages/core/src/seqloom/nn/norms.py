@@ -9,7 +9,7 @@ from seqloom.nn.module import Module
 from seqloom.nn.parameter import Parameter
 from seqloom.ops.arithmetic import maximum, where
 from seqloom.ops.functions import is_finite
-from seqloom.ops.normalization import batch_norm, feature_norm, standardize
+from seqloom.ops.layers.normalization import batch_norm, feature_norm, standardize
 from seqloom.ops.reduce import moments, reduce_mean
 from seqloom.ops.reshaping import merge_dims, split_dims
 from seqloom.run_ctx import get_run_ctx

@@ -13,10 +13,11 @@ from seqloom.backend import Array, backend_of
 from seqloom.backend.dtypes import FLOAT, KINDS
 from seqloom.errors import ArgumentError, DimError
 from seqloom.nn.init import ParamInit
+from seqloom.ops.checks import one_of
 from seqloom.ops.creation import zeros
 from seqloom.ops.indexing import gather
 from seqloom.ops.reduce import reduce_any, reduce_argmax
-from seqloom.ops.support import broadcast, one_of, positions_like
+from seqloom.ops.support import broadcast, positions_like
 from seqloom.tensor import Dim, Tensor, arrange, as_dims, cast, convert_to_tensor, where
 from seqloom.tensor.defaults import get_default_float_dtype
 

@@ -8,7 +8,7 @@ from seqloom.errors import ArgumentError, did_you_mean
 from seqloom.nn.interception import PARAMETRIZATIONS, intercept
 from seqloom.nn.module import Module
 from seqloom.nn.parameter import Parameter
-from seqloom.ops.random import dropout
+from seqloom.ops.dropout import dropout
 from seqloom.run_ctx import get_run_ctx
 from seqloom.tensor import Tensor, wrap
 from seqloom.tensor.axes import calling_op

@@ -9,12 +9,12 @@ from seqloom.nn.linear import dim_match_priority_when_needed
 from seqloom.nn.module import Module
 from seqloom.nn.parameter import Parameter
 from seqloom.nn.state import State
-from seqloom.ops.control_flow import scan
+from seqloom.ops.control_flow.loops import scan
 from seqloom.ops.creation import zeros, zeros_like
+from seqloom.ops.dropout import dropout, dropout_broadcast_default
 from seqloom.ops.functions import sigmoid, tanh
-from seqloom.ops.matmul import linear
-from seqloom.ops.random import dropout, dropout_broadcast_default
-from seqloom.ops.recurrence import lstm
+from seqloom.ops.layers.linear import linear
+from seqloom.ops.layers.recurrence import lstm
 from seqloom.ops.reshaping import expand_dims
 from seqloom.ops.slicing import split
 from seqloom.run_ctx import get_run_ctx

@@ -8,11 +8,11 @@ from seqloom.nn.linear import Linear
 from seqloom.nn.module import Module
 from seqloom.nn.parameter import Parameter
 from seqloom.ops.arithmetic import clip_by_value
+from seqloom.ops.attention.packed import DistanceBias
+from seqloom.ops.dropout import dropout
 from seqloom.ops.indexing import gather
 from seqloom.ops.matmul import matmul
-from seqloom.ops.packed_attention import DistanceBias
 from seqloom.ops.positions import relative_positional_encoding, relative_positions
-from seqloom.ops.random import dropout
 from seqloom.ops.reshaping import split_dims
 from seqloom.ops.support import sizes_like
 from seqloom.tensor import Dim, Tensor, single_step_dim

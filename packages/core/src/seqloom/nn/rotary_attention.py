@@ -9,7 +9,7 @@ from seqloom.nn.attention import CausalSelfAttention, CausalSelfAttentionState, 
 from seqloom.nn.building import as_dim
 from seqloom.nn.linear import Linear
 from seqloom.nn.state import State
-from seqloom.ops.key_value_cache import CachedTensor
+from seqloom.ops.attention.key_value_cache import CachedTensor
 from seqloom.ops.positions import rotary_frequencies, rotate_by_position
 from seqloom.ops.reshaping import split_dims
 from seqloom.ops.support import positions_like, sizes_like

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 
 from seqloom import tensor as core
 from seqloom.backend.primitives import ARITHMETIC_OPS, COMPARISON_OPS, LOGICAL_OPS
-from seqloom.ops.support import one_of, renamed
+from seqloom.ops.checks import one_of
+from seqloom.ops.support import renamed
 from seqloom.tensor import Dim, Operand, Tensor, binary, unary
 from seqloom.tensor.elementwise import require_one_with_all_dims
 

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Callable
 
+from seqloom.ops.checks import feature_dim_of
 from seqloom.ops.slicing import split
-from seqloom.ops.support import feature_dim_of, renamed, result_dim
+from seqloom.ops.support import renamed, result_dim
 from seqloom.tensor import Dim, Tensor, binary, unary, where
 
 _SMALLEST = {"float16": 2.0**-24, "bfloat16": 2.0**-133, "float32": 2.0**-149, "float64": 2.0**-1074}

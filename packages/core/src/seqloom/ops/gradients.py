@@ -1,8 +1,9 @@
-"""Changing gradients on their way back, and computing them inside a step."""
+"""Changing gradients on their way back, computing them inside a step, and saving memory for them."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 
-from seqloom.backend import Array
+from seqloom.backend import Array, get_backend
 from seqloom.errors import ArgumentError, DimError
 from seqloom.ops.reduce import reduce_sum
 from seqloom.tensor import Dim, Operand, Tensor, arrange, cast, fill_padding, unary, wrap
@@ -68,3 +69,11 @@ def gradient(y: Tensor, x: Tensor) -> Tensor:
     if raw is None:
         raise ArgumentError(f"{y} was not computed from {x}. Call sl.set_requires_gradient(x) before computing y.")
     return wrap(raw, x.layout)
+
+
+def gradient_checkpoint_scope() -> AbstractContextManager[object]:
+    """A block whose intermediate results are not kept for the backward pass, but computed again in it.
+
+    Values and gradients stay the same, with dropout too. Of the built-in backends, only eager torch saves memory so.
+    """
+    return get_backend().recomputing()

@@ -5,17 +5,9 @@ from collections.abc import Sequence
 
 from seqloom.backend import Array
 from seqloom.errors import DimError
-from seqloom.ops.key_value_cache import CachedTensor
-from seqloom.ops.support import (
-    broadcast,
-    dim_of_sizes,
-    dim_of_width,
-    explain_labels,
-    fit_width,
-    require_integers,
-    result_dim,
-    sizes_like,
-)
+from seqloom.ops.attention.key_value_cache import CachedTensor
+from seqloom.ops.checks import explain_labels, require_integers
+from seqloom.ops.support import broadcast, dim_of_sizes, dim_of_width, fit_width, result_dim, sizes_like
 from seqloom.tensor import (
     Dim,
     Layout,

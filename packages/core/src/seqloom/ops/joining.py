@@ -5,6 +5,7 @@ import operator
 from collections.abc import Sequence
 
 from seqloom.errors import ArgumentError, DimError
+from seqloom.ops.checks import feature_dim_of, one_of
 from seqloom.ops.indexing import gather
 from seqloom.ops.reshaping import expand_dim
 from seqloom.ops.slicing import slice
@@ -12,9 +13,7 @@ from seqloom.ops.support import (
     broadcast,
     dim_of_sizes,
     dim_of_width,
-    feature_dim_of,
     fit_width,
-    one_of,
     positions_like,
     result_dim,
     sizes_like,

@@ -1,8 +1,4 @@
-"""Ops on every tensor and dim of a nested state, such as a decoder's in a beam search.
-
-A dim whose sizes an op changes is replaced by a new one, in the tensors too, which are cut or padded to fit. A
-``dim_map`` collects these replacements, so that several calls agree on them. Other leaves stay as they are.
-"""
+"""The ops of ``seqloom.nested``, which says how they treat dims."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -13,8 +9,6 @@ from seqloom.ops.support import dim_of_sizes, fit_width, sizes_like
 from seqloom.tensor import Dim, Tensor, align, as_dims, where, wrap
 from seqloom.tensor.axes import calling_op
 from seqloom.util import map_structure
-
-__all__ = ["gather_nested", "mask_nested", "masked_scatter_nested", "masked_select_nested", "where_nested"]
 
 T = TypeVar("T")
 DimMap = dict[Dim, Dim]

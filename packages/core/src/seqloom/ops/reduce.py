@@ -7,8 +7,9 @@ from typing import Protocol
 from seqloom.backend import Scalar
 from seqloom.backend.dtypes import FLOAT, HALF_PRECISION, KINDS, highest, lowest
 from seqloom.errors import ArgumentError, DimError
+from seqloom.ops.checks import feature_dim_of, one_of
 from seqloom.ops.reshaping import split_dims
-from seqloom.ops.support import feature_dim_of, in_reverse_order, one_of, renamed, result_dim, with_roles
+from seqloom.ops.support import in_reverse_order, renamed, result_dim, with_roles
 from seqloom.switches import get_switches
 from seqloom.tensor import (
     Dim,

@@ -4,20 +4,12 @@ import math
 
 from seqloom.backend import Size
 from seqloom.errors import ArgumentError, DimError
+from seqloom.ops.checks import one_of, require_integers
 from seqloom.ops.indexing import gather
 from seqloom.ops.reduce import cumsum, reduce_sum
 from seqloom.ops.reshaping import expand_dims
 from seqloom.ops.scatter import count_positions
-from seqloom.ops.support import (
-    dim_of_sizes,
-    is_masked,
-    one_of,
-    positions_like,
-    require_integers,
-    result_dim,
-    sizes_like,
-    with_roles,
-)
+from seqloom.ops.support import dim_of_sizes, is_masked, positions_like, result_dim, sizes_like, with_roles
 from seqloom.tensor import Dim, Tensor, align, binary, cast, convert_to_tensor, fill_padding, where, wrap
 
 

@@ -6,19 +6,9 @@ from typing import Protocol
 
 from seqloom.backend.dtypes import FLOAT, KINDS, highest, lowest
 from seqloom.errors import DimError
+from seqloom.ops.checks import explain_labels, one_of, require_integers
 from seqloom.ops.indexing import gather
-from seqloom.ops.support import (
-    broadcast,
-    dim_of_width,
-    explain_labels,
-    is_masked,
-    one_of,
-    positions_like,
-    renamed,
-    require_integers,
-    sizes_like,
-    with_roles,
-)
+from seqloom.ops.support import broadcast, dim_of_width, is_masked, positions_like, renamed, sizes_like, with_roles
 from seqloom.switches import get_switches
 from seqloom.tensor import (
     Dim,

@@ -8,11 +8,12 @@ import numpy as np
 from seqloom.backend import Array, Size
 from seqloom.backend.dtypes import highest, is_float_dtype, lowest
 from seqloom.errors import ArgumentError, DimError
-from seqloom.ops.control_flow import while_loop
+from seqloom.ops.checks import one_of
+from seqloom.ops.control_flow.loops import while_loop
 from seqloom.ops.creation import zeros
 from seqloom.ops.indexing import gather
 from seqloom.ops.reduce import cumsum, reduce_sum
-from seqloom.ops.support import dim_of_sizes, in_reverse_order, one_of, result_dim, sizes_like, with_roles
+from seqloom.ops.support import dim_of_sizes, in_reverse_order, result_dim, sizes_like, with_roles
 from seqloom.tensor import Dim, Layout, Tensor, align, arrange, as_dims, binary, cast, fill_padding, where, wrap
 
 

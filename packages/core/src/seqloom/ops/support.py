@@ -1,16 +1,15 @@
-"""What ops have in common: checking arguments, making dims and fitting arrays to them."""
+"""What ops have in common: making dims, and fitting arrays to them."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from seqloom.backend import Array, Backend, Size
 from seqloom.backend.dtypes import BOOL, INT, KINDS, highest, lowest
-from seqloom.errors import ArgumentError, DimError, DTypeError, did_you_mean
+from seqloom.errors import DimError
 from seqloom.switches import get_switches
 from seqloom.tensor import Dim, Layout, Tensor, wrap
 from seqloom.tensor.axes import calling_op
 
-T = TypeVar("T")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -21,41 +20,9 @@ def renamed(function: Function, name: str, doc: str) -> Function:
     return function
 
 
-def one_of(argument: str, value: str, choices: Sequence[str]) -> str:
-    """Return ``value`` if it is among the choices."""
-    if value not in choices:
-        raise ArgumentError(
-            f"{calling_op()} got {argument}={value!r}, which is none of {', '.join(map(repr, choices))}."
-            + did_you_mean(str(value), choices)
-        )
-    return value
-
-
-def one_per_axis(argument: str, value: T | Sequence[T], count: int) -> list[T]:
-    """An argument that is one value for all spatial axes, or one for each."""
-    if isinstance(value, str) or not isinstance(value, Sequence):
-        return [value] * count
-    if len(value) != count:
-        raise ArgumentError(f"{calling_op()} works on {count} axes, but got {argument}={value!r}.")
-    return list(value)
-
-
 def is_masked(op: str, use_mask: bool | None) -> bool:
     """Whether an op keeps the padding out of its windows or bins: as the caller says, or else the switches."""
     return op in get_switches().masked_ops if use_mask is None else use_mask
-
-
-def require_integers(role: str, tensor: Tensor) -> None:
-    """Refuse labels or indices that are not integers."""
-    if KINDS[tensor.dtype] != INT:
-        raise DTypeError(f"{calling_op()} needs integer {role}, but got {tensor}. Convert them with sl.cast.")
-
-
-def feature_dim_of(tensor: Tensor) -> Dim:
-    """The feature dim of a tensor that has to have one."""
-    if tensor.feature_dim is None:
-        raise DimError(f"{calling_op()} works on the feature dim, but {tensor} has none. Assign its feature_dim.")
-    return tensor.feature_dim
 
 
 def result_dim(given: Dim | None, computed: Dim) -> Dim:
@@ -124,12 +91,3 @@ def broadcast(backend: Backend, raw: Array, axes: Sequence[Dim], own: Sequence[D
         return raw
     sizes = zip(axes, backend.shape(raw), lacking, strict=True)
     return backend.broadcast_to(raw, [dim.width if expand else size for dim, size, expand in sizes])
-
-
-def explain_labels(labels: Tensor, classes: Dim) -> None:
-    """After a backend has refused some labels on the host: raise an error that names one which is out of range."""
-    values = labels.backend.host_values(labels.storage) if labels.device == "cpu" else None
-    if values is not None and (wrong := values[(values < 0) | (values >= classes.width)]).size:
-        raise DimError(
-            f"{calling_op()} got the index {wrong[0]}, but those of {classes} go from 0 to {classes.width - 1}."
-        ) from None

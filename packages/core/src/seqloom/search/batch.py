@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from seqloom.backend import Array
 from seqloom.errors import ArgumentError, DimError, NotTraceableError
+from seqloom.ops.checks import feature_dim_of, require_integers
 from seqloom.ops.creation import placement
 from seqloom.ops.nested import gather_nested
-from seqloom.ops.support import broadcast, feature_dim_of, require_integers
+from seqloom.ops.support import broadcast
 from seqloom.tensor import Dim, Layout, Tensor, arrange, as_dims, fill_padding, wrap
 from seqloom.tensor.axes import missing_dim, permute, show_dims
 from seqloom.tensor.lengths import HOST

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from seqloom.ops.support import feature_dim_of
+from seqloom.ops.checks import feature_dim_of
 from seqloom.search.arguments import require_beam, require_label
 from seqloom.search.batch import Batch, Floats, Ints
 from seqloom.search.prefixes import Prefixes

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from seqloom.ops.support import feature_dim_of
+from seqloom.ops.checks import feature_dim_of
 from seqloom.search.arguments import require_label, require_same_labels
 from seqloom.search.batch import Floats
 from seqloom.search.ctc import read_frames

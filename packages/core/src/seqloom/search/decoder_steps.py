@@ -17,9 +17,9 @@ from seqloom.models.feed_forward import FeedForward
 from seqloom.nn.attention import CausalSelfAttention, CrossAttention
 from seqloom.nn.linear import Linear
 from seqloom.nn.norms import LayerNorm, RMSNorm
-from seqloom.ops import ancestry
+from seqloom.ops.attention import ancestry
+from seqloom.ops.dropout import dropout
 from seqloom.ops.functions import gelu, relu, silu
-from seqloom.ops.random import dropout
 from seqloom.run_ctx import get_run_ctx
 from seqloom.search.scorer import DecoderScorer, Scorer
 from seqloom.tensor import Dim, Layout, Tensor, arrange, single_step_dim, wrap

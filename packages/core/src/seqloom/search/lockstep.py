@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from seqloom.errors import ArgumentError, DimError
-from seqloom.ops.support import require_integers
+from seqloom.ops.checks import require_integers
 from seqloom.search.arguments import require_same_labels
 from seqloom.search.batch import Batch, Floats, Ints, from_host, pick, with_zero_padding
 from seqloom.search.decoder_steps import taken_over

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seqloom.ops.support import feature_dim_of
+from seqloom.ops.checks import feature_dim_of
 from seqloom.search.arguments import require_beam, require_count, require_label
 from seqloom.search.batch import Batch, Floats, Ints
 from seqloom.search.prefixes import Prefixes, PrefixStates

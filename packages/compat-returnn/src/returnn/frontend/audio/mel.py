@@ -1,5 +1,5 @@
 """Log-mel features."""
 
-from seqloom.ops.audio import log_mel_filterbank_from_raw, mel_filterbank
+from seqloom.audio import log_mel_filterbank_from_raw, mel_filterbank
 
 __all__ = ["log_mel_filterbank_from_raw", "mel_filterbank"]

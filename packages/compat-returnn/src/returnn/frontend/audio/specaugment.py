@@ -1,5 +1,5 @@
 """SpecAugment."""
 
-from seqloom.ops.audio import mask, random_mask, specaugment
+from seqloom.audio import mask, random_mask, specaugment
 
 __all__ = ["mask", "random_mask", "specaugment"]

@@ -12,11 +12,11 @@ from seqloom.nn.containers import ModuleList
 from seqloom.nn.conv import Conv2d
 from seqloom.nn.linear import Linear
 from seqloom.nn.module import Module
-from seqloom.ops.convolution import make_conv_out_spatial_dims
+from seqloom.ops.checks import one_per_axis
+from seqloom.ops.convolution.pooling import pool2d
+from seqloom.ops.convolution.windows import make_conv_out_spatial_dims
 from seqloom.ops.functions import relu
-from seqloom.ops.pooling import pool2d
 from seqloom.ops.reshaping import expand_dim, merge_dims
-from seqloom.ops.support import one_per_axis
 from seqloom.tensor import Dim, Tensor
 
 Pair = int | tuple[int, int]

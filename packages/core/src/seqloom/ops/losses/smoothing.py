@@ -5,9 +5,10 @@ import operator
 from collections.abc import Sequence
 
 from seqloom.errors import DimError
+from seqloom.ops.checks import feature_dim_of
 from seqloom.ops.creation import sparse_to_dense
 from seqloom.ops.gradients import scaled_gradient_ext
-from seqloom.ops.support import feature_dim_of, positions_like, sizes_like
+from seqloom.ops.support import positions_like, sizes_like
 from seqloom.tensor import Dim, Operand, Tensor, cast, where
 from seqloom.tensor.axes import calling_op, missing_dim
 

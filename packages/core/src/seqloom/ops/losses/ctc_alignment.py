@@ -6,22 +6,14 @@ from typing import NamedTuple
 
 from seqloom.backend.compositions.viterbi import best_ctc_path
 from seqloom.errors import DimError
+from seqloom.ops.checks import feature_dim_of, require_integers
 from seqloom.ops.gradients import stop_gradient
 from seqloom.ops.indexing import gather
 from seqloom.ops.joining import shift_right
-from seqloom.ops.lattice import Lattices, blank_class, widened
+from seqloom.ops.losses.lattice import Lattices, blank_class, widened
 from seqloom.ops.reduce import cumsum, log_softmax, reduce_sum
 from seqloom.ops.scatter import count_positions, scatter
-from seqloom.ops.support import (
-    dim_of_sizes,
-    dim_of_width,
-    feature_dim_of,
-    positions_like,
-    require_integers,
-    result_dim,
-    sizes_like,
-    with_roles,
-)
+from seqloom.ops.support import dim_of_sizes, dim_of_width, positions_like, result_dim, sizes_like, with_roles
 from seqloom.tensor import Dim, Tensor, binary, cast, where
 from seqloom.tensor.axes import calling_op
 

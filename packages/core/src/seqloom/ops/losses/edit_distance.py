@@ -1,7 +1,7 @@
 """The Levenshtein distance."""
 
 from seqloom.ops.arithmetic import minimum
-from seqloom.ops.control_flow import while_loop
+from seqloom.ops.control_flow.loops import while_loop
 from seqloom.ops.indexing import gather
 from seqloom.ops.joining import shift_right
 from seqloom.ops.reshaping import expand_dims

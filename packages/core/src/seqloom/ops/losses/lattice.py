@@ -7,7 +7,8 @@ import numpy as np
 from seqloom.backend import Array
 from seqloom.backend.dtypes import HALF_PRECISION
 from seqloom.errors import ArgumentError
-from seqloom.ops.support import broadcast, explain_labels, feature_dim_of, require_integers
+from seqloom.ops.checks import explain_labels, feature_dim_of, require_integers
+from seqloom.ops.support import broadcast
 from seqloom.tensor import Dim, Layout, Tensor, arrange, cast, fill_padding, wrap
 from seqloom.tensor.axes import axis_of, calling_op
 

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from seqloom.backend import Array, Size
+from seqloom.ops.convolution.windows import Window
 from seqloom.ops.support import fit_width
 from seqloom.switches import get_switches
 from seqloom.tensor import Dim, Layout, Packing, Tensor, arrange, auto_packed, wrap
-
-if TYPE_CHECKING:
-    from seqloom.ops.convolution import Window
 
 
 class PackedImages:

@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 from seqloom.backend import Array, Backend
 from seqloom.errors import ArgumentError, DimError, DTypeError
+from seqloom.ops.control_flow.tensor_array import TensorArray
 from seqloom.ops.support import broadcast, sizes_like
-from seqloom.ops.tensor_array import TensorArray
 from seqloom.tensor import Dim, Layout, Tensor, arrange, convert_to_tensor, wrap
 from seqloom.tensor.axes import calling_op
 from seqloom.util import map_structure

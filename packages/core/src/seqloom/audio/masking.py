@@ -3,11 +3,12 @@
 from collections.abc import Collection
 
 from seqloom.ops.arithmetic import maximum, minimum
+from seqloom.ops.checks import feature_dim_of
 from seqloom.ops.random import random_uniform
 from seqloom.ops.reduce import cumsum, reduce_max
 from seqloom.ops.scatter import count_positions
 from seqloom.ops.sorting import top_k_mask
-from seqloom.ops.support import feature_dim_of, positions_like, sizes_like
+from seqloom.ops.support import positions_like, sizes_like
 from seqloom.run_ctx import get_run_ctx
 from seqloom.switches import get_switches
 from seqloom.tensor import Dim, Operand, Tensor, cast, convert_to_tensor, where

@@ -1,11 +1,11 @@
 """Connectionist temporal classification."""
 
 from seqloom.backend.compositions import ctc as composition
+from seqloom.ops.checks import feature_dim_of, require_integers
 from seqloom.ops.indexing import masked_select
 from seqloom.ops.joining import shift_right
-from seqloom.ops.lattice import Lattices, blank_class
+from seqloom.ops.losses.lattice import Lattices, blank_class
 from seqloom.ops.reduce import log_softmax, reduce_argmax, reduce_sum
-from seqloom.ops.support import feature_dim_of, require_integers
 from seqloom.run_ctx import get_run_ctx
 from seqloom.tensor import Dim, Layout, Tensor, cast, fill_padding, unpacked, wrap
 

@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 
 from seqloom.backend import Array, get_backend
 from seqloom.errors import ArgumentError, DimError
-from seqloom.ops.carrier import Carrier
+from seqloom.ops.control_flow.carrier import Carrier
+from seqloom.ops.control_flow.tensor_array import TensorArray
 from seqloom.ops.creation import full
 from seqloom.ops.nested import mask_nested
 from seqloom.ops.reduce import reduce_any
 from seqloom.ops.support import dim_of_sizes, result_dim
-from seqloom.ops.tensor_array import TensorArray
 from seqloom.tensor import Dim, Tensor, cast, convert_to_tensor
 from seqloom.tensor.axes import calling_op
 from seqloom.util import map_structure

@@ -18,8 +18,8 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from seqloom.backend import Array, Backend
-from seqloom.ops import ancestry
-from seqloom.ops.ancestry import Ancestry, Values
+from seqloom.ops.attention import ancestry
+from seqloom.ops.attention.ancestry import Ancestry, Values
 from seqloom.tensor import Dim, Layout, Tensor, arrange, fill_padding, wrap
 from seqloom.tensor.axes import permute
 from seqloom.tensor.lengths import HOST

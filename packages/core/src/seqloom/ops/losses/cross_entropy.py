@@ -2,10 +2,11 @@
 
 import math
 
+from seqloom.ops.checks import explain_labels, one_of, require_integers
 from seqloom.ops.functions import log
 from seqloom.ops.indexing import gather
 from seqloom.ops.reduce import log_softmax, reduce_sum
-from seqloom.ops.support import broadcast, explain_labels, one_of, require_integers
+from seqloom.ops.support import broadcast
 from seqloom.tensor import Dim, Layout, Tensor, arrange, cast, fill_padding, where, wrap
 from seqloom.tensor.alignment import explain_failure, joint_layout
 from seqloom.tensor.axes import missing_dim

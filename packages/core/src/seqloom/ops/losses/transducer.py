@@ -2,7 +2,7 @@
 
 from seqloom.backend.compositions import transducer as composition
 from seqloom.errors import DimError
-from seqloom.ops.lattice import Lattices, blank_class, widened
+from seqloom.ops.losses.lattice import Lattices, blank_class, widened
 from seqloom.ops.support import fit_width
 from seqloom.tensor import Dim, Tensor
 from seqloom.tensor.axes import show_dims

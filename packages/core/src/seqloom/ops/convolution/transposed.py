@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from seqloom.ops.convolution import Images, Ints, Window, sliding_windows
-from seqloom.ops.support import is_masked, one_of, one_per_axis
+from seqloom.ops.checks import one_of, one_per_axis
+from seqloom.ops.convolution.windows import Images, Ints, Window, sliding_windows
+from seqloom.ops.support import is_masked
 from seqloom.tensor import Dim, Tensor, arrange, cast, fill_padding
 from seqloom.tensor.alignment import explain_failure
 

@@ -4,10 +4,10 @@ import math
 from typing import Any
 
 from seqloom.backend import Array, Backend
-from seqloom.ops.key_value_cache import attend_cached
+from seqloom.ops.attention.key_value_cache import attend_cached
+from seqloom.ops.attention.packed import DistanceBias, attend_packed
+from seqloom.ops.dropout import dropout
 from seqloom.ops.matmul import matmul
-from seqloom.ops.packed_attention import DistanceBias, attend_packed
-from seqloom.ops.random import dropout
 from seqloom.ops.reduce import softmax
 from seqloom.ops.reshaping import replace_dim
 from seqloom.ops.support import broadcast, positions_like, sizes_like

@@ -194,7 +194,7 @@ def test_mistakes_are_named(dataset, rules, error, message):
         run(dataset, rules, num_workers=1)
 
 
-def test_collate_pads_every_axis_and_select_trims():
+def test_collate_pads_every_axis():
     seqs = [{"x": np.ones((1, 2), int), "y": np.array([]), "s": np.array("a")}]
     seqs += [{"x": np.full((2, 1), 2), "y": np.array([7]), "s": np.array("bcd")}]
     batch = collate(seqs, ["first", "second"])
@@ -204,7 +204,6 @@ def test_collate_pads_every_axis_and_select_trims():
         "s": ["a", "bcd"],
     }
     assert batch.data["y"].dtype.kind == "i"
-    assert (batch.select(slice(1)).tags, batch.select(slice(1)).data["x"].tolist()) == (["first"], [[[1, 1]]])
     for first, second in itertools.permutations([{"x": np.ones(2)}, {"x": np.ones((2, 2))}, {"z": np.ones(2)}], 2):
         with pytest.raises(DataError, match="'second'"):
             collate([first, second], ["first", "second"])

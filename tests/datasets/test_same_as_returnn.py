@@ -50,7 +50,7 @@ def test_a_pickled_copy_read_by_workers_starts_at_any_epoch(specs, name):
 def test_lengths_that_are_announced_are_true(specs, name):
     dataset = init_dataset(specs[name])
     dataset.init_seq_order(epoch=2)
-    lengths, count = dataset.epoch_lengths(), dataset.num_seqs_if_known()
+    lengths, count = dataset._epoch_lengths(), dataset.num_seqs_if_known()
     seqs = list(dataset.iter_seqs())
     assert count in (None, len(seqs))
     for key in seqs[0].lengths if lengths else ():

@@ -11,7 +11,7 @@ import pytest
 from seqloom import Dim, batch_dim
 from seqloom.errors import ArgumentError, ConfigError, DataError
 from seqloom.plugins import get_plugins, hookimpl
-from seqloom_datasets import CorpusDataset, Dataset, KeyInfo, MapDatasetBase, PackedStrings, StaticDataset, init_dataset
+from seqloom_datasets import CorpusDataset, Dataset, MapDatasetBase, StaticDataset, init_dataset
 from seqloom_datasets.file_cache import FileCache
 from tests.datasets.helpers import Stream, column, numbered, read, write
 from tests.datasets.scenarios import FIXTURES
@@ -98,8 +98,8 @@ def test_a_corpus_of_ones_own():
     class Repeats(CorpusDataset):
         def __init__(self, **kwargs):
             super().__init__(**kwargs)
-            self.tags = PackedStrings(["two", "one"])
-            self.declare_keys({"data": KeyInfo("int32", dim=2, sparse=True)})
+            self.declare_tags(["two", "one"])
+            self.declare_keys({"data": {"dim": 2, "sparse": True}})
 
         def read_corpus_seq(self, index):
             return {"data": np.full(2 - index, index, "int32")}

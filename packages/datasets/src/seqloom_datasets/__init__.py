@@ -1,16 +1,17 @@
 """Datasets, vocabularies and batching for seqloom. Nothing here needs a deep learning framework.
 
-dataset = init_dataset({"class": "HDFDataset", "files": ["train.hdf"], "seq_ordering": "laplace:.1000"})
-with EpochBatches(dataset, Batching(batch_size=20_000, max_seqs=200), epoch=1, num_workers=2) as batches:
-    for batch in batches:
-        print(batch.data["data"].shape, batch.lengths["data"], batch.tags, batch.complete_frac)
+::
+
+    dataset = init_dataset({"class": "HDFDataset", "files": ["train.hdf"], "seq_ordering": "laplace:.1000"})
+    with EpochBatches(dataset, Batching(batch_size=20_000, max_seqs=200), epoch=1, num_workers=2) as batches:
+        for batch in batches:
+            print(batch.data["data"].shape, batch.lengths["data"], batch.tags, batch.complete_frac)
 """
 
-from seqloom_datasets.audio import ManifestDataset, OggZipDataset
+from seqloom_datasets.audio import ExtractAudioFeatures, ManifestDataset, OggZipDataset
 from seqloom_datasets.base.cached import CachedDataset2
 from seqloom_datasets.base.corpus import CorpusDataset
 from seqloom_datasets.base.dataset import Dataset
-from seqloom_datasets.base.keys import KeyInfo
 from seqloom_datasets.base.numbers_dict import NumbersDict
 from seqloom_datasets.base.seq import DatasetSeq
 from seqloom_datasets.batches.batch import Batch, Cursor, collate
@@ -30,7 +31,6 @@ from seqloom_datasets.sources.lm import LmDataset
 from seqloom_datasets.sources.map_style import FromListDataset, MapDatasetBase, MapDatasetWrapper
 from seqloom_datasets.sources.text_dict import TextDictDataset
 from seqloom_datasets.spec import init_dataset
-from seqloom_datasets.strings import PackedStrings
 from seqloom_datasets.vocab import (
     BytePairEncoding,
     CharacterTargets,
@@ -69,12 +69,12 @@ __all__ = [
     "DummyDataset",
     "DummyGenericDataset",
     "EpochBatches",
+    "ExtractAudioFeatures",
     "FromListDataset",
     "HDFDataset",
     "HDFDatasetWriter",
     "HuggingFaceDataset",
     "HuggingFaceTokenizer",
-    "KeyInfo",
     "LaplaceOrdering",
     "LmDataset",
     "ManifestDataset",
@@ -85,7 +85,6 @@ __all__ = [
     "MultiProcDataset",
     "NumbersDict",
     "OggZipDataset",
-    "PackedStrings",
     "PostprocessingDataset",
     "SamplingBytePairEncoding",
     "SentencePieces",

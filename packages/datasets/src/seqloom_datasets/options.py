@@ -24,12 +24,18 @@ def construct(cls: type[T], options: Mapping[str, Any], name: str | None = None)
 
 
 def subclasses_by_name(cls: type[T]) -> dict[str, type[T]]:
-    """A class and all that derive from it. Ours come before others of the same name, and of those the newest."""
+    """A class and all that derive from it, but for our internal ones, whose names users may give to theirs.
+
+    Our public ones win over others of the same name, and of those others the newest.
+    """
+    import seqloom_datasets  # It is still being imported when this module is.
+
     found, pending = [], [cls]
     while pending:
         found.append(pending.pop(0))
         pending += found[-1].__subclasses__()
-    return {each.__name__: each for each in sorted(found, key=_is_ours)}
+    offered = [each for each in found if not is_built_in(each) or each.__name__ in seqloom_datasets.__all__]
+    return {each.__name__: each for each in sorted(offered, key=is_built_in)}
 
 
 def _options_of(cls: type) -> tuple[list[str], set[str] | None]:
@@ -47,10 +53,11 @@ def _options_of(cls: type) -> tuple[list[str], set[str] | None]:
         rest = next((each.name for each in parameters if each.kind is each.VAR_KEYWORD), None)
         if rest is None:
             return required, known
-        if rest != "kwargs" or not _is_ours(base):  # These may be for itself, and not for its base.
+        if rest != "kwargs" or not is_built_in(base):  # These may be for itself, and not for its base.
             break
     return required or [], None
 
 
-def _is_ours(cls: type) -> bool:
-    return cls.__module__.startswith("seqloom_datasets.")
+def is_built_in(definition: Any) -> bool:
+    """Whether a class or a method is defined in this package."""
+    return bool(definition.__module__.startswith("seqloom_datasets."))

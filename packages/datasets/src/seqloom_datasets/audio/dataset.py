@@ -19,7 +19,7 @@ from seqloom_datasets.vocab.cleaners import Cleaners, get_cleaner
 class AudioDataset(CorpusDataset):
     """Has the features as ``data``, the text as ``raw`` and its ids as ``classes``."""
 
-    tags: PackedStrings
+    _tags: PackedStrings
 
     def __init__(
         self,
@@ -39,7 +39,7 @@ class AudioDataset(CorpusDataset):
             infos["data"] = KeyInfo("float32", dim, (dim,))
         if self.targets:
             infos["classes"] = KeyInfo.of_vocab(self.targets)
-        self.declare_keys(infos | {"raw": TEXT})
+        self._set_keys(infos | {"raw": TEXT})
 
     def _open_audio(self, index: int) -> IO[bytes] | PathLike:
         raise NotImplementedError
@@ -51,10 +51,10 @@ class AudioDataset(CorpusDataset):
     def read_corpus_seq(self, index: int) -> dict[str, Array]:
         arrays, text = {}, self._texts[index]
         if extractor := self.feature_extractor:
-            if extractor.is_random:
+            if extractor._is_random:
                 extractor.random_state.seed(self.seed_for_seq(index))
             file, span = self._open_audio(index), self._span(index)
-            arrays["data"] = extractor.get_audio_features_from_raw_bytes(file, self.tags[index], span=span)
+            arrays["data"] = extractor.get_audio_features_from_raw_bytes(file, self._tags[index], span=span)
         if self.targets:
-            arrays["classes"] = self.targets.encode(self._clean(text), lambda: self.seed_for_seq(index))
+            arrays["classes"] = self._encode(self.targets, self._clean(text), index)
         return arrays | {"raw": np.array(text)}

@@ -58,7 +58,7 @@ class ExtractAudioFeatures:
         require("soundfile", "audio")  # Now, so that workers need not import it in every epoch.
 
     @property
-    def is_random(self) -> bool:
+    def _is_random(self) -> bool:
         """Whether it may draw from ``random_state``."""
         return bool(self.random_permute or self.pre_process)
 

@@ -54,16 +54,16 @@ class ManifestDataset(AudioDataset):
         **kwargs: Any,
     ):
         super().__init__(audio, targets, targets_post_process, **kwargs)
-        self.sources = as_paths(path)
-        self._roots = [Path(audio_root or Path(source).parent).absolute() for source in self.sources]
+        self._sources = as_paths(path)
+        self._roots = [Path(audio_root or Path(source).parent).absolute() for source in self._sources]
         self._given = {"audio": audio_column, "text": text_column, "tag": tag_column, "duration": duration_column}
         self._files, self._durations, self._offsets = PackedStrings(), array("d"), array("d")
         self._source_of, self._lines = array("i"), array("i")
-        for number in range(len(self.sources)):
+        for number in range(len(self._sources)):
             self._add(number)
 
     def _add(self, number: int) -> None:
-        path = self.sources[number]
+        path = self._sources[number]
         names = _USUAL_NAMES | {role: (column_name(name),) for role, name in self._given.items() if name}
         columns: dict[str, str | None] = {}
         for line, row in read_rows(path, names["audio"]):
@@ -89,7 +89,7 @@ class ManifestDataset(AudioDataset):
         self._files.append(cells["audio"])
         self._texts.append(cells["text"] or "")
         default_tag = f"{cells['audio']}@{offset}" if offset > 0 else cells["audio"]
-        self.tags.append(default_tag if cells["tag"] in (None, "") else str(cells["tag"]))
+        self._tags.append(default_tag if cells["tag"] in (None, "") else str(cells["tag"]))
 
     def _open_audio(self, index: int) -> Path:
         path = self._roots[self._source_of[index]] / self._files[index]
@@ -116,11 +116,11 @@ class ManifestDataset(AudioDataset):
             try:
                 durations[index] = soundfile.info(self._open_audio(index)).duration - self._span(index)[0]
             except (DataError, soundfile.LibsndfileError) as error:
-                raise DataError(f"{self.locate(index)}: {error}") from None
+                raise DataError(f"{self._locate(index)}: {error}") from None
         return np.asarray(durations * 100, np.int64)
 
-    def locate(self, index: int) -> str:
-        return f"{self.sources[self._source_of[index]]}, line {self._lines[index]} ({self._files[index]})"
+    def _locate(self, index: int) -> str:
+        return f"{self._sources[self._source_of[index]]}, line {self._lines[index]} ({self._files[index]})"
 
 
 def _seconds(cells: Mapping[str, Any], role: str, place: str) -> float:

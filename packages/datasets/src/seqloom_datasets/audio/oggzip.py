@@ -51,30 +51,30 @@ class OggZipDataset(AudioDataset):
         **kwargs: Any,
     ):
         super().__init__(audio, targets, targets_post_process, **kwargs)
-        self.declare_keys(self.key_infos | {"orth": KeyInfo("uint8", 256, sparse=True)})
+        self._set_keys(self._key_infos | {"orth": KeyInfo("uint8", 256, sparse=True)})
         self.epoch_wise_filter = EpochWiseFilter(epoch_wise_filter)
         self._archives: list[_Archive] = []
         self._archive_of, self._member_of, self._lengths = array("i"), array("i"), array("i")
         paths = as_paths(path)
         indices = {Path(each).name.removesuffix(".txt.gz"): each for each in paths if each.endswith(".txt.gz")}
-        self.sources = [each for each in paths if each not in indices.values()]
+        self._sources = [each for each in paths if each not in indices.values()]
         wanted = set(read_tags(segment_file)) if segment_file else None
-        named = (Path(source).resolve() if resolve_symlink_for_name else Path(source) for source in self.sources)
+        named = (Path(source).resolve() if resolve_symlink_for_name else Path(source) for source in self._sources)
         names = [content_name or each.name.removesuffix(".zip") for each in named]
         if unused := [index for name, index in indices.items() if name not in names]:
             expected = f" It must be called {' or '.join(f'{name}.txt.gz' for name in names[:3])}." if names else ""
             raise ConfigError(f"The index {unused[0]} belongs to none of the zips in path.{expected}")
-        for source, name in zip(self.sources, names, strict=True):
+        for source, name in zip(self._sources, names, strict=True):
             local = FileCache().get_file(source) if use_cache_manager and not Path(source).is_dir() else source
             self._add(_Archive(local, name, zip_audio_files_have_name_as_prefix), indices.get(name), wanted)
-        if wanted is not None and not self.tags:
+        if wanted is not None and not self._tags:
             raise DataError(f"The segment_file {segment_file} names no sequence of {self}.")
         if fixed_random_subset:
             self._keep_subset(fixed_random_subset, fixed_random_subset_seed)
 
     def _add(self, archive: "_Archive", index_file: str | None, wanted: Collection[str] | None) -> None:
         for tag, entry, member in archive.scan(index_file, wanted, with_audio=self.feature_extractor is not None):
-            self.tags.append(tag)
+            self._tags.append(tag)
             self._texts.append(entry["text"])
             self._lengths.append(int(entry["duration"] * 100))
             self._archive_of.append(len(self._archives))
@@ -84,9 +84,9 @@ class OggZipDataset(AudioDataset):
     def _keep_subset(self, size: float, seed: int) -> None:
         if size < 0:
             raise ConfigError(f"fixed_random_subset must be a count or a fraction, not {size}.")
-        count = int(size * len(self.tags) if isinstance(size, float) and size <= 1 else size)
-        kept = np.random.RandomState(seed).permutation(len(self.tags))[:count].tolist()
-        self.tags, self._texts = (PackedStrings(each[index] for index in kept) for each in (self.tags, self._texts))
+        count = int(size * len(self._tags) if isinstance(size, float) and size <= 1 else size)
+        kept = np.random.RandomState(seed).permutation(len(self._tags))[:count].tolist()
+        self._tags, self._texts = (PackedStrings(each[index] for index in kept) for each in (self._tags, self._texts))
         for values in (self._archive_of, self._member_of, self._lengths):
             values[:] = array("i", [values[index] for index in kept])
 
@@ -102,8 +102,8 @@ class OggZipDataset(AudioDataset):
     def _own_order(self) -> Array:
         return self.epoch_wise_filter.apply(self.epoch, super()._own_order(), self.sort_lengths())
 
-    def locate(self, index: int) -> str:
-        return f"{self._archives[self._archive_of[index]].path}, sequence {self.tags[index]!r}"
+    def _locate(self, index: int) -> str:
+        return f"{self._archives[self._archive_of[index]].path}, sequence {self._tags[index]!r}"
 
 
 class _Archive:

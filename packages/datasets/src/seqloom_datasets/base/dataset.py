@@ -132,7 +132,7 @@ class Dataset(_RemembersArguments):
         """Whether ``_num_shards`` and ``_shard_index`` are honoured."""
         return False
 
-    def is_sharded(self) -> bool:
+    def _is_sharded(self) -> bool:
         """Whether an epoch holds only this process's share of the data."""
         return self.num_shards > 1
 
@@ -183,16 +183,16 @@ class Dataset(_RemembersArguments):
     @functools.cached_property
     def _lengths_from_file(self) -> Array:
         assert self._seq_order_seq_lens_file
-        return read_lengths(self._seq_order_seq_lens_file, self.corpus_tags())
+        return read_lengths(self._seq_order_seq_lens_file, self._corpus_tags())
 
     @functools.cached_property
     def _first_with_same_tag(self) -> Array:
-        tags = self.corpus_tags()
+        tags = self._corpus_tags()
         return tags.find(tags)
 
     @functools.cached_property
     def _passes_tag_filter(self) -> Array:
-        wanted, tags = self.seq_tags_filter or set(), self.corpus_tags()
+        wanted, tags = self.seq_tags_filter or set(), self._corpus_tags()
         passes = np.fromiter((tag in wanted for tag in tags), bool, len(tags))
         if len(tags) and not passes.any():
             raise DataError(f"The seq_list_filter_file of {self} names none of its tags, such as {tags[0]!r}.")
@@ -250,31 +250,31 @@ class Dataset(_RemembersArguments):
             return None
         return (sorted_seq_idx + 1) / max(self._estimated_num_seqs or 1000, sorted_seq_idx + 2)
 
-    def read_seq(self, seq_idx: int) -> DatasetSeq:
-        """Load one sequence and return all of it."""
+    def _read_seq_at(self, seq_idx: int) -> DatasetSeq:
+        """Load the sequence at a position, and return all of it."""
         self.load_seqs(seq_idx, seq_idx + 1)
         data = {key: self.get_data(seq_idx, key) for key in self.get_data_keys()}
         done = self.get_complete_frac(seq_idx, allow_only_lr_suitable=True)
         return DatasetSeq(seq_idx, data, None, self.get_tag(seq_idx), done)
 
-    def iter_seqs(self, start: int = 0, step: int = 1, num_workers: int = 0) -> Generator[DatasetSeq, None, None]:
+    def iter_seqs(self, *, start: int = 0, step: int = 1, num_workers: int = 0) -> Generator[DatasetSeq, None, None]:
         """The sequences ``start``, ``start + step``, ... of the current epoch.
 
         With random access, ``num_workers`` processes share the reading. The result does not depend on their number.
         """
-        if not self.has_random_access():
+        if not self._has_random_access():
             yield from itertools.islice(self._iter_forward(num_workers), start, None, step)
             return
         positions = range(start, self.num_seqs, step)
-        num_workers = min(max(num_workers, self.requested_workers()), len(positions))
+        num_workers = min(max(num_workers, self._requested_workers()), len(positions))
         if not num_workers:
-            yield from map(self.read_seq, positions)
+            yield from map(self._read_seq_at, positions)
             return
         size = min(_SEQS_PER_MESSAGE, len(positions) // num_workers)
 
         def read_blocks(worker: int, count: int) -> Iterator[list[DatasetSeq]]:
             for first in range(worker * size, len(positions), count * size):
-                yield [self.read_seq(position) for position in positions[first : first + size]]
+                yield [self._read_seq_at(position) for position in positions[first : first + size]]
 
         with contextlib.closing(in_workers(read_blocks, num_workers, epoch=self.epoch)) as blocks:
             yield from itertools.chain.from_iterable(blocks)
@@ -286,29 +286,29 @@ class Dataset(_RemembersArguments):
             try:
                 if not self.is_less_than_num_seqs(position):
                     return
-                seq = self.read_seq(position)
+                seq = self._read_seq_at(position)
             except Exception as error:
                 error.add_note(f"While reading sequence {position} of {self}" + (f", after {tag!r}." if tag else "."))
                 raise
             note_sequence(tag := seq.seq_tag, "after")
             yield seq
 
-    def has_random_access(self) -> bool:
+    def _has_random_access(self) -> bool:
         """Whether the epoch's sequences can be read in any order, and by several processes, with the same result."""
         return False
 
-    def can_be_split(self) -> bool:
+    def _can_be_split(self) -> bool:
         """Whether asking for parts of the current order, as ``seq_order``, gives the epoch's sequences."""
         return True
 
-    def epoch_lengths(self) -> dict[str, Array] | None:
+    def _epoch_lengths(self) -> dict[str, Array] | None:
         """Per key with a time axis, the lengths in the epoch's order. None unless they are exact and cost no reading.
 
         A dataset that gives them must have random access.
         """
         return None
 
-    def requested_workers(self) -> int:
+    def _requested_workers(self) -> int:
         """How many processes the dataset's own options ask to be read by."""
         return 0
 
@@ -318,7 +318,7 @@ class Dataset(_RemembersArguments):
         """The tags of the whole corpus, in stored order."""
         raise NotImplementedError(f"{self} cannot list its tags.")
 
-    def corpus_tags(self) -> Strings:
+    def _corpus_tags(self) -> Strings:
         """The same as :meth:`get_all_tags`, in compact form."""
         return PackedStrings(self.get_all_tags())
 

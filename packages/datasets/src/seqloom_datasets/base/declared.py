@@ -7,6 +7,7 @@ from seqloom_datasets.base.cached import CachedDataset2
 from seqloom_datasets.base.dataset import Dataset
 from seqloom_datasets.base.keys import KeyInfo
 from seqloom_datasets.base.seq import DatasetSeq
+from seqloom_datasets.options import is_built_in
 
 
 class DeclaredDataset(CachedDataset2):
@@ -26,16 +27,15 @@ class DeclaredDataset(CachedDataset2):
 
     def __init_subclass__(cls, **kwargs: Any):
         super().__init_subclass__(**kwargs)
-        modules = [getattr(cls, name).__module__ for name in cls._bypassed]
-        cls._customized = not all(module.startswith("seqloom_datasets.") for module in modules)
+        cls._customized = not all(is_built_in(getattr(cls, name)) for name in cls._bypassed)
 
     def __init__(self, **kwargs: Any):
         super().__init__(**kwargs)
-        self.key_infos: dict[str, KeyInfo] = {}
+        self._key_infos: dict[str, KeyInfo] = {}
 
-    def declare_keys(self, infos: Mapping[str, KeyInfo]) -> None:
+    def _set_keys(self, infos: Mapping[str, KeyInfo]) -> None:
         """Say which keys the sequences have."""
-        self.key_infos = dict(infos)
+        self._key_infos = dict(infos)
         self.num_outputs = {key: (info.dim, info.rank) for key, info in infos.items()}
         self.num_inputs = (infos["data"].dim or 0) if "data" in infos else 0
         self.labels = {key: info.labels for key, info in infos.items() if info.labels is not None}
@@ -44,7 +44,7 @@ class DeclaredDataset(CachedDataset2):
         """Whether ``_collect_single_seq`` takes positions in any order."""
         return False
 
-    def has_random_access(self) -> bool:
+    def _has_random_access(self) -> bool:
         return not self._customized and self._can_jump()
 
     def _load_seqs(self, start: int, end: int) -> None:
@@ -56,9 +56,9 @@ class DeclaredDataset(CachedDataset2):
             self._held_seqs = {seq_idx: seq}
         return self._held_seqs.get(seq_idx) or super()._get_seq(seq_idx)
 
-    def read_seq(self, seq_idx: int) -> DatasetSeq:
+    def _read_seq_at(self, seq_idx: int) -> DatasetSeq:
         if self._customized:
-            return Dataset.read_seq(self, seq_idx)
+            return Dataset._read_seq_at(self, seq_idx)
         self._load_seqs(seq_idx, seq_idx + 1)
         seq = self._collect_single_seq(seq_idx) if self._can_jump() else self._get_seq(seq_idx)
         assert seq is not None
@@ -67,13 +67,13 @@ class DeclaredDataset(CachedDataset2):
         return seq
 
     def get_data_keys(self) -> list[str]:
-        return list(dict.fromkeys([*self.key_infos, *self.num_outputs]))
+        return list(dict.fromkeys([*self._key_infos, *self.num_outputs]))
 
     def get_data_dtype(self, key: str) -> str:
-        return self.key_infos[key].dtype if key in self.key_infos else Dataset.get_data_dtype(self, key)
+        return self._key_infos[key].dtype if key in self._key_infos else Dataset.get_data_dtype(self, key)
 
     def get_data_shape(self, key: str) -> list[int | None]:
-        return list(self.key_infos[key].shape) if key in self.key_infos else super().get_data_shape(key)
+        return list(self._key_infos[key].shape) if key in self._key_infos else super().get_data_shape(key)
 
     def is_data_sparse(self, key: str) -> bool:
-        return self.key_infos[key].sparse if key in self.key_infos else super().is_data_sparse(key)
+        return self._key_infos[key].sparse if key in self._key_infos else super().is_data_sparse(key)

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from seqloom import Tensor, TensorDict
+from seqloom.errors import ConfigError
 from seqloom_datasets.arrays import dtype_name
 from seqloom_datasets.base.dataset import Dataset
 from seqloom_datasets.vocab.base import Vocabulary, as_vocab
@@ -85,6 +87,22 @@ def vocab_of_template(template: Any) -> Vocabulary | None:
     options = template if isinstance(template, Mapping) else {"sparse_dim": template.sparse_dim}
     vocab = options.get("vocab") or getattr(options.get("sparse_dim"), "vocab", None)
     return as_vocab(vocab) if vocab else None
+
+
+def keys_of_templates(templates: Any, option: str) -> dict[str, KeyInfo]:
+    """From a ``TensorDict``, or a dict in the form of ``extern_data``. ``option`` names it in messages."""
+    return {key: KeyInfo.of_template(template) for key, template in templates_by_key(templates, option).items()}
+
+
+def templates_by_key(templates: Any, option: str) -> Mapping[str, Any]:
+    """The same argument as a dict, each of whose values is a ``Tensor`` or its keywords."""
+    by_key = templates.data if isinstance(templates, TensorDict) else templates
+    if not isinstance(by_key, Mapping) or not all(isinstance(each, Mapping | Tensor) for each in by_key.values()):
+        raise ConfigError(
+            f"{option} must describe each key as extern_data does, such as {{'data': {{'dim': 10, 'sparse': True}}}}, "
+            f"but is {templates!r:.200}."
+        )
+    return by_key
 
 
 def keys_of(dataset: Dataset) -> dict[str, KeyInfo]:

@@ -1,13 +1,13 @@
 """Padded batches, and how sequences become one."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from seqloom.errors import DataError
+from seqloom.errors import ArgumentError, DataError
 
 Array = NDArray[Any]
 
@@ -32,6 +32,7 @@ class Batch:
     lengths: dict[str, NDArray[np.int32]]
     """Per key that has a time axis, ``[batch]``."""
     tags: list[str]
+    """The name of each sequence."""
     positions: NDArray[np.int64]
     """The place of each sequence in the epoch's order. The chunks of one sequence share their place and tag."""
     index: int = 0
@@ -42,20 +43,19 @@ class Batch:
     """Pass this as ``start`` to go on with the batch after this one."""
 
     def __len__(self) -> int:
+        """The number of sequences."""
         return len(self.tags)
 
-    def select(self, rows: slice) -> "Batch":
-        """Some of the sequences as a batch of their own, with no more padding than they need."""
-        lengths = {key: values[rows] for key, values in self.lengths.items()}
-        data = {
-            key: (values[rows, : lengths[key].max(initial=0)] if key in lengths else values[rows]).copy()
-            for key, values in self.data.items()
-        }
-        return replace(self, data=data, lengths=lengths, tags=self.tags[rows], positions=self.positions[rows])
 
+def collate(
+    seqs: Sequence[Mapping[str, Array]], tags: Sequence[str], *, positions: Sequence[int] | None = None
+) -> Batch:
+    """Pad sequences, each a dict of arrays with time on axis 0, into one batch.
 
-def collate(seqs: Sequence[Mapping[str, Array]], tags: Sequence[str], positions: Sequence[int] | None = None) -> Batch:
-    """Pad sequences, each a dict of arrays with time on axis 0, into one batch."""
+    ``positions`` become those of the batch. By default they count from 0.
+    """
+    if not seqs or len(seqs) != len(tags):
+        raise ArgumentError(f"collate needs at least one sequence and a tag for each, got {len(seqs)} and {len(tags)}.")
     keys = seqs[0].keys()
     for seq, tag in zip(seqs, tags, strict=True):
         if seq.keys() != keys:

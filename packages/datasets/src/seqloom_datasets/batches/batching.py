@@ -61,7 +61,7 @@ class Batching:
         _parse_chunking(self.chunking)
 
     @property
-    def keeps_order(self) -> bool:
+    def _keeps_order(self) -> bool:
         """Whether the sequences come in the dataset's order."""
         return not (self.buckets or self.shuffle_batches)
 

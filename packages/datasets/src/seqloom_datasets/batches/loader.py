@@ -58,12 +58,12 @@ class EpochBatches:
             raise ArgumentError(f"start must be a batch's cursor or an index from 0, not {start}.")
         self.dataset, self.batching, self.epoch = dataset, batching, epoch
         dataset.init_seq_order(epoch=epoch)
-        self._rank, self._world_size = (0, 1) if dataset.is_sharded() else (rank, world_size)
+        self._rank, self._world_size = (0, 1) if dataset._is_sharded() else (rank, world_size)
         self._num_workers, self._keys = num_workers, keys
         self._rng = np.random.RandomState([seed % 2**32, epoch, rank])
         self.num_seqs = dataset.num_seqs_if_known()
         """The sequences in the epoch, of all ranks and before filtering, if that is known."""
-        self.plan = self._make_plan()
+        self._plan = self._make_plan()
         """The lengths and the members of all batches, if the dataset knows its lengths without reading the data."""
         # A generator of this very object would form a cycle, and keep the workers alive until a garbage collection.
         self._batches = copy.copy(self)._run()
@@ -71,7 +71,7 @@ class EpochBatches:
     @property
     def num_batches(self) -> int | None:
         """This rank's batches in the whole epoch, those before ``start`` included, if that is known beforehand."""
-        return None if self.plan is None else len(self.plan)
+        return None if self._plan is None else len(self._plan)
 
     def __iter__(self) -> Iterator[Batch]:
         return self._batches
@@ -90,22 +90,24 @@ class EpochBatches:
         self.close()
 
     def _run(self) -> Generator[Batch, None, None]:
-        plan = self.plan
+        plan = self._plan
         if plan is not None:
             indices = range(self._start.batch, len(plan))
-            num_workers = min(max(self._num_workers, self.dataset.requested_workers()), len(indices))
+            num_workers = min(max(self._num_workers, self.dataset._requested_workers()), len(indices))
             yield from in_workers(lambda w, n: self._planned(plan, indices[w::n]), num_workers, epoch=self.epoch)
         else:
             # Batch boundaries depend on all earlier lengths, so one process draws them while others may read for it.
             yield from in_workers(lambda w, n: self._streamed(), min(self._num_workers, 1), epoch=self.epoch)
 
     def _make_plan(self) -> Plan | None:
-        lengths = self.dataset.epoch_lengths()
+        lengths = self.dataset._epoch_lengths()
         if lengths is None or self.num_seqs is None:
             return None
         rules = Rules(self.batching, lengths.keys(), self.epoch)
         positions = np.arange(self._rank, self.num_seqs, self._world_size)
-        plan = Plan(lengths, positions, self.num_seqs, rules, lambda position: self.dataset.read_seq(position).seq_tag)
+        plan = Plan(
+            lengths, positions, self.num_seqs, rules, lambda position: self.dataset._read_seq_at(position).seq_tag
+        )
         if self.batching.shuffle_batches:
             plan.shuffle_batches(self.batching.shuffle_batches, self._rng)
         if len(plan) == 0:
@@ -113,23 +115,24 @@ class EpochBatches:
         return plan
 
     def _planned(self, plan: Plan, indices: range) -> Iterator[Batch]:
-        in_order = self.batching.keeps_order
+        in_order = self.batching._keeps_order
         seq = None
         for index in indices:
             rows, seqs, data = plan.rows(index), [], []
             for position, chunk in zip(plan.positions[rows].tolist(), plan.chunks[rows].tolist(), strict=True):
                 if seq is None or seq.seq_idx != position:
-                    seq = self.dataset.read_seq(position)
+                    seq = self.dataset._read_seq_at(position)
                 seqs.append(seq)
                 data.append(plan.rules.cut(seq.features, chunk))
             done = (seqs[-1].seq_idx + 1) / plan.num_seqs if in_order else int(rows.stop) / len(plan.positions)
             yield self._collate(seqs, data, Cursor(index + 1), 1.0 if index == len(plan) - 1 else done)
 
     def _streamed(self) -> Iterator[Batch]:
-        can_seek = self.dataset.has_random_access() and self.batching.keeps_order
+        can_seek = self.dataset._has_random_access() and self.batching._keeps_order
         origin = self._start if can_seek and self._start.position >= 0 else Cursor(0, self._rank)
         num_readers = self._num_workers if self._num_workers > 1 else 0
-        with contextlib.closing(self.dataset.iter_seqs(origin.position, self._world_size, num_readers)) as seqs:
+        seqs = self.dataset.iter_seqs(start=origin.position, step=self._world_size, num_workers=num_readers)
+        with contextlib.closing(seqs):
             if (first := next(seqs, None)) is None:
                 if origin.batch == 0:
                     self._refuse_empty_epoch(0)
@@ -166,7 +169,7 @@ class EpochBatches:
     ) -> Batch:
         if self._keys is not None:
             data = [{key: value for key, value in arrays.items() if key in self._keys} for arrays in data]
-        batch = collate(data, [seq.seq_tag for seq in seqs], [seq.seq_idx for seq in seqs])
+        batch = collate(data, [seq.seq_tag for seq in seqs], positions=[seq.seq_idx for seq in seqs])
         return replace(batch, index=cursor.batch - 1, complete_frac=done, cursor=cursor)
 
     def _refuse_empty_epoch(self, num_seqs: int | None) -> None:

@@ -24,7 +24,7 @@ class HDFDataset(CorpusDataset):
     the operating system caches them for all processes at once.
     """
 
-    tags: PackedStrings
+    _tags: PackedStrings
     _bypassed = (*CorpusDataset._bypassed, "read_corpus_seq")
 
     def __init__(
@@ -35,7 +35,7 @@ class HDFDataset(CorpusDataset):
         **kwargs: Any,
     ):
         super().__init__(**kwargs)
-        self.files = self.sources
+        self.files = self._sources
         if type(self).__init__ is HDFDataset.__init__:  # So that a copy has the files that are added later.
             self._construction = (self.files, use_cache_manager), kwargs
         self._use_cache_manager = use_cache_manager
@@ -46,19 +46,19 @@ class HDFDataset(CorpusDataset):
 
     def add_file(self, filename: PathLike) -> None:
         """Append the sequences of a file. They take part from the next epoch on."""
-        path, first_index = os.fspath(filename), len(self.tags)
+        path, first_index = os.fspath(filename), len(self._tags)
         try:
-            file = HdfFile(FileCache().get_file(path) if self._use_cache_manager else path, self.tags)
+            file = HdfFile(FileCache().get_file(path) if self._use_cache_manager else path, self._tags)
             if file.num_seqs:
                 self._append(file, first_index)
         except BaseException:
-            self.tags.truncate(first_index)
+            self._tags.truncate(first_index)
             raise
         self.files.append(path)
 
     def _append(self, file: HdfFile, first_index: int) -> None:
         if not self._files:
-            self.declare_keys(file.infos)
+            self._set_keys(file.infos)
         elif (theirs := _signature(file)) != (ours := _signature(self._files[0])):
             raise DataError(f"{file.path} holds {theirs}, which does not match {ours} in {self._files[0].path}.")
         self._files.append(file)
@@ -67,9 +67,9 @@ class HDFDataset(CorpusDataset):
     def get_data(self, seq_idx: int, key: str) -> Array:
         if self._customized:
             return super().get_data(seq_idx, key)
-        if key not in self.key_infos:
+        if key not in self._key_infos:
             raise self._unknown_key(key)
-        file, index = self._find(self.order.item(seq_idx))
+        file, index = self._find(self._order.item(seq_idx))
         return file.read(key, index)
 
     def load_seqs(self, start: int, end: int) -> None:
@@ -78,12 +78,12 @@ class HDFDataset(CorpusDataset):
     def get_seq_length(self, seq_idx: int) -> NumbersDict:
         if self._customized:
             return super().get_seq_length(seq_idx)
-        file, index = self._find(self.order.item(seq_idx))
+        file, index = self._find(self._order.item(seq_idx))
         return NumbersDict({key: bounds.item(index + 1) - bounds.item(index) for key, bounds in file.bounds.items()})
 
     def get_data_by_seq_tag(self, seq_tag: str, key: str) -> Array:
         """One array of the sequence with this tag."""
-        if key not in self.key_infos:
+        if key not in self._key_infos:
             raise self._unknown_key(key)
         file, index = self._find(self._make_order([seq_tag], None).item())
         return file.read(key, index)
@@ -95,14 +95,14 @@ class HDFDataset(CorpusDataset):
         except OSError as error:
             raise DataError(f"its data cannot be read: {error}") from error
 
-    def locate(self, index: int) -> str:
-        return f"{self._find(index)[0].path}, sequence {self.tags[index]!r}"
+    def _locate(self, index: int) -> str:
+        return f"{self._find(index)[0].path}, sequence {self._tags[index]!r}"
 
     def sort_lengths(self) -> Array:
-        return self._lengths_of(next(iter(self.key_infos)))
+        return self._lengths_of(next(iter(self._key_infos)))
 
     def corpus_lengths(self) -> dict[str, Array]:
-        return {key: self._lengths_of(key) for key in self.key_infos}
+        return {key: self._lengths_of(key) for key in self._key_infos}
 
     def finish_epoch(self, *, free_resources: bool = False) -> None:
         if free_resources:
@@ -114,7 +114,7 @@ class HDFDataset(CorpusDataset):
         return self._files[number], index - self._first_indices[number]
 
     def _lengths_of(self, key: str) -> Array:
-        lengths = np.empty(len(self.tags), np.int32)
+        lengths = np.empty(len(self._tags), np.int32)
         for first, file in zip(self._first_indices, self._files, strict=True):
             np.subtract(file.bounds[key][1:], file.bounds[key][:-1], out=lengths[first : first + file.num_seqs])
         return lengths

@@ -179,17 +179,21 @@ class HDFDatasetWriter(_Writer):
         start_seq: int = 0,
         end_seq: float = math.inf,
         use_progress_bar: bool = True,
+        *,
+        num_workers: int = 0,
     ) -> None:
-        """Append the sequences of an epoch, from position ``start_seq`` to ``end_seq``, both included."""
+        """Append the sequences of an epoch, from position ``start_seq`` to ``end_seq``, both included.
+
+        ``num_workers`` processes share the reading. If reading or writing fails, the file is given up.
+        """
         dataset.init_seq_order(epoch=epoch)
         stop = min(dataset.num_seqs_if_known() or math.inf, end_seq + 1)
         count = None if stop == math.inf else max(int(stop) - start_seq, 0)
-        with contextlib.closing(dataset.iter_seqs(start_seq)) as seqs:
+        with contextlib.closing(dataset.iter_seqs(start=start_seq, num_workers=num_workers)) as seqs:
             chosen = itertools.islice(seqs, count)
-            self.add_seqs(dataset, progress(chosen, "Writing", count) if use_progress_bar else chosen)
+            self._add_seqs(dataset, progress(chosen, "Writing", count) if use_progress_bar else chosen)
 
-    def add_seqs(self, dataset: Dataset, seqs: Iterable[DatasetSeq]) -> None:
-        """Append sequences that come from ``dataset``. If that fails, the file is given up."""
+    def _add_seqs(self, dataset: Dataset, seqs: Iterable[DatasetSeq]) -> None:
         try:
             for seq in seqs:
                 arrays = {key: array for key, array in seq.features.items() if key not in ("raw", "orth")}

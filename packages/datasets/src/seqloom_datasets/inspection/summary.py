@@ -44,7 +44,7 @@ class Summary:
 def summarize(dataset: Dataset, batching: Batching, *, epoch: int = 1, num_workers: int = 0) -> Summary:
     """Go through an epoch. The data is read only if the dataset does not know its lengths."""
     dataset.init_seq_order(epoch=epoch)
-    lengths, count = dataset.epoch_lengths(), dataset.num_seqs_if_known()
+    lengths, count = dataset._epoch_lengths(), dataset.num_seqs_if_known()
     if lengths is None or count is None:
         found, count, total = defaultdict(list), 0, count
         for seq in progress(dataset.iter_seqs(num_workers=num_workers), "Reading", total):

@@ -1,8 +1,8 @@
 """Datasets for tests and examples, which need no files."""
 
 import functools
+import itertools
 import math
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,8 +12,10 @@ from seqloom.errors import ConfigError, DataError
 from seqloom_datasets.arrays import Array
 from seqloom_datasets.base.corpus import CorpusDataset
 from seqloom_datasets.base.dataset import Dataset, Indices, Tags
-from seqloom_datasets.base.keys import KeyInfo, convert_data_dims, with_dims
+from seqloom_datasets.base.keys import KeyInfo, convert_data_dims, keys_of_templates, templates_by_key, with_dims
 from seqloom_datasets.strings import NumberedStrings, PackedStrings
+
+_SYMBOLS = "123ABCXYZ"
 
 
 class StaticDataset(CorpusDataset):
@@ -34,25 +36,20 @@ class StaticDataset(CorpusDataset):
     ):
         super().__init__(**kwargs)
         self.data, self.target_list = data, target_list
-        self.tags = NumberedStrings("seq-", len(data))
+        self._tags = NumberedStrings("seq-", len(data))
         infos = {key: KeyInfo.of_example(value) for key, value in data[0].items()} if len(data) else {}
-        self.declare_keys(with_dims(with_dims(infos, {"data": input_dim} if input_dim else None), output_dim))
+        self._set_keys(with_dims(with_dims(infos, {"data": input_dim} if input_dim else None), output_dim))
 
     @classmethod
     def copy_from_dataset(
         cls, dataset: Dataset, start_seq_idx: int = 0, max_seqs: int | None = None
     ) -> "StaticDataset":
         """Hold sequences of another dataset's current epoch in memory."""
-        limit = range(sys.maxsize if max_seqs is None else max_seqs)
-        data = [seq.features for _, seq in zip(limit, dataset.iter_seqs(start_seq_idx), strict=False)]
+        data = [seq.features for seq in itertools.islice(dataset.iter_seqs(start=start_seq_idx), max_seqs)]
         return cls(data, dataset.get_target_list(), dataset.num_inputs, dataset.num_outputs)
 
     def read_corpus_seq(self, index: int) -> dict[str, Array]:
         return {key: np.array(value) for key, value in self.data[index].items()}
-
-    def sort_lengths(self) -> Array | None:
-        lengths = self.corpus_lengths()
-        return lengths.get("data", next(iter(lengths.values()), None))
 
     def corpus_lengths(self) -> dict[str, Array]:
         return self._lengths
@@ -60,9 +57,11 @@ class StaticDataset(CorpusDataset):
     @functools.cached_property
     def _lengths(self) -> dict[str, Array]:
         for index, seq in enumerate(self.data):
-            if seq.keys() != self.key_infos.keys():
-                raise DataError(f"{self.locate(index)} has the keys {list(seq)}, but the first {list(self.key_infos)}.")
-        keys = [key for key, info in self.key_infos.items() if info.has_time]
+            if seq.keys() != self._key_infos.keys():
+                raise DataError(
+                    f"{self._locate(index)} has the keys {list(seq)}, but the first {list(self._key_infos)}."
+                )
+        keys = [key for key, info in self._key_infos.items() if info.has_time]
         return {key: np.array([len(seq[key]) for seq in self.data], np.int32) for key in keys}
 
     def get_target_list(self) -> list[str]:
@@ -76,11 +75,11 @@ class GeneratedDataset(CorpusDataset):
         super().__init__(**kwargs)
         if not 0 <= num_seqs < math.inf:
             raise ConfigError(f"{self} needs a finite num_seqs, not {num_seqs}.")
-        self.tags = NumberedStrings("seq-", int(num_seqs))
-        self.declare_keys(infos)
+        self._tags = NumberedStrings("seq-", int(num_seqs))
+        self._set_keys(infos)
         self._rng = np.random.RandomState(0)
 
-    def rng_for_seq(self, index: int) -> np.random.RandomState:
+    def _rng_for_seq(self, index: int) -> np.random.RandomState:
         """A generator that depends on the index and on the epoch's seed."""
         self._rng.seed((self._get_random_seed_for_epoch(self.epoch), index))
         return self._rng
@@ -89,14 +88,12 @@ class GeneratedDataset(CorpusDataset):
 class Task12AXDataset(GeneratedDataset):
     """The 12AX task of working memory: answer 1 to the X of an A-X after a 1, and to the Y of a B-Y after a 2."""
 
-    SYMBOLS = "123ABCXYZ"
-
     def __init__(self, num_seqs: int, **kwargs: Any):
         infos = {"data": KeyInfo("float32", 9, (9,)), "classes": KeyInfo("int32", 2, sparse=True)}
         super().__init__(num_seqs, infos, **kwargs)
 
     def read_corpus_seq(self, index: int) -> dict[str, Array]:
-        text = self._draw_text(self.rng_for_seq(index))
+        text = self._draw_text(self._rng_for_seq(index))
         classes, digit, letter = [], "", ""
         for symbol in text:
             classes.append(digit + letter + symbol in ("1AX", "2BY"))
@@ -104,7 +101,7 @@ class Task12AXDataset(GeneratedDataset):
                 digit = symbol
             elif symbol in "ABXY":
                 letter = symbol if symbol in "AB" else ""
-        one_hot = np.eye(9, dtype=np.float32)[[self.SYMBOLS.index(symbol) for symbol in text]]
+        one_hot = np.eye(9, dtype=np.float32)[[_SYMBOLS.index(symbol) for symbol in text]]
         return {"data": one_hot, "classes": np.array(classes, np.int32)}
 
     def _draw_text(self, rng: np.random.RandomState) -> str:
@@ -118,7 +115,7 @@ class Task12AXDataset(GeneratedDataset):
             if rng.random_sample() < 0.9:
                 text += pick(["AX", "BY"])
             while rng.random_sample() < 0.5:
-                text += pick(self.SYMBOLS)
+                text += pick(_SYMBOLS)
         return text[:length]
 
 
@@ -161,16 +158,16 @@ class DummyGenericDataset(GeneratedDataset):
     """
 
     def __init__(self, data_template: Any, num_seqs: int, *, seq_lens: Any = None, **kwargs: Any):
-        templates = dict(getattr(data_template, "data", data_template))
-        super().__init__(num_seqs, {key: KeyInfo.of_template(value) for key, value in templates.items()}, **kwargs)
-        self._axes = {key: _axes_of(key, value, self.key_infos[key]) for key, value in templates.items()}
+        templates = templates_by_key(data_template, "data_template")
+        super().__init__(num_seqs, keys_of_templates(templates, "data_template"), **kwargs)
+        self._axes = {key: _axes_of(key, value, self._key_infos[key]) for key, value in templates.items()}
         self._seq_lens = seq_lens if isinstance(seq_lens, Mapping) else {None: seq_lens}
 
     def read_corpus_seq(self, index: int) -> dict[str, Array]:
-        rng = self.rng_for_seq(index)
+        rng = self._rng_for_seq(index)
         sizes: dict[object, int] = {}
         arrays = {}
-        for key, info in self.key_infos.items():
+        for key, info in self._key_infos.items():
             for axis in self._axes[key]:
                 if axis not in sizes:
                     sizes[axis] = axis if isinstance(axis, int) else self._draw_length(rng, axis, key)
@@ -196,19 +193,19 @@ class AnythingDataset(GeneratedDataset):
     """
 
     def __init__(self, *, data_keys: Mapping[str, Mapping[str, Any]], **kwargs: Any):
-        super().__init__(1, {key: KeyInfo.of_template(value) for key, value in data_keys.items()}, **kwargs)
-        axes = {key: _axes_of(key, value, self.key_infos[key]) for key, value in data_keys.items()}
+        super().__init__(1, keys_of_templates(data_keys, "data_keys"), **kwargs)
+        axes = {key: _axes_of(key, value, self._key_infos[key]) for key, value in data_keys.items()}
         self._shapes = {key: [axis if isinstance(axis, int) else 1 for axis in value] for key, value in axes.items()}
 
     def _make_order(self, seq_list: Tags | None, seq_order: Indices | None) -> Array:
         if seq_list is not None:
-            self.tags = PackedStrings(seq_list)
+            self._tags = PackedStrings(seq_list)
             return np.arange(len(seq_list))
-        self.tags = NumberedStrings("seq-", 2**31)
-        return np.broadcast_to(0, len(self.tags)) if seq_order is None else np.asarray(seq_order)
+        self._tags = NumberedStrings("seq-", 2**31)
+        return np.broadcast_to(0, len(self._tags)) if seq_order is None else np.asarray(seq_order)
 
     def read_corpus_seq(self, index: int) -> dict[str, Array]:
-        return {key: np.zeros(shape, self.key_infos[key].dtype) for key, shape in self._shapes.items()}
+        return {key: np.zeros(shape, self._key_infos[key].dtype) for key, shape in self._shapes.items()}
 
 
 def _axes_of(key: str, template: Any, info: KeyInfo) -> list[object]:

@@ -10,7 +10,7 @@ import numpy as np
 from seqloom.errors import ConfigError, DataError, did_you_mean
 from seqloom_datasets.arrays import Array
 from seqloom_datasets.base.corpus import CorpusDataset
-from seqloom_datasets.base.keys import KeyInfo, vocab_of_template
+from seqloom_datasets.base.keys import keys_of_templates, vocab_of_template
 from seqloom_datasets.file_cache import FileCache
 from seqloom_datasets.files import reading, require
 from seqloom_datasets.strings import NumberedStrings, PackedStrings
@@ -42,6 +42,7 @@ class HuggingFaceDataset(CorpusDataset):
         **kwargs: Any,
     ):
         super().__init__(**kwargs)
+        self._set_keys(keys_of_templates(data_format, "data_format"))
         library = require("datasets", "huggingface")
         table = _load(library, dataset_opts() if callable(dataset_opts) else dataset_opts, use_file_cache)
         table = map_func(table) if map_func else table
@@ -58,10 +59,9 @@ class HuggingFaceDataset(CorpusDataset):
                 raise ConfigError(f"{self} has no column {column!r}, only {columns}.{did_you_mean(column, columns)}")
         self._rows = table.select_columns(list(data_format)).with_format("numpy")
         self._vocabs = {key: vocab_of_template(template) for key, template in data_format.items()}
-        self.declare_keys({key: KeyInfo.of_template(template) for key, template in data_format.items()})
-        self.tags = NumberedStrings("seq-", len(table))
+        self._tags = NumberedStrings("seq-", len(table))
         if seq_tag_column is not None:
-            self.tags = PackedStrings(map(str, self._column(seq_tag_column)))
+            self._tags = PackedStrings(map(str, self._column(seq_tag_column)))
 
     def _column(self, name: str) -> Any:
         blocks = self.hf_dataset.select_columns([name]).with_format(None).iter(_ROWS_PER_READ)
@@ -70,9 +70,9 @@ class HuggingFaceDataset(CorpusDataset):
     def read_corpus_seq(self, index: int) -> dict[str, Array]:
         arrays = {}
         for key, value in self._rows[index].items():
-            info, vocab = self.key_infos[key], self._vocabs[key]
+            info, vocab = self._key_infos[key], self._vocabs[key]
             if isinstance(value, str) and vocab:
-                arrays[key] = vocab.encode(str(value), lambda: self.seed_for_seq(index), info.dtype)
+                arrays[key] = self._encode(vocab, str(value), index, info.dtype)
             elif value is None or (isinstance(value, str) and info.dtype != "string"):
                 raise DataError(f"{key!r} is {value!r:.40}, not {info.dtype}. A text needs a 'vocab' in data_format.")
             else:

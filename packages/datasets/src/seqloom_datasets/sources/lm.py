@@ -81,23 +81,23 @@ class LmDataset(CorpusDataset):
         self._start_id = self.orth_vocab.label_to_id(delayed_seq_data_start_symbol) if add_delayed_seq_data else None
         self.dtype = _dtype_for(self.orth_vocab, dtype)
         keys = ["data", "delayed"] if add_delayed_seq_data else ["data"]
-        self.declare_keys(dict.fromkeys(keys, KeyInfo.of_vocab(self.orth_vocab, self.dtype)))
+        self._set_keys(dict.fromkeys(keys, KeyInfo.of_vocab(self.orth_vocab, self.dtype)))
 
-        self.sources = as_paths(corpus_file() if callable(corpus_file) else corpus_file)
-        paths = map(FileCache().get_file, self.sources) if use_cache_manager else self.sources
+        self._sources = as_paths(corpus_file() if callable(corpus_file) else corpus_file)
+        paths = map(FileCache().get_file, self._sources) if use_cache_manager else self._sources
         self._files = [LineFile(path, skip_empty_lines) for path in paths]
         *self._first_indices, total = itertools.accumulate(map(len, self._files), initial=0)
         total = min(total, _debug_limit_line_count or total)
-        self.tags = NumberedStrings("line-" if tag_prefix is None else tag_prefix, total)
+        self._tags = NumberedStrings("line-" if tag_prefix is None else tag_prefix, total)
         if seq_list_file:
-            self.tags = PackedStrings(itertools.chain.from_iterable(map(read_tags, as_paths(seq_list_file))))
-            if len(self.tags) != total:
-                raise DataError(f"{seq_list_file} has {len(self.tags)} tags, but {self} has {total} sequences.")
+            self._tags = PackedStrings(itertools.chain.from_iterable(map(read_tags, as_paths(seq_list_file))))
+            if len(self._tags) != total:
+                raise DataError(f"{seq_list_file} has {len(self._tags)} tags, but {self} has {total} sequences.")
         self._skips_invalid = not error_on_invalid_seq
 
     def read_corpus_seq(self, index: int) -> dict[str, Array]:
         file, line = self._find(index)
-        data = self.orth_vocab.encode(self._clean(file[line]), lambda: self.seed_for_seq(index), self.dtype)
+        data = self._encode(self.orth_vocab, self._clean(file[line]), index, self.dtype)
         if self._start_id is None:
             return {"data": data}
         return {"data": data, "delayed": np.insert(data, 0, self._start_id)[:-1]}
@@ -114,11 +114,11 @@ class LmDataset(CorpusDataset):
         return True
 
     def sort_lengths(self) -> Array:
-        return np.concatenate([file.sizes for file in self._files])[: len(self.tags)]
+        return np.concatenate([file.sizes for file in self._files])[: len(self._tags)]
 
-    def locate(self, index: int) -> str:
+    def _locate(self, index: int) -> str:
         file, line = self._find(index)
-        return f"{file.path}, line {file.line_number(line)} (sequence {self.tags[index]!r})"
+        return f"{file.path}, line {file.line_number(line)} (sequence {self._tags[index]!r})"
 
     def get_target_list(self) -> list[str]:
         return ["data"]

@@ -8,7 +8,7 @@ import numpy as np
 
 from seqloom_datasets.arrays import Array
 from seqloom_datasets.base.corpus import CorpusDataset
-from seqloom_datasets.base.keys import KeyInfo
+from seqloom_datasets.base.keys import KeyInfo, keys_of_templates
 from seqloom_datasets.strings import NumberedStrings, PackedStrings
 
 
@@ -63,11 +63,11 @@ class MapDatasetWrapper(CorpusDataset):
         super().__init__(**kwargs)
         self.map_dataset: Any = map_dataset() if callable(map_dataset) else map_dataset
         size, get_tag = len(self.map_dataset), getattr(self.map_dataset, "get_seq_tag", None)
-        self.tags = PackedStrings(map(get_tag, range(size))) if get_tag else NumberedStrings("seq-", size)
+        self._tags = PackedStrings(map(get_tag, range(size))) if get_tag else NumberedStrings("seq-", size)
         if templates := getattr(self.map_dataset, "data_types", None):
-            self.declare_keys({key: KeyInfo.of_template(template) for key, template in templates.items()})
+            self._set_keys(keys_of_templates(templates, "data_types"))
         elif size:
-            self.declare_keys({key: KeyInfo.of_example(value) for key, value in self.map_dataset[0].items()})
+            self._set_keys({key: KeyInfo.of_example(value) for key, value in self.map_dataset[0].items()})
 
     def read_corpus_seq(self, index: int) -> dict[str, Array]:
         return {key: np.array(value) for key, value in self.map_dataset[index].items()}
@@ -77,7 +77,7 @@ class MapDatasetWrapper(CorpusDataset):
 
     @functools.cached_property
     def _lengths(self) -> Array | None:
-        lengths = self._ask("get_seq_len", lambda method: [method(index) for index in range(len(self.tags))])
+        lengths = self._ask("get_seq_len", lambda method: [method(index) for index in range(len(self._tags))])
         return None if lengths is None else np.array(lengths)
 
     def _own_order(self) -> Array:

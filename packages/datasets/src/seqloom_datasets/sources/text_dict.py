@@ -25,7 +25,7 @@ class TextDictDataset(CorpusDataset):
     ``data_seq_lens`` and ``scores``.
     """
 
-    tags: PackedStrings
+    _tags: PackedStrings
 
     def __init__(
         self,
@@ -38,11 +38,11 @@ class TextDictDataset(CorpusDataset):
         super().__init__(**kwargs)
         if item_format not in _FORMS:
             raise ConfigError(f"item_format must be 'single' or 'list_with_scores', not {item_format!r}.")
-        self.sources, self.item_format, self.vocab = as_paths(filename), item_format, as_vocab(vocab)
+        self._sources, self.item_format, self.vocab = as_paths(filename), item_format, as_vocab(vocab)
         infos = {"data": KeyInfo.of_vocab(self.vocab)}
         if item_format != "single":
             infos |= {"data_flat": infos["data"], "data_seq_lens": KeyInfo("int32", 1), "scores": KeyInfo("float32", 1)}
-        self.declare_keys(infos)
+        self._set_keys(infos)
         self._texts, self._scores, self._bounds, self._lengths = (
             PackedStrings(),
             array("d"),
@@ -51,8 +51,8 @@ class TextDictDataset(CorpusDataset):
         )
         for line, tag, value in parse_dict(read_text(filename), filename):
             self._add(tag, [(0.0, value)] if item_format == "single" else value, f"{filename}, line {line}")
-        for index in np.flatnonzero(self.tags.find(self.tags) != np.arange(len(self.tags)))[:1]:
-            raise DataError(f"{filename} has the tag {self.tags[index]!r} twice.")
+        for index in np.flatnonzero(self._tags.find(self._tags) != np.arange(len(self._tags)))[:1]:
+            raise DataError(f"{filename} has the tag {self._tags[index]!r} twice.")
 
     def _add(self, tag: Any, hypotheses: Any, place: str) -> None:
         if not isinstance(tag, str) or not isinstance(hypotheses, list) or not all(map(_is_scored_text, hypotheses)):
@@ -62,13 +62,13 @@ class TextDictDataset(CorpusDataset):
         for score, text in hypotheses:
             self._scores.append(score)
             self._texts.append(text)
-        self.tags.append(tag)
+        self._tags.append(tag)
         self._bounds.append(len(self._texts))
         self._lengths.append(sum(len(text) for _, text in hypotheses))
 
     def read_corpus_seq(self, index: int) -> dict[str, Array]:
         start, end = self._bounds[index : index + 2]
-        ids = [self.vocab.encode(self._texts[row], lambda: self.seed_for_seq(index)) for row in range(start, end)]
+        ids = [self._encode(self.vocab, self._texts[row], index) for row in range(start, end)]
         if self.item_format == "single":
             return {"data": ids[0]}
         scores, nothing = np.array(self._scores[start:end]), np.zeros(0, np.int32)

@@ -5,8 +5,6 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from seqloom.errors import ConfigError, DataError, did_you_mean
 from seqloom_datasets.arrays import Array
 from seqloom_datasets.files import PathLike, read_text
@@ -181,18 +179,12 @@ class Vocabulary:
         return self.get_seq_labels(data)
 
     @property
-    def is_random(self) -> bool:
+    def _is_random(self) -> bool:
         """Whether :meth:`get_seq` may sample."""
         return type(self).set_random_seed is not Vocabulary.set_random_seed
 
     def set_random_seed(self, seed: int) -> None:
         """Seed the sampling, if there is any."""
-
-    def encode(self, text: str, seed: Callable[[], int], dtype: str = "int32") -> Array:
-        """The ids of a text as an array. A vocabulary that samples is first seeded with what ``seed`` returns."""
-        if self.is_random:
-            self.set_random_seed(seed())
-        return np.array(self.get_seq(text), dtype)
 
     def _load(self, vocab_file: PathLike) -> LabelIndex:
         return read_vocab_file(vocab_file)

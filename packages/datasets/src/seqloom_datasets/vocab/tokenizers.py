@@ -43,7 +43,7 @@ class SentencePieces(Vocabulary):
         )
 
     @property
-    def is_random(self) -> bool:
+    def _is_random(self) -> bool:
         return self._samples
 
     def set_random_seed(self, seed: int) -> None:
@@ -92,7 +92,7 @@ class HuggingFaceTokenizer(Vocabulary):
         self._random = random.Random(0)
 
     @property
-    def is_random(self) -> bool:
+    def _is_random(self) -> bool:
         return bool(self.bpe_dropout)
 
     def set_random_seed(self, seed: int) -> None:

@@ -25,7 +25,7 @@ class WrapperDataset(DeclaredDataset):
     def _wrap(self, spec: Any) -> None:
         """Build the inner dataset. This one's general options are its defaults, because it does the ordering."""
         self.dataset = init_dataset(spec, default_kwargs=self._options, parent_dataset=self)
-        self.declare_keys(keys_of(self.dataset))
+        self._set_keys(keys_of(self.dataset))
 
     def _convert(self, seq: DatasetSeq) -> DatasetSeq:
         """This dataset's version of an inner sequence."""
@@ -60,12 +60,12 @@ class WrapperDataset(DeclaredDataset):
         self.dataset.finish_epoch(free_resources=free_resources)
 
     def _can_jump(self) -> bool:
-        return self.dataset.has_random_access()
+        return self.dataset._has_random_access()
 
     def _collect_single_seq(self, seq_idx: int) -> DatasetSeq | None:
         if self._can_jump():
-            return self._convert(self.dataset.read_seq(seq_idx)) if seq_idx < self.num_seqs else None
-        self._stream = self._stream or self._iterate(max(self._readers, self.requested_workers()))
+            return self._convert(self.dataset._read_seq_at(seq_idx)) if seq_idx < self.num_seqs else None
+        self._stream = self._stream or self._iterate(max(self._readers, self._requested_workers()))
         if seq := next(self._stream, None):
             seq.seq_idx = seq_idx
         return seq
@@ -81,14 +81,14 @@ class WrapperDataset(DeclaredDataset):
     def num_seqs(self) -> int:
         return self.dataset.num_seqs
 
-    def epoch_lengths(self) -> dict[str, Array] | None:
-        return self.dataset.epoch_lengths() if self.has_random_access() else None
+    def _epoch_lengths(self) -> dict[str, Array] | None:
+        return self.dataset._epoch_lengths() if self._has_random_access() else None
 
-    def can_be_split(self) -> bool:
-        return self.dataset.can_be_split()
+    def _can_be_split(self) -> bool:
+        return self.dataset._can_be_split()
 
-    def requested_workers(self) -> int:
-        return self.dataset.requested_workers()
+    def _requested_workers(self) -> int:
+        return self.dataset._requested_workers()
 
     def set_seq_ordering(self, seq_ordering: str) -> None:
         self._options = self._options | {"seq_ordering": seq_ordering}
@@ -100,14 +100,14 @@ class WrapperDataset(DeclaredDataset):
     def supports_sharding(self) -> bool:
         return self.dataset.supports_sharding()
 
-    def is_sharded(self) -> bool:
-        return self.dataset.is_sharded()
+    def _is_sharded(self) -> bool:
+        return self.dataset._is_sharded()
 
     def get_all_tags(self) -> list[str]:
-        return list(self.corpus_tags())
+        return list(self._corpus_tags())
 
-    def corpus_tags(self) -> Strings:
-        return self.dataset.corpus_tags()
+    def _corpus_tags(self) -> Strings:
+        return self.dataset._corpus_tags()
 
     def get_total_num_seqs(self, *, fast: bool = False) -> int:
         return self.dataset.get_total_num_seqs(fast=fast)

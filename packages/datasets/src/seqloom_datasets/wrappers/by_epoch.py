@@ -58,7 +58,7 @@ class MultiEpochDataset(WrapperDataset):
     def _can_jump(self) -> bool:
         return False
 
-    def can_be_split(self) -> bool:
+    def _can_be_split(self) -> bool:
         return False
 
     def have_corpus_seq_idx(self) -> bool:

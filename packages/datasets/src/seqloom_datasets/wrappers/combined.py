@@ -68,7 +68,7 @@ class CombinedDataset(DeclaredDataset):
                 raise DataError(
                     f"{key!r} has frames of shape {theirs} in {self.datasets[name]}, but {ours} elsewhere in {self}."
                 )
-        self.declare_keys(with_dims(infos, data_dims))
+        self._set_keys(with_dims(infos, data_dims))
         self._key_maps = [{key: own for (of, own), key in data_map.items() if of == name} for name in self.datasets]
 
     def init_seq_order(
@@ -111,7 +111,7 @@ class CombinedDataset(DeclaredDataset):
         parts, positions = parts[order], positions[order]
         for number, part in enumerate(self._parts):
             wanted = positions[parts == number]
-            if not part.has_random_access() and (np.diff(wanted) <= 0).any():
+            if not part._has_random_access() and (np.diff(wanted) <= 0).any():
                 part.init_seq_order(epoch=part.epoch, seq_order=np.asarray(part.get_current_seq_order())[wanted])
                 positions[parts == number] = np.arange(len(wanted))
         return parts, positions
@@ -147,7 +147,7 @@ class CombinedDataset(DeclaredDataset):
         return itertools.chain(*streams)
 
     def _can_jump(self) -> bool:
-        return self._schedule is not None and all(part.has_random_access() for part in self._parts)
+        return self._schedule is not None and all(part._has_random_access() for part in self._parts)
 
     def _collect_single_seq(self, seq_idx: int) -> DatasetSeq | None:
         if self._schedule is None:
@@ -159,33 +159,33 @@ class CombinedDataset(DeclaredDataset):
                 done = (number + done) / len(self._parts)
         elif seq_idx < self.num_seqs:
             number, position = (column.item(seq_idx) for column in self._schedule)
-            seq, done = self._parts[number].read_seq(position), None
+            seq, done = self._parts[number]._read_seq_at(position), None
         else:
             return None
         own = self._key_maps[number]
-        arrays = {key: seq.features[own[key]] if key in own else _empty(info) for key, info in self.key_infos.items()}
+        arrays = {key: seq.features[own[key]] if key in own else _empty(info) for key, info in self._key_infos.items()}
         return DatasetSeq(seq_idx, arrays, None, seq.seq_tag, done)
 
-    def epoch_lengths(self) -> dict[str, Array] | None:
-        if self._schedule is None or not self.has_random_access():
+    def _epoch_lengths(self) -> dict[str, Array] | None:
+        if self._schedule is None or not self._has_random_access():
             return None
         parts, positions = self._schedule
-        lengths = {key: np.zeros(len(parts), np.int32) for key, info in self.key_infos.items() if info.has_time}
+        lengths = {key: np.zeros(len(parts), np.int32) for key, info in self._key_infos.items() if info.has_time}
         for number, (part, own) in enumerate(zip(self._parts, self._key_maps, strict=True)):
-            if (known := part.epoch_lengths()) is None:
+            if (known := part._epoch_lengths()) is None:
                 return None
             for key in own.keys() & lengths.keys():
                 lengths[key][parts == number] = known[own[key]][positions[parts == number]]
         return lengths
 
-    def is_sharded(self) -> bool:
-        return all(part.is_sharded() for part in self._parts)
+    def _is_sharded(self) -> bool:
+        return all(part._is_sharded() for part in self._parts)
 
     def supports_sharding(self) -> bool:
         return all(part.supports_sharding() for part in self._parts)
 
-    def requested_workers(self) -> int:
-        return max(part.requested_workers() for part in self._parts)
+    def _requested_workers(self) -> int:
+        return max(part._requested_workers() for part in self._parts)
 
     def finish_epoch(self, *, free_resources: bool = False) -> None:
         for part in self._parts:

@@ -42,21 +42,21 @@ class ConcatSeqsDataset(CorpusDataset):
     ):
         super().__init__(**kwargs)
         self.dataset = init_dataset(dataset, parent_dataset=self)
-        self.declare_keys(keys_of(self.dataset))
-        self.sources, self.tags = as_paths(seq_list_file), PackedStrings(read_tags(seq_list_file))
+        self._set_keys(keys_of(self.dataset))
+        self._sources, self._tags = as_paths(seq_list_file), PackedStrings(read_tags(seq_list_file))
         self._seq_len_file, self._delimiter = seq_len_file, seq_tag_delim
         self._postfixes = remove_in_between_postfix or {}
         self._multiples = repeat_in_between_last_frame_up_to_multiple_of or {}
         self._targets = pad_narrow_data_to_multiple_of_target_len or {}
         self.epoch_wise_filter = EpochWiseFilter(epoch_wise_filter)
-        self._counts = np.array([tag.count(seq_tag_delim) + 1 for tag in self.tags], np.int64)
+        self._counts = np.array([tag.count(seq_tag_delim) + 1 for tag in self._tags], np.int64)
 
     def sort_lengths(self) -> Array:
         return self._lengths
 
     @functools.cached_property
     def _lengths(self) -> Array:
-        pieces = PackedStrings(piece for tag in self.tags for piece in tag.split(self._delimiter))
+        pieces = PackedStrings(piece for tag in self._tags for piece in tag.split(self._delimiter))
         return np.add.reduceat(read_lengths(self._seq_len_file, pieces), np.cumsum(self._counts) - self._counts)
 
     def _own_order(self) -> Array:
@@ -64,24 +64,24 @@ class ConcatSeqsDataset(CorpusDataset):
 
     def _make_order(self, seq_list: Tags | None, seq_order: Indices | None) -> Array:
         order = super()._make_order(seq_list, seq_order)
-        pieces = [piece for index in order.tolist() for piece in self.tags[index].split(self._delimiter)]
+        pieces = [piece for index in order.tolist() for piece in self._tags[index].split(self._delimiter)]
         self.dataset.init_seq_order(epoch=self.epoch, seq_list=pieces)
         self._bounds = np.cumsum([0, *self._counts[order]])
         return order
 
     def _can_jump(self) -> bool:
-        return self.dataset.has_random_access()
+        return self.dataset._has_random_access()
 
     def have_get_corpus_seq(self) -> bool:
         return False
 
-    def requested_workers(self) -> int:
-        return self.dataset.requested_workers()
+    def _requested_workers(self) -> int:
+        return self.dataset._requested_workers()
 
     def _collect_single_seq(self, seq_idx: int) -> DatasetSeq | None:
-        if seq_idx >= len(self.order):
+        if seq_idx >= len(self._order):
             return None
-        *inner, last = map(self.dataset.read_seq, range(self._bounds[seq_idx], self._bounds[seq_idx + 1]))
+        *inner, last = map(self.dataset._read_seq_at, range(self._bounds[seq_idx], self._bounds[seq_idx + 1]))
         pieces = [*map(self._prepare, inner), last.features]
         return DatasetSeq(
             seq_idx, {key: _join([p[key] for p in pieces]) for key in pieces[0]}, None, self.get_tag(seq_idx)

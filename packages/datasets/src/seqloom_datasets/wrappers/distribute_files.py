@@ -56,9 +56,9 @@ class DistributeFilesDataset(WrapperDataset):
             )
         self._sizes = [_size_of(item) for item in self.files]
         self._open(self.files[:1])
-        self.declare_keys(keys_of(self.dataset))
+        self._set_keys(keys_of(self.dataset))
 
-    def files_for_epoch(self, epoch: int) -> list[Any]:
+    def _files_for_epoch(self, epoch: int) -> list[Any]:
         """The items of ``files`` that this process reads in an epoch."""
         ordering = self._ordering_for_epoch(epoch)
         seed = self._get_random_seed_for_epoch(epoch, ordering.epochs_per_seed)
@@ -79,15 +79,15 @@ class DistributeFilesDataset(WrapperDataset):
             raise ConfigError(f"{self} cannot follow a given order. Put the MetaDataset inside it, not around it.")
         epoch = self.epoch or 1
         self.dataset.finish_epoch(free_resources=True)
-        self._open(self.files_for_epoch(epoch))
+        self._open(self._files_for_epoch(epoch))
         self.dataset.init_seq_order(epoch=(epoch - 1) // self.partition_epoch + 1)
         coming = range(epoch + 1, epoch + 1 + self._num_preloaded)
-        copy_in_background([self.get_sub_epoch_dataset(self.files_for_epoch(later)) for later in coming])
+        copy_in_background([self.get_sub_epoch_dataset(self._files_for_epoch(later)) for later in coming])
 
-    def can_be_split(self) -> bool:
+    def _can_be_split(self) -> bool:
         return False
 
-    def is_sharded(self) -> bool:
+    def _is_sharded(self) -> bool:
         return self.num_shards > 1
 
     def supports_sharding(self) -> bool:
@@ -99,7 +99,7 @@ class DistributeFilesDataset(WrapperDataset):
     def set_seq_ordering(self, seq_ordering: str) -> None:
         self.seq_ordering = seq_ordering
 
-    def corpus_tags(self) -> Strings:
+    def _corpus_tags(self) -> Strings:
         raise NotImplementedError(f"{self} never opens all its files, so it cannot list its tags.")
 
     def get_total_num_seqs(self, *, fast: bool = False) -> int:

@@ -54,10 +54,10 @@ class MetaDataset(CorpusDataset):
         names = [seq_order_control_dataset or self._main, *(name for name, _ in data_map.values())]
         self.datasets = {name: self._build(datasets, name) for name in dict.fromkeys(names)}
         infos = {key: KeyInfo.of_dataset(self.datasets[name], own) for key, (name, own) in data_map.items()}
-        self.declare_keys(with_dims(infos, data_dims))
+        self._set_keys(with_dims(infos, data_dims))
 
         self._tag_lists = _read_tag_lists(seq_list_file, list(self.datasets)) if seq_list_file else {}
-        self.tags = self._tag_lists[self._main] if seq_list_file else self.datasets[names[0]].corpus_tags()
+        self._tags = self._tag_lists[self._main] if seq_list_file else self.datasets[names[0]]._corpus_tags()
         self._rows: dict[str, Array | None] = {}
 
     def _build(self, specs: Mapping[str, Any], name: str) -> Dataset:
@@ -79,7 +79,7 @@ class MetaDataset(CorpusDataset):
             if isinstance(part, CorpusDataset) and not isinstance(part, AnythingDataset):
                 part.init_seq_order(epoch=self.epoch, seq_order=self._translate(order, name))
             else:
-                tags = self._tag_lists.get(name, self.tags)
+                tags = self._tag_lists.get(name, self._tags)
                 part.init_seq_order(epoch=self.epoch, seq_list=[tags[index] for index in order.tolist()])
         return order
 
@@ -87,7 +87,7 @@ class MetaDataset(CorpusDataset):
         control.init_seq_order(epoch=self.epoch)
         if not self._tag_lists:
             return np.asarray(control.get_current_seq_order(), np.int64)
-        own = control.corpus_tags()
+        own = control._corpus_tags()
         wanted = [own[index] for index in control.get_current_seq_order()]
         order = self._tag_lists[self.seq_order_control_dataset or ""].find(wanted)
         if (order < 0).any():
@@ -96,9 +96,9 @@ class MetaDataset(CorpusDataset):
 
     def _translate(self, indices: Array, name: str) -> Array:
         """Our corpus indices as those of a part. The tags are matched only once."""
-        part, tags = self.datasets[name], self._tag_lists.get(name, self.tags)
+        part, tags = self.datasets[name], self._tag_lists.get(name, self._tags)
         if name not in self._rows:
-            theirs = part.corpus_tags()
+            theirs = part._corpus_tags()
             self._rows[name] = None if theirs == tags else theirs.find(tags)
         if (rows := self._rows[name]) is None:
             return indices
@@ -116,15 +116,15 @@ class MetaDataset(CorpusDataset):
 
     @functools.cached_property
     def _parts_can_jump(self) -> bool:
-        return all(part.has_random_access() for part in self.datasets.values())
+        return all(part._has_random_access() for part in self.datasets.values())
 
     def _collect_single_seq(self, seq_idx: int) -> DatasetSeq | None:
-        if seq_idx >= len(self.order):
+        if seq_idx >= len(self._order):
             return None
-        index = self.order.item(seq_idx)
-        seqs = {name: part.read_seq(seq_idx) for name, part in self.datasets.items()}
+        index = self._order.item(seq_idx)
+        seqs = {name: part._read_seq_at(seq_idx) for name, part in self.datasets.items()}
         for name, seq in seqs.items():
-            if seq.seq_tag != (wanted := self._tag_lists.get(name, self.tags)[index]):
+            if seq.seq_tag != (wanted := self._tag_lists.get(name, self._tags)[index]):
                 raise DataError(
                     f"{self.datasets[name]} gave {seq.seq_tag!r} where {self} asked for {wanted!r}. "
                     "Its init_seq_order must honour seq_list."
@@ -138,7 +138,7 @@ class MetaDataset(CorpusDataset):
 
     def _join(self, seqs: Mapping[str, DatasetSeq], seq_idx: int, index: int) -> DatasetSeq:
         features = {key: seqs[name].features[own] for key, (name, own) in self.data_map.items()}
-        return DatasetSeq(seq_idx, features, None, self.tags[index])
+        return DatasetSeq(seq_idx, features, None, self._tags[index])
 
     def have_get_corpus_seq(self) -> bool:
         return all(part.have_get_corpus_seq() for part in self.datasets.values())
@@ -147,19 +147,19 @@ class MetaDataset(CorpusDataset):
         if self._seq_lens_file:
             return self._lengths_by_tag
         lengths = self.datasets[self._main].sort_lengths()
-        return None if lengths is None else lengths[self._translate(np.arange(len(self.tags)), self._main)]
+        return None if lengths is None else lengths[self._translate(np.arange(len(self._tags)), self._main)]
 
     @functools.cached_property
     def _lengths_by_tag(self) -> Array:
         assert self._seq_lens_file
-        return read_lengths(self._seq_lens_file, self.tags)
+        return read_lengths(self._seq_lens_file, self._tags)
 
-    def epoch_lengths(self) -> dict[str, Array] | None:
-        if not (self.has_random_access() and len(self.order)):
+    def _epoch_lengths(self) -> dict[str, Array] | None:
+        if not (self._has_random_access() and len(self._order)):
             return None
         lengths = {}
         for name, part in self.datasets.items():
-            if (known := part.epoch_lengths()) is None:
+            if (known := part._epoch_lengths()) is None:
                 return None
             lengths[name] = known
         return {key: lengths[name][own] for key, (name, own) in self.data_map.items() if own in lengths[name]}
@@ -172,11 +172,11 @@ class MetaDataset(CorpusDataset):
     def supports_seq_order_sorting(self) -> bool:
         return self._control.supports_seq_order_sorting() if self._control else super().supports_seq_order_sorting()
 
-    def is_sharded(self) -> bool:
-        return self._control.is_sharded() if self._control else super().is_sharded()
+    def _is_sharded(self) -> bool:
+        return self._control._is_sharded() if self._control else super()._is_sharded()
 
-    def requested_workers(self) -> int:
-        return max(part.requested_workers() for part in self.datasets.values())
+    def _requested_workers(self) -> int:
+        return max(part._requested_workers() for part in self.datasets.values())
 
     def finish_epoch(self, *, free_resources: bool = False) -> None:
         for part in self.datasets.values():

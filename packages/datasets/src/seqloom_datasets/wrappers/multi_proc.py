@@ -33,22 +33,22 @@ class MultiProcDataset(WrapperDataset):
         self.num_workers, self.buffer_size = num_workers, buffer_size
         self._wrap(dataset)
 
-    def requested_workers(self) -> int:
+    def _requested_workers(self) -> int:
         return self.num_workers
 
     def _can_jump(self) -> bool:
         """No, so that ``load_seqs`` and ``get_data`` are served by the workers."""
         return False
 
-    def has_random_access(self) -> bool:
-        return not self._customized and self.dataset.has_random_access()
+    def _has_random_access(self) -> bool:
+        return not self._customized and self.dataset._has_random_access()
 
-    def read_seq(self, seq_idx: int) -> DatasetSeq:
+    def _read_seq_at(self, seq_idx: int) -> DatasetSeq:
         """With random access, the caller is one of the workers that were requested."""
-        return self.dataset.read_seq(seq_idx) if self.has_random_access() else super().read_seq(seq_idx)
+        return self.dataset._read_seq_at(seq_idx) if self._has_random_access() else super()._read_seq_at(seq_idx)
 
     def _iterate(self, num_workers: int) -> Generator[DatasetSeq, None, None]:
-        if self.dataset.has_random_access():
+        if self.dataset._has_random_access():
             return self.dataset.iter_seqs(num_workers=num_workers)
         run = functools.partial(in_workers, prefetch=self.buffer_size, epoch=self.epoch)
         if not (order := self._order_to_split()):
@@ -65,6 +65,6 @@ class MultiProcDataset(WrapperDataset):
 
     def _order_to_split(self) -> list[int] | None:
         try:
-            return list(self.dataset.get_current_seq_order()) if self.dataset.can_be_split() else None
+            return list(self.dataset.get_current_seq_order()) if self.dataset._can_be_split() else None
         except NotImplementedError:
             return None

@@ -10,7 +10,7 @@ import numpy as np
 from seqloom import Dim, Tensor, TensorDict
 from seqloom.errors import ConfigError, DataError
 from seqloom_datasets.arrays import Array, dtype_name
-from seqloom_datasets.base.keys import KeyInfo
+from seqloom_datasets.base.keys import keys_of_templates
 from seqloom_datasets.base.seq import DatasetSeq
 from seqloom_datasets.wrappers.base import WrapperDataset
 
@@ -47,28 +47,30 @@ class PostprocessingDataset(WrapperDataset):
         self._keeps_count = not self._is_stream or map_seq_stream_preserves_num_seqs
         self._wrap(dataset)
         self._sparse_dims = {
-            key: Dim(info.dim, name=f"{key}_sparse") for key, info in self.key_infos.items() if info.sparse and info.dim
+            key: Dim(info.dim, name=f"{key}_sparse")
+            for key, info in self._key_infos.items()
+            if info.sparse and info.dim
         }
         self._checks_outputs = map_outputs is not None
         if map_outputs is not None:
-            templates = getattr(map_outputs, "data", map_outputs).items()
-            self.declare_keys({key: KeyInfo.of_template(value) for key, value in templates if key not in _BOOKKEEPING})
+            infos = keys_of_templates(map_outputs, "map_outputs")
+            self._set_keys({key: info for key, info in infos.items() if key not in _BOOKKEEPING})
         self._rng = np.random.RandomState(0)
 
     def _can_jump(self) -> bool:
         return not self._is_stream and super()._can_jump()
 
-    def can_be_split(self) -> bool:
-        return not self._is_stream and super().can_be_split()
+    def _can_be_split(self) -> bool:
+        return not self._is_stream and super()._can_be_split()
 
     def have_corpus_seq_idx(self) -> bool:
         return not self._is_stream and super().have_corpus_seq_idx()
 
-    def epoch_lengths(self) -> None:
+    def _epoch_lengths(self) -> None:
         return None
 
-    def requested_workers(self) -> int:
-        return max(self.num_workers, super().requested_workers())
+    def _requested_workers(self) -> int:
+        return max(self.num_workers, super()._requested_workers())
 
     @property
     def num_seqs(self) -> int:
@@ -130,7 +132,7 @@ class PostprocessingDataset(WrapperDataset):
             raise DataError(f"The map of {self} must give a TensorDict, but gave {item!r:.80} for {source.seq_tag!r}.")
         arrays = {key: np.asarray(tensor.raw_tensor) for key, tensor in item.data.items()}
         tag = str(arrays.get("seq_tag", source.seq_tag))
-        for key, info in self.key_infos.items():
+        for key, info in self._key_infos.items():
             if key not in arrays:
                 raise DataError(
                     f"The map of {self} gave no {key!r} for {tag!r}. List the keys it gives in map_outputs."
@@ -142,7 +144,7 @@ class PostprocessingDataset(WrapperDataset):
                     f"but map_outputs says {info.dtype} of rank {info.rank}."
                 )
         done = float(arrays["complete_frac"]) if self._is_stream and "complete_frac" in arrays else source.complete_frac
-        return DatasetSeq(source.seq_idx, {key: arrays[key] for key in self.key_infos}, None, tag, done)
+        return DatasetSeq(source.seq_idx, {key: arrays[key] for key in self._key_infos}, None, tag, done)
 
 
 class LaplaceOrdering:

@@ -42,7 +42,6 @@ def run(arguments: argparse.Namespace) -> None:
     from seqloom_datasets import HDFDatasetWriter
     from seqloom_datasets.inspection import display
     from seqloom_datasets.inspection.summary import summarize
-    from seqloom_datasets.progress import progress
 
     if arguments.action == "dump" and arguments.output.exists() and not arguments.force:
         raise ConfigError(f"{arguments.output} exists already. Pass --force to replace it.")
@@ -50,16 +49,15 @@ def run(arguments: argparse.Namespace) -> None:
         if arguments.action == "info":
             summary = summarize(dataset, batching, epoch=arguments.epoch, num_workers=arguments.workers)
             print(display.format_summary(dataset, summary))
-            return
-        dataset.init_seq_order(epoch=arguments.epoch)
-        with contextlib.closing(dataset.iter_seqs(num_workers=arguments.workers)) as seqs:
-            if arguments.action == "show":
+        elif arguments.action == "show":
+            dataset.init_seq_order(epoch=arguments.epoch)
+            with contextlib.closing(dataset.iter_seqs(num_workers=arguments.workers)) as seqs:
                 for seq in itertools.islice(seqs, arguments.count):
                     print(display.format_seq(dataset, seq))
-                return
+        else:
             with HDFDatasetWriter(arguments.output) as writer:
-                writer.add_seqs(dataset, progress(seqs, "Writing", dataset.num_seqs_if_known()))
-        print(f"Wrote {writer.num_seqs:,} sequences to {arguments.output}.")
+                writer.dump_from_dataset(dataset, arguments.epoch, num_workers=arguments.workers)
+            print(f"Wrote {writer.num_seqs:,} sequences to {arguments.output}.")
 
 
 @contextlib.contextmanager

@@ -49,7 +49,8 @@ class ReturnnDatasetIterDataPipe(IterDataPipe[Item]):
     def __iter__(self) -> Iterator[Item]:
         worker = get_worker_info() if self._shards_workers else None
         num_seqs = self._dataset.num_seqs_if_known() or -1
-        for seq in self._dataset.iter_seqs(*((worker.id, worker.num_workers) if worker else ())):
+        start, step = (worker.id, worker.num_workers) if worker else (0, 1)
+        for seq in self._dataset.iter_seqs(start=start, step=step):
             about = {"seq_tag": seq.seq_tag, "seq_idx": seq.seq_idx, "epoch": self._dataset.epoch, "num_seqs": num_seqs}
             done = np.array(-1 if seq.complete_frac is None else seq.complete_frac, np.float32)
             yield seq.features | {key: np.array(value) for key, value in about.items()} | {"complete_frac": done}

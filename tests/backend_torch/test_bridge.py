@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import seqloom as sl
-from seqloom_torch.bridge import from_torch_module, to_torch_module
+from seqloom_torch import from_torch_module, to_torch_module
 
 
 class Net(sl.Module):

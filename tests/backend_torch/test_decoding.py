@@ -6,7 +6,7 @@ import torch
 from torch.autograd import forward_ad
 
 import seqloom as sl
-from seqloom_torch import few_queries
+from seqloom_torch.kernels import few_queries
 from tests.core.nn import formulas
 from tests.core.nn.support import FEATURE, HIDDEN, assert_close, randomize
 

@@ -12,8 +12,8 @@ from torch.utils._pytree import tree_leaves
 
 import seqloom as sl
 from seqloom.training import Compilation, StepInfo
-from seqloom_torch import varlen
-from seqloom_torch.kernels import TorchBackend
+from seqloom_torch.backend import TorchBackend
+from seqloom_torch.kernels import varlen
 from seqloom_torch.training import trainer
 from tests.engine.small_models import Conformer, Learner, Recurrent, Transformer, assert_trains_alike, make_feed
 

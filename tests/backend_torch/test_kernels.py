@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from seqloom.backend import Backend
-from seqloom_torch import recurrence
-from seqloom_torch.kernels import TorchBackend
+from seqloom_torch.backend import TorchBackend
+from seqloom_torch.kernels import lstm
 
 
 def with_gradients(results, inputs):
@@ -40,7 +40,7 @@ def test_an_lstm_skips_most_of_the_padding(monkeypatch):
     frames, fused = [], torch.lstm
     monkeypatch.setattr(torch, "lstm", lambda x, *others: frames.append(x.shape[:2].numel()) or fused(x, *others))
     monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
-    monkeypatch.setattr(recurrence, "_PRODUCTS_PER_CALL", 0)
+    monkeypatch.setattr(lstm, "_PRODUCTS_PER_CALL", 0)
     actual, expected = (
         with_gradients(kernel(TorchBackend(), x, lengths, h, c, *weights), inputs)
         for kernel in (TorchBackend.lstm, Backend.lstm)

@@ -8,7 +8,7 @@ import seqloom as sl
 from seqloom import Dim, Tensor
 from seqloom.errors import BackendError, DTypeError
 from seqloom.tensor import packed
-from seqloom_torch.selection import select_or_fill
+from seqloom_torch.kernels.selection import select_or_fill
 
 
 @pytest.fixture(autouse=True)

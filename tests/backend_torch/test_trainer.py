@@ -16,7 +16,7 @@ from seqloom.training import read_safetensors
 from seqloom_engine import Engine, RunStopped
 from seqloom_engine.cli import main
 from seqloom_engine.storage.formats import read_weights
-from seqloom_torch.training import Lion
+from seqloom_torch import Lion
 from tests.engine.launcher import TAGGER, free_ports
 from tests.engine.toy import B0, W0, Toy, assert_close, design, stop_at
 

@@ -7,17 +7,19 @@ from contextlib import ExitStack
 from types import ModuleType
 
 _KERAS = "keras.src.optimizers"
-"""TensorFlow imports this, and so all of Keras, to register its optimizers for SavedModels. ``tf.keras`` is lazy."""
+"""TensorFlow imports this, and so all of Keras, but takes nothing from it: ``tf.keras`` is loaded on first use."""
 
-with ExitStack() as stack:
-    if gc.isenabled():  # The import makes a million objects that stay, which each collection would go through.
-        gc.disable()
-        stack.callback(gc.enable)
-    if _KERAS not in sys.modules:
-        sys.modules[_KERAS] = ModuleType(_KERAS)
-        stack.callback(sys.modules.pop, _KERAS)
-    importlib.import_module("tensorflow")
 
-from seqloom_tf.kernels import TensorFlowBackend  # noqa: E402
+def _import_without_keras(name: str) -> ModuleType:
+    """The stand-in is there only during the import, and only if the real module is not."""
+    with ExitStack() as stack:
+        if gc.isenabled():  # The import makes a million objects that stay, which each collection would go through.
+            gc.disable()
+            stack.callback(gc.enable)
+        if _KERAS not in sys.modules:
+            sys.modules[_KERAS] = ModuleType(_KERAS)
+            stack.callback(sys.modules.pop, _KERAS)
+        return importlib.import_module(name)
 
-__all__ = ["TensorFlowBackend"]
+
+TensorFlowBackend = _import_without_keras("seqloom_tf.backend").TensorFlowBackend

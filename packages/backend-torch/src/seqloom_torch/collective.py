@@ -20,4 +20,4 @@ class _Sum(torch.autograd.Function):
 
 def sum_over_ranks(x: torch.Tensor) -> torch.Tensor:
     """The sum of ``x`` over all ranks, whose gradient is summed too. Outside a process group it is ``x``."""
-    return _Sum.apply(x) if dist.is_available() and dist.is_initialized() else x  # type: ignore[no-untyped-call]
+    return _Sum.apply(x) if dist.is_available() and dist.is_initialized() else x

@@ -10,6 +10,6 @@ def seqloom_backend() -> BackendSpec:
         name="torch",
         description="PyTorch, for training and inference on the CPU or CUDA",
         contract_version=1,
-        backend_class="seqloom_torch.kernels:TorchBackend",
+        backend_class="seqloom_torch.backend:TorchBackend",
         array_modules=("torch",),
     )

@@ -9,17 +9,20 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.autograd import forward_ad
 
 from seqloom.backend import Array, Backend, Scalar, Shape, Size
 from seqloom.backend.dtypes import KINDS, TEXT, highest, lowest
 from seqloom.backend.primitives import UNARY_OPS
 from seqloom.errors import BackendError
 from seqloom_torch.collective import sum_over_ranks
-from seqloom_torch.selection import select_or_fill
+from seqloom_torch.kernels.selection import select_or_fill
+from seqloom_torch.modes import is_exporting_onnx, is_watched
 
 DTYPES: dict[str, torch.dtype] = {name: getattr(torch, name) for name, kind in KINDS.items() if kind != TEXT}
 DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+
+# Core asks about tracing in most ops, so these are called with nothing in between.
+_is_compiling, _is_jit_tracing = torch.compiler.is_compiling, torch._C._is_tracing
 
 
 def _extremum(of_tensors: Callable[..., Array], of_scalar: Callable[..., Array]) -> Callable[[Any, Any], Array]:
@@ -29,20 +32,6 @@ def _extremum(of_tensors: Callable[..., Array], of_scalar: Callable[..., Array])
         return of_tensors(a, b) if isinstance(b, torch.Tensor) else of_scalar(a, b)
 
     return apply
-
-
-_is_compiling, _is_jit_tracing = torch.compiler.is_compiling, torch._C._is_tracing
-
-
-def is_exporting_onnx() -> bool:
-    return _is_compiling() and torch.onnx.is_in_onnx_export()  # The first saves importing torch.onnx.
-
-
-def is_watched() -> bool:
-    """Whether a tracer, ``torch.func`` or forward-mode differentiation has to see every op."""
-    if _is_compiling() or _is_jit_tracing():
-        return True
-    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
 def _mod(a: Any, b: Any) -> Array:
@@ -162,7 +151,7 @@ class TorchPrimitives(Backend):
 
     def slice(self, x: Array, axis: int, start: Size, stop: Size, step: int = 1) -> Array:
         if step > 1 and isinstance(stop, torch.SymInt):  # Or a trace holds only for lengths with the same remainder.
-            stop = torch.sym_min(stop, x.shape[axis])  # type: ignore[no-untyped-call]
+            stop = torch.sym_min(stop, x.shape[axis])
         return x[(slice(None),) * axis + (slice(start, stop, step),)]
 
     def take(self, x: Array, indices: Array, axis: int) -> Array:
@@ -202,7 +191,7 @@ class TorchPrimitives(Backend):
 
     def get_random_state(self) -> dict[str, bytes]:
         states = {"cpu": torch.get_rng_state()}
-        if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+        if torch.cuda.is_initialized():
             states["cuda"] = torch.cuda.get_rng_state()
         return {device: state.numpy().tobytes() for device, state in states.items()}
 
@@ -301,4 +290,4 @@ class TorchPrimitives(Backend):
     def larger_size(self, a: Size, b: Size) -> Size:
         if isinstance(a, torch.Tensor) or isinstance(b, torch.Tensor):  # Sizes under torch.jit.trace.
             return self.binary("maximum", a, b)
-        return max(a, b) if type(a) is type(b) is int else torch.sym_max(a, b)  # type: ignore[no-untyped-call]
+        return max(a, b) if type(a) is type(b) is int else torch.sym_max(a, b)

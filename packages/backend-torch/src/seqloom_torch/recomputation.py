@@ -45,7 +45,7 @@ class _Tape(TorchDispatchMode):
     """Notes every op of the block. The backward pass runs them again when it first needs one of their results."""
 
     def __init__(self, backend: Backend) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self._backend = backend
         self._buffers: weakref.WeakKeyDictionary[torch.UntypedStorage, _Buffer] = weakref.WeakKeyDictionary()
         self._steps: list[tuple[Any, Any, list[_Buffer | None], bool, dict[str, bytes] | None]] = []
@@ -99,7 +99,7 @@ class _Tape(TorchDispatchMode):
             if buffer.owner is not None:
                 memory = buffer.owner.untyped_storage()
                 self._buffers.pop(memory, None)
-                buffer.owner, buffer.version = buffer.owner.new_empty(0).set_(memory.clone()), None  # type: ignore[no-untyped-call]
+                buffer.owner, buffer.version = buffer.owner.new_empty(0).set_(memory.clone()), None
 
     def _replay(self) -> None:
         memories: dict[_Buffer, torch.UntypedStorage] = {}

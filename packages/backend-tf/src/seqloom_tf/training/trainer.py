@@ -31,8 +31,8 @@ from seqloom.training import (
     objective,
 )
 from seqloom_tf import devices
+from seqloom_tf.backend import TensorFlowBackend
 from seqloom_tf.export import SavedModelExporter
-from seqloom_tf.kernels import TensorFlowBackend
 from seqloom_tf.training.compiling import CompilingRunner
 from seqloom_tf.training.group import TensorFlowGroup
 from seqloom_tf.training.replicas import replicate

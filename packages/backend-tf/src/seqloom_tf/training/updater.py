@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from seqloom.backend import Array
 from seqloom.errors import CheckpointError, ConfigError
 from seqloom.training import UpdateRule, Weight
-from seqloom_tf.training.optimizers import make_optimizer
+from seqloom_tf.training.optimizers.making import make_optimizer
 from seqloom_tf.training.replicas import Replicas
 from seqloom_tf.training.scaler import LossScaler
 from seqloom_tf.training.tracing import trace

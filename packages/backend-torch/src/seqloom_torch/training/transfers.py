@@ -11,7 +11,7 @@ class Uploader:
 
     def __init__(self, device: torch.device, *, overlaps: bool) -> None:
         self._device = device
-        self._stream = torch.cuda.Stream(device) if overlaps and device.type == "cuda" else None  # type: ignore[no-untyped-call]
+        self._stream = torch.cuda.Stream(device) if overlaps and device.type == "cuda" else None
 
     def __call__(self, array: torch.Tensor) -> torch.Tensor:
         if self._device.type != "cuda":

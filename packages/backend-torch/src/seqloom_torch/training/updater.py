@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from seqloom.errors import ConfigError
 from seqloom.training import UpdateRule, Weight
 from seqloom_torch.training import files
-from seqloom_torch.training.optimizers import export_state, import_state, make_optimizer, named_members
+from seqloom_torch.training.optimizers.making import make_optimizer
+from seqloom_torch.training.optimizers.state import export_state, import_state, named_members
 from seqloom_torch.training.replicas import Replicas
 from seqloom_torch.training.shards import local, sharded_like
 

@@ -35,9 +35,8 @@ class ShiftRows(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
         places, exists = ShiftRows._skewed(gradient, ctx.width, -1)
-        return torch.where(
-            exists, gradient.gather(-1, (places * exists).expand(*gradient.shape[:-1], ctx.width)), 0
-        ), None
+        gathered = gradient.gather(-1, (places * exists).expand(*gradient.shape[:-1], ctx.width))
+        return torch.where(exists, gathered, 0), None
 
 
 def attend_by_offsets(backend: Backend, *arrays: torch.Tensor, **options: Any) -> list[torch.Tensor]:
@@ -55,6 +54,7 @@ def attend_by_offsets(backend: Backend, *arrays: torch.Tensor, **options: Any) -
         of_query, of_keys = (kept.repeat_interleave(lengths).nonzero()[:, 0] for lengths in (rows, columns))
         query, keys, values = query[of_query], keys[of_keys], values[of_keys]
         by_distance = by_distance and [by_distance[0][of_query], by_distance[1]]
-    lengths, distances = (rows[kept].tolist(), columns[kept].tolist()), (*by_distance,) or None
-    result = backend.packed_attention(query, keys, values, *lengths, by_distance=distances, **options)  # type: ignore[arg-type]
+    lengths = rows[kept].tolist(), columns[kept].tolist()
+    distances = (by_distance[0], by_distance[1]) if by_distance else None
+    result = backend.packed_attention(query, keys, values, *lengths, by_distance=distances, **options)
     return [result if plain else result.new_zeros(result_shape).index_copy(0, of_query, result)]

@@ -11,7 +11,7 @@ import torch.distributed as dist
 from seqloom.backend import Array, Backend, Size
 from seqloom.errors import NotTraceableError
 from seqloom.training.compilation import round_up
-from seqloom_torch.kernels import TorchBackend
+from seqloom_torch.backend import TorchBackend
 from seqloom_torch.training.compiling.attention import ShiftRows, attend_by_offsets, is_short
 from seqloom_torch.training.compiling.opaque import opaque
 from seqloom_torch.training.compiling.tracer import Tracer
@@ -80,14 +80,12 @@ class TracingBackend(TorchBackend):
         if not query.is_cpu:
             return None
         by_distance = [x.to(query.dtype) for x in options.pop("by_distance", None) or ()]
-        kernel, like = (
-            partial(attend_by_offsets, _EAGER, **options),
-            query.new_empty(*query.shape[:2], values.shape[2]),
-        )
+        kernel = partial(attend_by_offsets, _EAGER, **options)
+        like = query.new_empty(*query.shape[:2], values.shape[2])
         return opaque(kernel, [query, keys, values, *offsets, *by_distance], [like])[0]
 
     def shift_rows(self, x: Array, keys: Size) -> Array:
-        return ShiftRows.apply(x, keys)  # type: ignore[no-untyped-call]
+        return ShiftRows.apply(x, keys)
 
     def conv(self, x: Array, weight: Array, bias: Array | None, **options: Any) -> Array:
         kernel: Callable[..., Array] = partial(super().conv, **options)

@@ -54,7 +54,7 @@ def _blanks(*arguments: Any) -> list[torch.Tensor]:
     return [like.new_empty(like.shape) for like in arguments[-1]]
 
 
-_library: Any = torch.library.Library("seqloom", "FRAGMENT")  # type: ignore[no-untyped-call]
+_library: Any = torch.library.Library("seqloom", "FRAGMENT")
 for _name, _kernel, _arguments in (
     ("opaque", _forward, "int key, Tensor[] operands, int[] wanted, Tensor[] likes"),
     ("opaque_backward", _backward, "int key, Tensor[] gradients, Tensor after, Tensor[] likes"),
@@ -85,4 +85,4 @@ def opaque(kernel: Kernel, operands: Sequence[torch.Tensor], likes: Sequence[tor
     """Trace ``kernel(*operands)`` as one call. Its results have the shapes, dtypes and devices of ``likes``."""
     _kernels.append(kernel)
     wanted = [place for place, x in enumerate(operands) if x.requires_grad and torch.is_grad_enabled()]
-    return _Opaque.apply(len(_kernels) - 1, wanted, list(likes), *operands)  # type: ignore[no-untyped-call, no-any-return]
+    return _Opaque.apply(len(_kernels) - 1, wanted, list(likes), *operands)  # type: ignore[no-any-return]

@@ -25,7 +25,7 @@ def is_random(node: Node) -> bool:
 
 def _memory(node: Node) -> StorageWeakRef | None:
     value = node.meta.get("val")
-    return StorageWeakRef(value.untyped_storage()) if isinstance(value, torch.Tensor) else None  # type: ignore[no-untyped-call]
+    return StorageWeakRef(value.untyped_storage()) if isinstance(value, torch.Tensor) else None
 
 
 def _written(node: Node) -> list[Node]:

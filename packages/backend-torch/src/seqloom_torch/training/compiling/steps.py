@@ -122,7 +122,7 @@ class CompiledSteps:
         gradients = [gradient for gradient in gradients if gradient is not None]
         if self._settings.cuda_graphs:  # The next replay overwrites its results.
             gradients = list(torch._foreach_mul(gradients, 1))
-        return scores, _Differentiated.apply(loss, gradients, *used)  # type: ignore[no-untyped-call]
+        return scores, _Differentiated.apply(loss, gradients, *used)
 
     def _vector(self, scalars: Sequence[Any]) -> torch.Tensor:
         backend, device = self._trainer.backend, self._trainer.device
@@ -145,7 +145,7 @@ class CompiledSteps:
         trainer, (arrays, model_form) = self._trainer, self._model
         if self._settings.cuda_graphs:
             feed = with_rounded_widths(feed, WIDTHS_PER_DOUBLING)
-            torch.compiler.cudagraph_mark_step_begin()  # type: ignore[no-untyped-call]
+            torch.compiler.cudagraph_mark_step_begin()
         # Strings are left out, since a trace would keep the first batch's.
         data = {key: trainer.put_input(x) for key, x in feed.data.items() if x.dtype.kind not in "OSU"}
         lengths = {key: trainer.backend.from_numpy(sizes) for key, sizes in feed.lengths.items()}

@@ -1,5 +1,5 @@
 """The Lion optimizer."""
 
-from seqloom_torch.training import Lion
+from seqloom_torch import Lion
 
 __all__ = ["Lion"]

@@ -1,4 +1,4 @@
-"""The fused kernels that torch has."""
+"""The backend's class: the primitives, and the fused kernels that torch has."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -8,12 +8,14 @@ import torch
 import torch.nn.functional as F
 
 from seqloom.backend import Array, Scalar, Size
-from seqloom_torch import few_queries, recomputation, recurrence, varlen
-from seqloom_torch.depthwise import Depthwise
-from seqloom_torch.distance_attention import DistanceAttention
-from seqloom_torch.packed_attention import PackedAttention
+from seqloom_torch import recomputation
+from seqloom_torch.kernels import ctc, few_queries, lstm, varlen
+from seqloom_torch.kernels.depthwise import Depthwise
+from seqloom_torch.kernels.distance_attention import DistanceAttention
+from seqloom_torch.kernels.packed_attention import PackedAttention
+from seqloom_torch.kernels.short_attention import ShortAttention
+from seqloom_torch.modes import is_watched
 from seqloom_torch.primitives import TorchPrimitives
-from seqloom_torch.short_attention import ShortAttention
 
 _MAX_TAPS_AS_PRODUCT = 25
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
@@ -162,12 +164,12 @@ class TorchBackend(TorchPrimitives):
         operands = query, keys, values, query_lengths, key_lengths
         if by_distance and self._plainly_eager() and DistanceAttention.supports(query, keys, values, *by_distance):
             options = query_lengths, scale, causal, dropout
-            return DistanceAttention.apply(query, keys, values, *by_distance, *options)  # type: ignore[no-untyped-call]
+            return DistanceAttention.apply(query, keys, values, *by_distance, *options)
         if not by_distance and not dropout and self._plainly_eager():
             if ShortAttention.supports(query, values, query_lengths, key_lengths):
-                return ShortAttention.apply(*operands, scale, causal)  # type: ignore[no-untyped-call]
+                return ShortAttention.apply(*operands, scale, causal)
             if PackedAttention.supports(query, keys, values):
-                return PackedAttention.apply(*operands, scale, causal)  # type: ignore[no-untyped-call]
+                return PackedAttention.apply(*operands, scale, causal)
         return super().packed_attention(*operands, scale=scale, by_distance=by_distance, causal=causal, dropout=dropout)
 
     def attends_ragged(self, x: Array, width: Size, *, fused: bool) -> bool:
@@ -189,12 +191,6 @@ class TorchBackend(TorchPrimitives):
         if by_distance or dropout or not varlen.has_kernel(query):
             return None
         return varlen.attend(query, keys, values, offsets, widths, scale, causal)
-
-    def _plainly_eager(self) -> bool:
-        """Whether our autograd functions can run: they know nothing of tracing, autocast and functorch."""
-        return not (
-            self.is_tracing() or torch.is_autocast_enabled("cpu") or torch._C._are_functorch_transforms_active()
-        )
 
     def conv(
         self,
@@ -226,15 +222,12 @@ class TorchBackend(TorchPrimitives):
             return convolve(x.movedim(-1, 1), weight, bias, strides, margins, dilations, groups).movedim(1, -1)
         depthwise = groups == x.shape[-1] == weight.shape[0] and strides[0] == dilations[0] == 1
         if on_plain_cpu and depthwise and margins[0] < weight.shape[-1] and x.numel() and weight.requires_grad:
-            y = Depthwise.apply(x, weight, margins[0])  # type: ignore[no-untyped-call]
+            y = Depthwise.apply(x, weight, margins[0])
             return y if bias is None else y + bias
         # Only the kernels for two and three axes work channels-last, which saves transposing both ways.
         image, weight = x.unsqueeze(1).movedim(-1, 1), weight.unsqueeze(2)
-        return (
-            F.conv2d(image, weight, bias, (1, *strides), (0, *margins), (1, *dilations), groups)
-            .movedim(1, -1)
-            .squeeze(1)
-        )
+        y = F.conv2d(image, weight, bias, (1, *strides), (0, *margins), (1, *dilations), groups)
+        return y.movedim(1, -1).squeeze(1)
 
     def transposed_conv(self, x: Array, weight: Array, *, strides: Sequence[int]) -> Array:
         spread = (F.conv_transpose1d, F.conv_transpose2d, F.conv_transpose3d)[len(strides) - 1]
@@ -256,9 +249,9 @@ class TorchBackend(TorchPrimitives):
     def lstm(
         self, x: Array, lengths: Array, h: Array, c: Array, ff_weight: Array, rec_weight: Array, bias: Array | None
     ) -> tuple[Array, Array, Array]:
-        kernel = recurrence.lstm if self.is_tracing() or x.numel() else super().lstm
+        kernel = lstm.lstm if self.is_tracing() or x.numel() else super().lstm
         if x.is_cpu and self._plainly_eager() and x.numel():
-            kernel = recurrence.grouped_lstm
+            kernel = lstm.grouped_lstm
         return kernel(x, lengths, h, c, ff_weight, rec_weight, bias)
 
     @contextmanager
@@ -281,12 +274,8 @@ class TorchBackend(TorchPrimitives):
     def ctc_loss(
         self, scores: Array, labels: Array, lengths: Array, label_lengths: Array, *, blank: int, normalize: bool
     ) -> Array:
-        log_probs = _widened(scores).log_softmax(2) if normalize else _widened(scores)
-        sizes = lengths.long(), label_lengths.long()
-        losses = F.ctc_loss(log_probs.transpose(0, 1), labels.long(), *sizes, blank, "none", zero_infinity=True)
-        if normalize or not log_probs.requires_grad:
-            return losses
-        # torch's gradient includes that of a log-softmax, which is exp(log_probs). Take it out again.
-        real = torch.arange(scores.shape[1], device=scores.device) < lengths.to(scores.device)[:, None]
-        mass = (log_probs.exp().sum(2) * real).sum(1) * (losses.detach() != 0)
-        return losses - (mass - mass.detach())
+        return ctc.ctc_loss(_widened(scores), labels, lengths, label_lengths, blank, normalize)
+
+    def _plainly_eager(self) -> bool:
+        """Whether our autograd functions can run: they know nothing of autocast, or of whatever watches."""
+        return not (is_watched() or torch.is_autocast_enabled("cpu"))

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.optim import Optimizer
 
-from seqloom_torch.training.tf_adam import TfAdam
+from seqloom_torch.training.optimizers.tf_adam import TfAdam
 
 
 def construct(cls: type[Optimizer], groups: list[Any], **keywords: Any) -> Optimizer:

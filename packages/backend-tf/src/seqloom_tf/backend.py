@@ -1,4 +1,4 @@
-"""The fused kernels that TensorFlow has, and mixed precision, which it leaves to Keras."""
+"""The backend's class: the primitives, the fused kernels that TensorFlow has, and mixed precision."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import tensorflow as tf
 
 from seqloom.backend import Array, Scalar, Size
-from seqloom_tf import ctc
-from seqloom_tf.lstm import lstm_states
+from seqloom_tf.kernels import ctc
+from seqloom_tf.kernels.lstm import lstm_states
 from seqloom_tf.primitives import TensorFlowPrimitives, as_array, as_shape, under_xla
 
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {

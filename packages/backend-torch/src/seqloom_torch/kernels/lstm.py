@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 
 from seqloom.backend import Array
+from seqloom_torch.modes import is_exporting_onnx
 
 # The sigmoid of this is exactly 1, and that of its negative exactly 0, in every float dtype.
 _SATURATED = 1e4
@@ -21,7 +22,7 @@ def lstm(
     torch knows lengths only in packed sequences, which have no fused kernel on the CPU. So an extra input feature marks
     the padding. It opens the forget gate and shuts the other two: y is 0 there, and the last c is carried to the end.
     """
-    if torch.compiler.is_compiling() and torch.onnx.is_in_onnx_export():
+    if is_exporting_onnx():
         return _onnx_lstm(x, lengths, h, c, ff_weight, rec_weight, bias)
     size = rec_weight.shape[1]
     padding = torch.arange(x.shape[0], device=x.device)[:, None] >= lengths

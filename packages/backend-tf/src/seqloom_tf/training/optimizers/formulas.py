@@ -3,9 +3,7 @@
 What depends on the rate or the number of steps is computed in Python, and enters the traced update as a few factors.
 """
 
-import dataclasses
 import functools
-import logging
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -16,12 +14,8 @@ import numpy as np
 import tensorflow as tf
 
 from seqloom.backend import Array
-from seqloom.errors import ConfigError, did_you_mean
-from seqloom.training import OptimizerSpec
 
 Slots = Mapping[str, tf.Variable]
-
-_TORCH_KERNEL_CHOICES = frozenset({"fused", "foreach", "capturable", "differentiable", "use_triton"})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -201,34 +195,3 @@ class Lion(Optimizer):
         change = gradient - mean
         variable.assign_sub(factors[0] * tf.sign(mean + (1 - self.betas[0]) * change))
         mean.assign_add((1 - self.betas[1]) * change)
-
-
-_CLASSES: dict[str, type[Optimizer]] = {
-    cls.__name__.lower(): cls for cls in (SGD, Adam, AdamW, RAdam, NAdam, Lion, TfAdam)
-}
-
-
-def make_optimizer(spec: OptimizerSpec) -> Optimizer:
-    if spec.name not in _CLASSES:
-        names = ", ".join(cls.__name__ for cls in _CLASSES.values())
-        hint = did_you_mean(spec.name, _CLASSES)
-        raise ConfigError(f"There is no optimizer {spec.name!r} on TensorFlow, which has {names}.{hint}")
-    if spec.custom_groups is not None:
-        raise ConfigError("param_groups_custom works on torch modules, so it needs the torch backend.")
-    if ignored := sorted(_TORCH_KERNEL_CHOICES.intersection(spec.keywords)):
-        logging.getLogger("seqloom").warning(f"Of the option optimizer, TensorFlow ignores {', '.join(ignored)}.")
-    cls, keywords = _CLASSES[spec.name], {key: value for key, value in spec.keywords.items() if key not in ignored}
-    known = [field.name for field in dataclasses.fields(cls)]
-    for key, value in keywords.items():
-        if key not in known:
-            raise ConfigError(f"The optimizer {cls.__name__} has no setting {key!r}.{did_you_mean(key, known)}")
-        if not _is_valid(key, value):
-            needed = "two numbers from 0 to below 1" if key == "betas" else "a number from 0 up, or a bool"
-            raise ConfigError(f"The setting {key} of the optimizer {cls.__name__} must be {needed}, not {value!r}.")
-    return cls(**keywords)
-
-
-def _is_valid(key: str, value: object) -> bool:
-    numbers = np.asarray(value)
-    shape, limit = ((2,), 1) if key == "betas" else ((), math.inf)
-    return numbers.dtype.kind in "bif" and numbers.shape == shape and bool(((numbers >= 0) & (numbers < limit)).all())

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from seqloom.backend import Scalar
+from seqloom_torch.modes import is_watched
 
 # Below this many elements, the Python overhead of an autograd function outweighs the gain.
 _MIN_ELEMENTS = 32_768
@@ -37,7 +38,7 @@ class _SelectOrFill(torch.autograd.Function):
 
 
 def _can_use_bits(condition: torch.Tensor, x: torch.Tensor) -> bool:
-    if torch._C._is_tracing() or torch._C._are_functorch_transforms_active():
+    if is_watched():
         return False
     return condition.ndim == x.ndim and all(m in (1, n) for m, n in zip(condition.shape, x.shape, strict=True))
 
@@ -47,5 +48,5 @@ def select_or_fill(condition: torch.Tensor, x: torch.Tensor, value: Scalar) -> t
     if torch.compiler.is_compiling() or not x.is_cpu or x.dtype is not torch.float32:
         return torch.where(condition, x, value)
     if x.numel() >= _MIN_ELEMENTS and _can_use_bits(condition, x):
-        return _SelectOrFill.apply(x, condition, value)  # type: ignore[no-untyped-call, no-any-return]
+        return _SelectOrFill.apply(x, condition, value)  # type: ignore[no-any-return]
     return torch.where(condition, x, _COMMON_VALUES.get(value, value))

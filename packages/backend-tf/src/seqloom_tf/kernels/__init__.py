@@ -1,0 +1,1 @@
+"""The fused kernels that take more than a few lines. ``backend.py`` chooses among them."""

@@ -1,0 +1,1 @@
+"""The optimizers: making one from a config's entry, and its state in a file."""

@@ -64,7 +64,7 @@ def tensor_fill_random_numpy_(
 def _fill_sizes(dim: Dim, rnd: np.random.RandomState, minima: Mapping[Dim, int], maxima: Mapping[Dim, int]) -> None:
     for other in (*dim.size_dims, *dim._operands()):
         _fill_sizes(other, rnd, minima, maxima)
-    if dim.is_static() or dim.lengths() is not None:
+    if dim.is_static() or dim._lengths() is not None:
         return
     limit = maxima.get(dim, dim.capacity)
     shortest = minima.get(dim, _SHORTEST if limit is None else min(_SHORTEST, limit))

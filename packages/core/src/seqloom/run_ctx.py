@@ -66,7 +66,7 @@ class Loss:
         return loss if not isinstance(self.scale, Tensor) and self.scale == 1 else loss * self.scale
 
     @property
-    def is_trained_on(self) -> bool:
+    def _is_trained_on(self) -> bool:
         """Whether it is part of the objective."""
         return not self.as_error and (isinstance(self.scale, Tensor) or self.scale != 0)
 
@@ -85,8 +85,9 @@ class RunCtx:
     ) -> None:
         self.stage, self.step, self.epoch, self.expected_outputs = stage, step, epoch, expected_outputs
         self.losses: dict[str, Loss] = {}
-        self.tallies: dict[str, Tensor] = {}
+        self._tallies: dict[str, Tensor] = {}
         """Counts of things that deserve a warning, by the words that follow the number there."""
+        self.tallies = self._tallies
         self.outputs = TensorDict()
         self._train_flags: dict[Callable[..., Any] | None, bool] = {None: train_flag}
 
@@ -155,7 +156,7 @@ class RunCtx:
 
     def total_loss(self) -> Tensor:
         """The objective: the sum of the losses that are trained on."""
-        parts = [loss.get_scaled_reduced_loss() for loss in self.losses.values() if loss.is_trained_on]
+        parts = [loss.get_scaled_reduced_loss() for loss in self.losses.values() if loss._is_trained_on]
         if not parts:
             raise RunContextError(
                 "the step marked no loss to train on. Call loss.mark_as_loss(name) in train_step; errors and losses "
@@ -243,7 +244,7 @@ def _fit_to_template(tensor: Tensor, expected: Tensor) -> Tensor:
         fitting = [dim] if dim in tensor.dims else [own for own in spare if own.dimension == dim.dimension]
         if fitting and fitting[0] in spare:
             spare.remove(fitting[0])
-            if dim.is_dynamic() and dim.lengths() is None:
+            if dim.is_dynamic() and dim._lengths() is None:
                 dim.copy_from(fitting[0])
         order += fitting[:1]
     labels_differ = expected.sparse != tensor.sparse or (expected.sparse and expected.dim != tensor.dim)

@@ -74,7 +74,7 @@ def missing_dim(dim: Dim, dims: Sequence[Dim], holder: str = "the tensor") -> Di
     """The error for a tensor with ``dims`` that had to have ``dim``."""
     if not hasattr(dim, "match_priority"):
         return DimError(f"{calling_op()} needs a Dim to name an axis, but got {dim!r}. The dims are {show_dims(dims)}.")
-    dims = [part for d in dims for part in d.unpacked()]
+    dims = [part for d in dims for part in d._parts()]
     message = f"{calling_op()} needs the dim {dim}, but {holder} has dims {show_dims(dims)}."
     same_size = [d for d in dims if d.dimension == dim.dimension]
     if lookalikes := [d for d in same_size if d.name == dim.name] or same_size:

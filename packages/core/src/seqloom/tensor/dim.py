@@ -76,7 +76,7 @@ class Dim(DimSizes, DimArithmetic):
         self._derived: dict[algebra.Sum, Dim] = {}
         self._products: dict[tuple[Dim, ...], Dim] = {}
         self._twin: Dim | None = None
-        self._sizes = self._lengths = self._early_width = self._filled_from = None
+        self._sizes = self._last_lengths = self._early_width = self._filled_from = None
         if dyn_size_ext is not None:
             self.dyn_size_ext = dyn_size_ext
         if kind is DimKind.Batch and dimension is None:
@@ -105,7 +105,7 @@ class Dim(DimSizes, DimArithmetic):
 
     @capacity.setter
     def capacity(self, capacity: int | None) -> None:
-        self._capacity, self._lengths = capacity, None
+        self._capacity, self._last_lengths = capacity, None
 
     def is_static(self) -> bool:
         """Whether the size is one number that is known beforehand."""
@@ -119,9 +119,11 @@ class Dim(DimSizes, DimArithmetic):
         """Whether this is of the kind ``Batch``."""
         return self.kind is DimKind.Batch
 
-    def unpacked(self) -> tuple[Dim, ...]:
+    def _parts(self) -> tuple[Dim, ...]:
         """The dims that this axis of a storage layout stands for."""
         return (self,)
+
+    unpacked = _parts
 
     def short_repr(self) -> str:
         """The dim as messages show it: ``'model'(512)``, or ``'time'[batch]`` with the dims that its sizes run over."""
@@ -168,8 +170,8 @@ class Dim(DimSizes, DimArithmetic):
         """Take over the current sizes and width of ``other``, and stay a different dim."""
         sizes = other.dyn_size_ext
         self._dimension, self._capacity = other._dimension, other._capacity
-        self._sizes, self._lengths = None if sizes is None else sizes.copy(), None
-        if self._dimension is None and (lengths := other.lengths()) is not None:
+        self._sizes, self._last_lengths = None if sizes is None else sizes.copy(), None
+        if self._dimension is None and (lengths := other._lengths()) is not None:
             self.record_width(lengths.width)
 
     def declare_same_as(self, other: Dim) -> None:
@@ -227,12 +229,14 @@ class Dim(DimSizes, DimArithmetic):
         return self._twin
 
     @staticmethod
-    def product(dims: tuple[Dim, ...]) -> Dim:
+    def _product(dims: tuple[Dim, ...]) -> Dim:
         """``dims[0] * dims[1] * ...``, remembered, because every merging of dims asks for it."""
         owner = _youngest(dims)
         if dims not in owner._products:
             owner._products[dims] = functools.reduce(operator.mul, dims)
         return owner._products[dims]
+
+    product = _product
 
     def _as_expression(self) -> algebra.Sum:
         return algebra.single(self._root()) if self._expression is None else self._expression

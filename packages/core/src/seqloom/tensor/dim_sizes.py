@@ -26,7 +26,7 @@ class DimSizes:
     _capacity: int | None
     _expression: algebra.Sum | None
     _sizes: Tensor | None
-    _lengths: Lengths | None
+    _last_lengths: Lengths | None
     _early_width: Size | None
     """The width of an array that was wrapped before there were sizes that fit it."""
     _filled_from: Dim | None
@@ -36,25 +36,25 @@ class DimSizes:
 
     # For ops
 
-    def lengths(self) -> Lengths | None:
+    def _lengths(self) -> Lengths | None:
         """The current sizes. None for a static dim without spare capacity, and for a dim that has none yet."""
-        lengths, sizes = self._lengths, self._sizes
+        lengths, sizes = self._last_lengths, self._sizes
         if sizes is not None and sizes.storage is not None:
             # Assigning an array always gives a tensor a new layout, even if it is the same array with other values.
             if lengths is None or lengths.source is not sizes.layout:
-                lengths = self._lengths = self._read_lengths(sizes)
+                lengths = self._last_lengths = self._read_lengths(sizes)
         elif self._dimension is not None:
             if lengths is None and self._capacity not in (None, self._dimension):
                 lengths = Lengths.uniform(self._dimension, get_backend(), width=self._capacity, has_capacity=True)
-                self._lengths = lengths
+                self._last_lengths = lengths
         elif self._expression is not None and (parts := self._lengths_of_operands()):
             in_scope = lengths is not None and (lengths.known or lengths.scope == lengths.backend.scope())
             if lengths is None or not in_scope or lengths.source != tuple(parts.values()):
-                lengths = self._lengths = Lengths.derive(self._expression, parts)
+                lengths = self._last_lengths = Lengths.derive(self._expression, parts)
         elif self._early_width is None or self.size_dims:
             return None
         elif lengths is None or lengths.source is not None:
-            lengths = self._lengths = Lengths.uniform(self._early_width, get_backend())
+            lengths = self._last_lengths = Lengths.uniform(self._early_width, get_backend())
         return lengths
 
     def _read_lengths(self, sizes: Tensor) -> Lengths:
@@ -77,14 +77,14 @@ class DimSizes:
         parts = {}
         for dim in self._operands():
             if dim._dimension is None:
-                if (lengths := dim.lengths()) is None:
+                if (lengths := dim._lengths()) is None:
                     return {}
                 parts[dim] = lengths
         return parts
 
-    def current_lengths(self) -> Lengths:
-        """Like ``lengths``, for a static dim too. It raises if there are none yet."""
-        lengths = self.lengths()
+    def _current_lengths(self) -> Lengths:
+        """Like ``_lengths``, for a static dim too. It raises if there are none yet."""
+        lengths = self._lengths()
         if lengths is not None:
             return lengths
         if self._dimension is not None:
@@ -99,17 +99,17 @@ class DimSizes:
         """The size of this dim's axis in a padded array."""
         if self._dimension is not None:
             return self._capacity or self._dimension
-        if self._early_width is not None and self.lengths() is None:
+        if self._early_width is not None and self._lengths() is None:
             return self._early_width
-        return self.current_lengths().width
+        return self._current_lengths().width
 
     def record_width(self, width: Size) -> None:
         """Note the width of an array that was just wrapped. Its sizes may be assigned before or after that."""
-        lengths = self.lengths()
+        lengths = self._lengths()
         if lengths is not None and lengths.source is not None and lengths.fits(width):
-            self._lengths = lengths.at_width(width, cast("Dim", self))
+            self._last_lengths = lengths.at_width(width, cast("Dim", self))
         else:
-            self._early_width, self._lengths = width, None
+            self._early_width, self._last_lengths = width, None
 
     @property
     def size_dims(self) -> tuple[Dim, ...]:
@@ -137,7 +137,7 @@ class DimSizes:
         """The sizes of a dynamic dim as a tensor, which may be a template. It can be assigned, and so can its array."""
         derived = self._expression is not None and self._dimension is None
         if derived and (self._sizes is None or self._sizes.storage is None):
-            if self.lengths() is not None:
+            if self._lengths() is not None:
                 return self.get_size_tensor()
             if self._sizes is None and self.size_dims:
                 self._sizes = tensors.Tensor(f"{self.name}:size", self.size_dims, "int32")
@@ -149,9 +149,9 @@ class DimSizes:
             raise DimError(f"the sizes of {self} must be a Tensor. Wrap them with sl.convert_to_tensor(x, dims=[...]).")
         if sizes is not None and self._dimension is not None:
             raise DimError(f"{self} is static, so it cannot get other sizes. Make it with Dim(None).")
-        self._sizes, self._lengths, self._filled_from = sizes, None, None
+        self._sizes, self._last_lengths, self._filled_from = sizes, None, None
 
-    def fill_from(self, computed: Dim) -> None:
+    def _fill_from(self, computed: Dim) -> None:
         """Take the sizes of the dim that an op has computed, unless this one has sizes from somewhere else.
 
         A dim that a model keeps is thus filled again in each step.
@@ -160,6 +160,8 @@ class DimSizes:
             self.dyn_size_ext = computed.get_size_tensor().copy()
             self.record_width(computed.width)
             self._filled_from = computed
+
+    lengths, current_lengths, fill_from = _lengths, _current_lengths, _fill_from
 
     @property
     def dyn_size(self) -> Array | None:
@@ -171,7 +173,7 @@ class DimSizes:
         """The sizes, on the host unless a device is given. For a static dim this is a scalar."""
         if self._sizes is not None and self._sizes.storage is not None:
             return self._sizes.to_device(device)
-        lengths = self.current_lengths()
+        lengths = self._current_lengths()
         backend = lengths.backend if self._dimension is None else get_backend()
         return _from_cache(lengths.sizes(backend, device or "cpu"), lengths.dims, backend)
 
@@ -183,7 +185,7 @@ class DimSizes:
         """The padded width: an int for a static dim, and else a scalar tensor on the host."""
         if self._dimension is not None:
             return int(self.width)
-        backend = lengths.backend if (lengths := self.lengths()) else get_backend()
+        backend = lengths.backend if (lengths := self._lengths()) else get_backend()
         return tensors.wrap(backend.full((), self.width, "int32", "cpu"), tensors.Layout.padded(()))
 
     def get_dim_value(self) -> int | Array:
@@ -195,7 +197,7 @@ class DimSizes:
         self, *, dim_order: Sequence[Dim] | None = None, device: str | None = None, like: Tensor | None = None
     ) -> Tensor:
         """True at the real positions, over the sizes' dims and this one, in the order they have in ``dim_order``."""
-        lengths, this = self.current_lengths(), cast("Dim", self)
+        lengths, this = self._current_lengths(), cast("Dim", self)
         own = (*lengths.dims, this)
         dims = tuple(dict.fromkeys([*(dim for dim in dim_order or () if dim in own), *own]))
         backend = like.backend if like is not None else lengths.backend if self._dimension is None else get_backend()
@@ -207,7 +209,7 @@ class DimSizes:
         if self._sizes is not None:
             # The tensor may be the user's or shared with another dim, so it is replaced and not emptied.
             self._sizes = self._sizes.copy_template()
-        self._lengths = self._early_width = None
+        self._last_lengths = self._early_width = None
 
     def reset_raw(self, *, only_self: bool = False, include_parents: bool = False) -> None:
         """Like ``reset_eager``, also for the dims that this one derives from if asked."""
@@ -219,7 +221,7 @@ class DimSizes:
         for dim in (self, *self._operands()):
             if dim._sizes is not None:
                 func(dim._sizes)
-            dim._lengths = dim._early_width = None
+            dim._last_lengths = dim._early_width = None
 
 
 def _from_cache(raw: Array, dims: tuple[Dim, ...], backend: Backend) -> Tensor:

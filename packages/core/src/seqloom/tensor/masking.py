@@ -28,10 +28,10 @@ def fill_padding(source: Tensor, dims: Sequence[Dim], value: Scalar | Tensor) ->
         return source
     result = source
     for dim in dims:
-        lengths = dim.lengths()
+        lengths = dim._lengths()
         if lengths is None:
             if dim.need_masking():
-                dim.current_lengths()
+                dim._current_lengths()
             continue
         if not lengths.dims and not lengths.has_capacity:
             continue
@@ -63,7 +63,7 @@ def count_elements(
     """
     if all(dim.is_static() for dim in dims):
         return math.prod(dim.dimension or 0 if use_mask else dim.width for dim in dims)
-    sizes = {dim: dim.current_lengths() for dim in dims if dim.is_dynamic() or dim.need_masking()}
+    sizes = {dim: dim._current_lengths() for dim in dims if dim.is_dynamic() or dim.need_masking()}
     backend = backend or next((n.backend for dim, n in sizes.items() if dim.is_dynamic()), get_backend())
     ragged = {dim: n for dim, n in sizes.items() if n.dims and use_mask}
     summed = [dim for dim in dims if any(dim in n.dims for n in ragged.values())]

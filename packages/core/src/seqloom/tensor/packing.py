@@ -30,7 +30,7 @@ class Packing(Dim):
     @classmethod
     def of(cls, time: Dim) -> Packing | None:
         """The packing for the current sizes of ``time``, if these run over exactly one dim, which has no padding."""
-        lengths = time.lengths()
+        lengths = time._lengths()
         if lengths is None or len(lengths.dims) != 1 or lengths.dims[0].need_masking():
             return None
         if time not in lengths.packings:
@@ -38,7 +38,10 @@ class Packing(Dim):
         return lengths.packings[time]
 
     def unpacked(self) -> tuple[Dim, Dim]:
+        """The two dims that it stands for."""
         return self.batch, self.time
+
+    _parts = unpacked
 
     @property
     def width(self) -> Size:

@@ -51,7 +51,7 @@ def auto_packed(source: Tensor, products_per_frame: int) -> Tensor:
     if source.layout.packing is not None:
         return source
     for dim in source.layout.ragged():
-        lengths = dim.lengths()
+        lengths = dim._lengths()
         if lengths is not None and lengths.padded and lengths.dims:
             break
     else:

@@ -92,7 +92,7 @@ class TensorDict:
         raw = {key: tensor.raw_tensor for key, tensor in self.data.items()}
         for key, dim in self._axes(exclude_duplicate_dims):
             if include_const_sizes if dim.is_static() else dim.size_dims or include_scalar_dyn_sizes:
-                raw[key] = dim.get_size_tensor().raw_tensor if dim.is_static() or dim.lengths() else None
+                raw[key] = dim.get_size_tensor().raw_tensor if dim.is_static() or dim._lengths() else None
         for key, value in raw.items():
             if not isinstance(value, expected_value_type):
                 raise DTypeError(f"{key!r} holds {type(value).__name__}, but {expected_value_type} was expected.")

@@ -30,7 +30,7 @@ class Scores:
         for name, loss in ctx.losses.items():
             kinds[name] = "error" if loss.as_error else "loss"
             arrays += [loss.get_summed_loss().raw_tensor, normaliser(loss)]
-        for name, count in ctx.tallies.items():
+        for name, count in ctx._tallies.items():
             kinds[name] = "tally"
             arrays += [count.raw_tensor, 1]
         return cls(kinds, arrays)

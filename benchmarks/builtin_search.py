@@ -15,7 +15,7 @@ def build_builtin(args):
     rf = common.frontend()
     dim, vocab = sl.Dim(args.dim, name="model"), sl.Dim(workload.VOCAB, name="vocab")
     model = rf.Module()
-    model.decoder = sl.decoder.transformer.TransformerDecoder(
+    model.decoder = sl.models.TransformerDecoder(
         dim, vocab, dim, num_layers=workload.LAYERS, num_heads=workload.HEADS, share_embedding=False
     )
     common.seed_model(model)

@@ -4,7 +4,6 @@ import numpy as np
 
 import seqloom as sl
 from seqloom import models
-from seqloom.models.encoder import conformer, e_branchformer
 from tests.core.registry import case, exempt
 from tests.core.registry.inputs import CLASSES, FEATURE
 
@@ -155,7 +154,7 @@ CONFORMER = {**SMALL, "ff_dim": 6, "conv_kernel_size": 4}
 
 
 def subsampler():
-    return conformer.ConformerConvSubsample(FEATURE, out_dims=[2], filter_sizes=[3], pool_sizes=[(2, 2)])
+    return models.ConformerConvSubsample(FEATURE, out_dims=[2], filter_sizes=[3], pool_sizes=[(2, 2)])
 
 
 def decode(d, decoder):
@@ -165,22 +164,22 @@ def decode(d, decoder):
     return logits, decoder(label, spatial_dim=sl.single_step_dim, state=state, encoder=encoder)[0]
 
 
-def within(path, names):
-    return " ".join(f"{path}.{name}" for name in names.split())
+def in_models(names):
+    return " ".join(f"models.{name}" for name in names.split())
 
 
 module(
-    within("encoder.conformer", "ConformerEncoder ConformerEncoderLayer ConformerConvSubsample ConformerConvBlock"),
+    in_models("ConformerEncoder ConformerEncoderLayer ConformerConvSubsample ConformerConvBlock"),
     lambda: models.ConformerEncoder(FEATURE, HIDDEN, input_layer=subsampler(), **CONFORMER),
     call=subsampled,
 )
 module(
-    within("encoder.conformer_v2", "ConformerFrontend ConformerConvSubsample"),
+    in_models("ConformerFrontend ConformerConvSubsample"),
     lambda: models.ConformerFrontend(FEATURE, HIDDEN, input_layer=subsampler()),
     call=subsampled,
 )
 module(
-    within("encoder.conformer_v2", "ConformerEncoderV2 ConformerEncoderLayer") + ": training",
+    in_models("ConformerEncoderV2 ConformerEncoderLayer") + ": training",
     models.ConformerEncoderV2,
     FEATURE,
     **CONFORMER,
@@ -190,15 +189,15 @@ module(
     options={"whole_batch": True},
 )
 module(
-    within("encoder.e_branchformer", "EBranchformerLayer FeedForwardConvGated Merge"),
-    e_branchformer.EBranchformerLayer,
+    in_models("EBranchformerLayer FeedForwardConvGated"),
+    models.EBranchformerLayer,
     FEATURE,
     num_heads=2,
     cgmlp_conv_kernel=3,
     call=along_spatial_dim,
 )
 module(
-    within("encoder.transformer", "TransformerEncoder TransformerEncoderLayer"),
+    in_models("TransformerEncoder TransformerEncoderLayer"),
     models.TransformerEncoder,
     CLASSES,
     HIDDEN,
@@ -206,7 +205,7 @@ module(
     call=lambda d, encoder: encoder(d.labels, spatial_dim=d.time),
 )
 module(
-    within("decoder.transformer", "TransformerDecoder TransformerDecoderLayer FeedForward"),
+    in_models("TransformerDecoder TransformerDecoderLayer FeedForward"),
     models.TransformerDecoder,
     FEATURE,
     CLASSES,
@@ -214,10 +213,8 @@ module(
     **SMALL,
     call=decode,
 )
-module("decoder.transformer.FeedForwardGated", models.FeedForwardGated, FEATURE, ff_dim=6, call=of_x)
-module(
-    "encoder.conformer.ConformerPositionwiseFeedForward", conformer.ConformerPositionwiseFeedForward, FEATURE, call=of_x
-)
+module("models.FeedForwardGated", models.FeedForwardGated, FEATURE, ff_dim=6, call=of_x)
+module("models.ConformerPositionwiseFeedForward", models.ConformerPositionwiseFeedForward, FEATURE, call=of_x)
 
 # Loops and nested state
 
@@ -286,12 +283,13 @@ case("nested.gather_nested", gathered_from_two)
 exempt(
     "It holds or describes other things, and computes nothing.",
     "Module ModuleList Parameter ParameterList State LstmState CausalSelfAttentionState SelfAttentionBase "
-    "GetModelFunc StepFunc RawTensorTypes encoder.base",
+    "GetModelFunc StepFunc RawTensorTypes RemovableHandle",
 )
 exempt(
     "It builds modules or works on their parameters, which have no padding.",
-    "init conversions build_dict build_from_dict set_parameter_copy_behavior_ctx dim_match_priority_when_needed "
+    "init build_dict build_from_dict set_parameter_copy_behavior_ctx dim_match_priority_when_needed "
     "register_parametrization remove_parametrization is_parametrized weight_dropout weight_noise "
-    "decoder.transformer.make_norm " + within("encoder.conformer", "make_norm make_ff conv_norm_use_mask_default"),
+    "models.load_llama",
 )
+exempt("RETURNN's paths to what is in models.", "encoder decoder conversions")
 exempt("It takes no sequences.", "amp control_flow_ctx PiecewiseLinearStepwiseScheduler")

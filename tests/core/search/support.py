@@ -112,7 +112,7 @@ def assert_same(hypotheses, others):
 
 
 def tiny_decoder(encoder_dim=None, **options):
-    decoder = sl.decoder.transformer.TransformerDecoder(
+    decoder = sl.models.TransformerDecoder(
         encoder_dim, VOCAB, sl.Dim(8, name="model"), **{"num_layers": 1, "num_heads": 2, "ff_dim": 8} | options
     )
     rng = np.random.default_rng(0)

@@ -3,11 +3,10 @@
 import pkgutil
 from typing import TYPE_CHECKING
 
-from seqloom import amp, audio, nested
+from seqloom import amp, audio, init, nested
 from seqloom.backend import get_backend, select_backend
 from seqloom.backend.dtypes import is_float_dtype
 from seqloom.errors import SeqloomError
-from seqloom.nn import init
 from seqloom.nn.attention import (
     CausalSelfAttention,
     CausalSelfAttentionState,
@@ -18,6 +17,7 @@ from seqloom.nn.attention import (
 from seqloom.nn.building import build_dict, build_from_dict
 from seqloom.nn.containers import Functional, ModuleList, ParameterList, Sequential, sequential
 from seqloom.nn.conv import Conv1d, Conv2d, Conv3d, TransposedConv1d, TransposedConv2d, TransposedConv3d
+from seqloom.nn.interception import RemovableHandle
 from seqloom.nn.linear import Embedding, Linear, dim_match_priority_when_needed
 from seqloom.nn.module import Module
 from seqloom.nn.norms import BatchNorm, GroupNorm, GroupNormSpatial, LayerNorm, Normalize, RMSNorm, RunningMean
@@ -234,7 +234,7 @@ from seqloom.tensor.defaults import (
 )
 
 if TYPE_CHECKING:
-    from seqloom import search
+    from seqloom import models, search
     from seqloom.models import conversions, decoder, encoder
 else:
     # These are imported at first use, which keeps ``import seqloom`` quick.
@@ -282,6 +282,7 @@ __all__ = [
     "RawTensorTypes",
     "RelPosCausalSelfAttention",
     "RelPosSelfAttention",
+    "RemovableHandle",
     "RotaryPosCausalSelfAttention",
     "RotaryPosSelfAttention",
     "RunCtx",
@@ -403,6 +404,7 @@ __all__ = [
     "merge_dims",
     "minimum",
     "mod",
+    "models",
     "moments",
     "mul",
     "neg",

@@ -1,5 +1,5 @@
 """Initialisers."""
 
-from seqloom.nn.init import Glorot, He, HeNormal, HeUniform, Normal, ParamInit, VarianceScaling
+from seqloom.init import Glorot, He, HeNormal, HeUniform, Normal, ParamInit, VarianceScaling
 
 __all__ = ["Glorot", "He", "HeNormal", "HeUniform", "Normal", "ParamInit", "VarianceScaling"]

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from seqloom import init
 from seqloom.errors import DimError
-from seqloom.nn import init
 from seqloom.nn.building import as_dim
 from seqloom.nn.linear import Linear
 from seqloom.nn.module import Module

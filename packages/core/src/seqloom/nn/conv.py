@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from seqloom import init
 from seqloom.errors import DimError
-from seqloom.nn import init
 from seqloom.nn.building import as_dim
 from seqloom.nn.linear import dim_match_priority_when_needed
 from seqloom.nn.module import Module

@@ -1,7 +1,7 @@
 """Linear layers and embeddings."""
 
+from seqloom import init
 from seqloom.errors import DimError
-from seqloom.nn import init
 from seqloom.nn.module import Module
 from seqloom.nn.parameter import Parameter
 from seqloom.ops.layers.linear import embedding, linear

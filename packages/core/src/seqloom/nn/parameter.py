@@ -12,7 +12,7 @@ import numpy as np
 from seqloom.backend import Array, backend_of
 from seqloom.backend.dtypes import FLOAT, KINDS
 from seqloom.errors import ArgumentError, DimError
-from seqloom.nn.init import ParamInit
+from seqloom.init import ParamInit
 from seqloom.ops.checks import one_of
 from seqloom.ops.creation import zeros
 from seqloom.ops.indexing import gather

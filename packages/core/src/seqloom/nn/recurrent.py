@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from seqloom import init
 from seqloom.errors import ArgumentError
-from seqloom.nn import init
 from seqloom.nn.linear import dim_match_priority_when_needed
 from seqloom.nn.module import Module
 from seqloom.nn.parameter import Parameter

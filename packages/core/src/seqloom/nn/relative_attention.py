@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from seqloom.nn import init
+from seqloom import init
 from seqloom.nn.attention import CausalSelfAttention, SelfAttentionBase, on_twin
 from seqloom.nn.linear import Linear
 from seqloom.nn.module import Module

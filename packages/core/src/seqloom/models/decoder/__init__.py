@@ -1,1 +1,5 @@
-"""Models that predict a sequence label by label."""
+"""RETURNN's paths to the decoders. ``seqloom.models`` has them by name."""
+
+from seqloom.models.decoder import transformer
+
+__all__ = ["transformer"]

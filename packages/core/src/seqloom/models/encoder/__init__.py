@@ -1,4 +1,4 @@
-"""Models that map a whole sequence to another."""
+"""RETURNN's paths to the encoders. ``seqloom.models`` has them by name."""
 
 from seqloom.models.encoder import base, conformer, conformer_v2, e_branchformer, transformer
 

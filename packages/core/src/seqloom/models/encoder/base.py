@@ -3,6 +3,8 @@
 from seqloom.nn.module import Module
 from seqloom.tensor import Dim, Tensor
 
+__all__ = ["IEncoder", "ISeqDownsamplingEncoder", "ISeqFramewiseEncoder"]
+
 
 class IEncoder(Module):
     """Maps an input to ``out_dim``."""

@@ -1,4 +1,9 @@
-"""Initialisers. Assigning one to ``parameter.initial`` draws the parameter's values."""
+"""Initialisers. Assigning one to ``parameter.initial`` draws the parameter's values::
+
+    layer.weight.initial = sl.init.Normal(0.02)
+
+The values are drawn in an initialiser's own ``dtype``, if it has one, and then converted to the parameter's.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -8,12 +13,14 @@ from seqloom.ops.checks import one_of
 from seqloom.ops.random import random
 from seqloom.tensor import Dim, Tensor, cast
 
+__all__ = ["Glorot", "He", "HeNormal", "HeUniform", "Normal", "ParamInit", "VarianceScaling"]
+
 # The standard deviation of a standard normal distribution that is cut at two deviations.
 _TRUNCATED_STDDEV = 0.8796256610342398
 
 
 class ParamInit(ABC):
-    """A rule for initial values."""
+    """A rule for initial values. A subclass defines ``__call__``."""
 
     @abstractmethod
     def __call__(
@@ -68,9 +75,8 @@ class VarianceScaling(ParamInit):
         stddev = math.sqrt(self.scale / max(1, fan))
         if self.distribution == "uniform":
             bound = math.sqrt(3) * stddev
-            return cast(
-                random(dims, distribution="uniform", bound=bound, dtype=self.dtype or dtype, device=device), dtype
-            )
+            values = random(dims, distribution="uniform", bound=bound, dtype=self.dtype or dtype, device=device)
+            return cast(values, dtype)
         truncated = self.distribution != "untruncated_normal"
         normal = Normal(stddev / _TRUNCATED_STDDEV if truncated else stddev, truncated=truncated, dtype=self.dtype)
         return normal(dims, dtype, sparse_dim, device)

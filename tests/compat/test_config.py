@@ -7,6 +7,7 @@ from dataclasses import asdict
 
 import pytest
 
+from returnn._behavior import choice
 from returnn.config import Config, get_global_config, global_config_ctx
 from returnn.util.basic import BehaviorVersion
 from seqloom.errors import ConfigError
@@ -17,8 +18,8 @@ from seqloom_engine.config.options import Options
 
 @pytest.fixture(autouse=True)
 def unset_version(monkeypatch):
-    monkeypatch.setattr(BehaviorVersion, "fixed", None)
-    monkeypatch.setattr(BehaviorVersion, "minimum", 16)
+    monkeypatch.setattr(choice, "fixed", None)
+    monkeypatch.setattr(choice, "minimum", 16)
 
 
 def loaded(text):
@@ -61,6 +62,20 @@ def test_the_globals_of_a_python_file_are_the_config():
     assert config.typed_value("f")() == 2 and config.typed_value("own") is config.typed_value("config") is config
     assert config.typed_value("f").__module__ == "__returnn_config__"
     assert loaded('{"size": 3}').int("size", 0) == 3
+
+
+@pytest.mark.parametrize("text", ["size 3", "size = 3", '{ // why\n"size": /* not 2 */ 3}'])
+def test_a_byte_order_mark_and_crlf_change_nothing(text, tmp_path):
+    text = "\ufeff" + text.replace("\n", "\r\n") + "\r\n\r\n"
+    (tmp_path / "run.config").write_bytes(text.encode())
+    by_name = Config()
+    by_name.load_file(tmp_path / "run.config")
+    assert by_name.int("size", 0) == loaded(text).int("size", 0) == 3
+
+
+def test_a_fault_in_json_is_located_in_the_file_with_its_comments():
+    with pytest.raises(ConfigError, match="line 3 column 13"):
+        loaded('{/* one\ntwo */\n/**/ "size" 3}')
 
 
 def test_the_global_config():
@@ -143,6 +158,10 @@ def test_a_returnn_config_may_use_the_names_of_native_options_for_itself(tmp_pat
     (tmp_path / "run.config").write_text(text)
     options = Options.parse(load_config(tmp_path / "run.config").entries())
     assert (options.trace, options.distributed, options.batch_size) == (True, None, {"a": 2})
+
+
+def test_only_a_value_of_the_option_makes_packing_an_option():
+    assert (switches(packing={"gap": 1}).packing, switches(packing=False).packing) == ("auto", False)
 
 
 def test_the_frontend_does_not_import_the_engine():

@@ -73,8 +73,8 @@ def test_a_missing_name_says_what_to_use():
         rf.Linaer()
     with pytest.raises(ImportError, match=r"Use rf\.weight_noise"):
         from returnn.frontend import WeightNoise  # noqa: F401
-    with pytest.raises(ImportError, match=r"Use rf\.RotaryPosSelfAttention"):
-        from returnn.frontend.attention import _apply_rope  # noqa: F401
+    with pytest.raises(ImportError, match="from a fork"):
+        from returnn.torch.context import get_run_ctx  # noqa: F401
     with pytest.raises(ImportError, match=r"Use rf\.select_backend"):
         import returnn.frontend._numpy_backend  # noqa: F401
 

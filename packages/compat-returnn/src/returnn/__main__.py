@@ -10,6 +10,8 @@ from returnn.config import get_global_config
 from seqloom_engine.config.source import Source, split_overrides
 from seqloom_engine.failures import run_reporting_failure
 
+__all__ = ["init_backend_engine", "main"]
+
 _FLAGS = {
     "task": "-x",
     "num_epochs": "-n",

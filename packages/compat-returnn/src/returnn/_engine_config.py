@@ -6,10 +6,10 @@ from types import ModuleType
 from typing import Any
 
 import seqloom_engine.config.config as native
-from returnn._behavior import BehaviorVersion
+from returnn._behavior import check_version, choice
+from returnn._missing import NO_TENSORFLOW_CODE
 from returnn._switches import OPTIONS, current_switches
-from returnn.config import Config, global_config_ctx
-from returnn.tf import NO_TENSORFLOW_CODE
+from returnn.config import Config, global_config_ctx, load_source, parsed_value
 from returnn.util import NumbersDict
 from seqloom.switches import set_switch_source
 from seqloom_engine.config.source import Source
@@ -37,32 +37,32 @@ class EngineConfig(native.Config):
 
     def run(self, sources: Sequence[Source], overrides: Mapping[str, str]) -> None:
         for key, text in overrides.items():
-            self._config.override(key, text)
+            self._config.add_line(key, text)
         for source in sources:
             try:
-                self._config.load_source(source)
+                load_source(self._config, source)
             except ModuleNotFoundError as error:
                 if (error.name or "").partition(".")[0] in _TENSORFLOW_MODULES:
                     error.add_note(NO_TENSORFLOW_CODE)
                 raise
         for key, text in overrides.items():
-            self._config.override(key, text)
+            self._config.add_line(key, text)
 
     def own_entries(self) -> dict[str, Any]:
-        given = {key: self._config.parsed_value(key) for key in self._config.dict} | self.values
+        given = {key: parsed_value(self._config, key) for key in self._config.dict} | self.values
         for key, value in list(given.items()):
             if key in _NATIVE_ONLY and (key in self.helper_names or isinstance(value, ModuleType)):
                 del given[key]
             elif isinstance(value, NumbersDict):
                 given[key] = value.dict or value.value
         if given.get("behavior_version") is not None:
-            BehaviorVersion.check(self._config.int("behavior_version", None))
+            check_version(self._config.int("behavior_version", None))
         entries = {"learning_rate": 1.0, "num_workers": 1, **given}
         if given.get("network") is None or given.get("get_model") is not None:  # Otherwise the plugin chooses.
             backend = given.get("backend") or ("tensorflow" if given.get("use_tensorflow") else "torch")
             entries["backend"] = "tensorflow" if backend == "tensorflow-net-dict" else backend
-        elif BehaviorVersion.fixed is not None:
-            entries["behavior_version"] = BehaviorVersion.fixed
+        elif choice.fixed is not None:
+            entries["behavior_version"] = choice.fixed
         if "epoch" in self._config.dict:
             entries.setdefault("load_epoch", given["epoch"])
         if given.get("torch_amp"):

@@ -3,8 +3,8 @@
 import functools
 from typing import Any
 
-from returnn._behavior import BehaviorVersion
-from returnn.config import Config, get_global_config
+from returnn._behavior import BehaviorVersion, choice
+from returnn.config import Config, get_global_config, parsed_value
 from seqloom.switches import MASKING_OPS, Switches
 
 _SINCE = {
@@ -39,8 +39,11 @@ def current_switches() -> Switches:
     config = get_global_config(raise_exception=False) or _NO_CONFIG
     given: tuple[tuple[str, Any], ...] = ()
     for name in OPTIONS if config.dict else config.typed_dict.keys() & _OPTION_SET:
-        given += ((name, config.parsed_value(name) if config.dict else config.typed_dict[name]),)
-    return _translate(BehaviorVersion.fixed, BehaviorVersion.minimum, given)
+        value = parsed_value(config, name) if config.dict else config.typed_dict[name]
+        # RETURNN has no option `packing`, so a config may keep anything of its own under that name.
+        if name != "packing" or isinstance(value, bool | str):
+            given += ((name, value),)
+    return _translate(choice.fixed, choice.minimum, given)
 
 
 @functools.cache

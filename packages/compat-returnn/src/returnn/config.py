@@ -1,4 +1,7 @@
-"""RETURNN's config object, and the global one."""
+"""RETURNN's config object, and the global one.
+
+The frontend imports this module, so the engine, which reads the files, is imported only when there is one to read.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +16,8 @@ from seqloom.errors import ConfigError
 if TYPE_CHECKING:
     from seqloom_engine.config.source import Source
 
+__all__ = ["Config", "get_global_config", "global_config_ctx", "set_global_config"]
+
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 
@@ -25,42 +30,25 @@ class Config:
         self.dict: dict[str, builtins.list[str]] = {}
         """The untyped entries, split at commas."""
         self.files: builtins.list[str] = []
+        """The names of the files that were loaded."""
 
     def load_file(self, f: str | os.PathLike[str] | IO[str]) -> None:
         """Add the entries of a file, given by its name or open."""
         from seqloom_engine.config.source import Source
 
-        self.load_source(
-            Source.read(os.fspath(f)) if isinstance(f, str | os.PathLike) else Source(f.read(), "<config>")
-        )
+        if isinstance(f, str | os.PathLike):
+            load_source(self, Source.read(os.fspath(f)))
+        else:
+            load_source(self, Source(f.read().removeprefix("\ufeff"), "<config>"))
 
-    def load_source(self, source: Source) -> None:
-        """Add the entries of Python code, of JSON, or of ``key value`` lines."""
-        self.files.append(source.filename)
-        if source.is_json or source.is_python:
-            if not source.is_json:
-                self.typed_dict["config"] = self
-            with global_config_ctx(self):
-                source.run(self.typed_dict, "__returnn_config__")
-            return
-        for number, line in enumerate(source.text.splitlines(), 1):
-            match line.partition("#")[0].split(maxsplit=1):
-                case [key, text] if not text.startswith("="):
-                    self.override(key, text.strip())
-                case [_, *_]:
-                    raise ConfigError(
-                        f"{source.filename}, line {number}, is not `key value`. "
-                        "If the file is meant as Python, start it with the line #!rnn.py to see where its fault is."
-                    )
-
-    def override(self, key: str, text: str) -> None:
-        """Apply ``++key text``."""
+    def add_line(self, key: str, value: str) -> None:
+        """Apply ``++key value``. A typed entry stays typed, and any other becomes untyped."""
         from seqloom_engine.config.source import override_value
 
         if key in self.typed_dict:
-            self.typed_dict[key] = override_value(key, text, self.typed_dict)
+            self.typed_dict[key] = override_value(key, value, self.typed_dict)
         else:
-            self.dict[key] = [part.strip() for part in text.split(",")]
+            self.dict[key] = [part.strip() for part in value.split(",")]
 
     def set(self, key: str, value: Any) -> None:
         """Set a typed entry."""
@@ -71,9 +59,11 @@ class Config:
         self.typed_dict.update(dikt)
 
     def has(self, key: str) -> builtins.bool:
+        """Whether there is such an entry, even if it is None."""
         return key in self.typed_dict or key in self.dict
 
     def is_typed(self, key: str) -> builtins.bool:
+        """Whether there is such a typed entry."""
         return key in self.typed_dict
 
     def is_true(self, key: str, default: builtins.bool = False) -> builtins.bool:
@@ -89,14 +79,6 @@ class Config:
         """A typed entry, or else the text of an untyped one."""
         return self.typed_dict[key] if key in self.typed_dict else self.value(key, default)
 
-    def parsed_value(self, key: str) -> Any:
-        """A typed entry, or else the literal that an untyped one spells, or else its text, or else None."""
-        if key in self.typed_dict or key not in self.dict:
-            return self.typed_dict.get(key)
-        from seqloom_engine.config.source import literal_or_text
-
-        return literal_or_text(",".join(self.dict[key]))
-
     def value(self, key: str, default: Any, index: builtins.int | None = None, list_join_str: str = ",") -> Any:
         """An entry as a string, or ``default`` if it is missing or None."""
         if self.typed_dict.get(key, self.dict.get(key)) is None:
@@ -105,12 +87,15 @@ class Config:
         return list_join_str.join(map(str, items)) if index is None else str(items[index])
 
     def int(self, key: str, default: Any, index: builtins.int = 0) -> Any:
+        """An entry, or its item at ``index``, as an integer. None stays None, and a missing one gives ``default``."""
         return self._scalar(key, default, index, int)
 
     def float(self, key: str, default: Any, index: builtins.int = 0) -> Any:
+        """Like ``int``, as a float."""
         return self._scalar(key, default, index, float)
 
     def bool(self, key: str, default: Any, index: builtins.int = 0) -> Any:
+        """Like ``int``, as a truth value. Text may be true, yes, on or 1, or the opposite of one, in any case."""
         return self._scalar(key, default, index, bool)
 
     def list(self, key: str, default: Any = None) -> Any:
@@ -121,9 +106,11 @@ class Config:
         return list(value) if isinstance(value, list | tuple) else [value]
 
     def int_list(self, key: str, default: Any = None) -> builtins.list[builtins.int]:
+        """An entry as a list of integers."""
         return [_convert(key, item, int) for item in self.list(key, default)]
 
     def float_list(self, key: str, default: Any = None) -> builtins.list[builtins.float]:
+        """An entry as a list of floats."""
         return [_convert(key, item, float) for item in self.list(key, default)]
 
     def _scalar(self, key: str, default: Any, index: builtins.int, kind: type) -> Any:
@@ -131,6 +118,29 @@ class Config:
             return default
         value = self.typed_value(key, index=index) if key in self.typed_dict else self.dict[key][index]
         return None if value is None else _convert(key, value, kind)
+
+
+def load_source(config: Config, source: Source) -> None:
+    """Add the entries of Python code, of JSON, or of ``key value`` lines."""
+    config.files.append(source.filename)
+    if source.is_json:
+        source.run(config.typed_dict, "__returnn_config__")
+    elif source.is_python:
+        config.typed_dict["config"] = config
+        with global_config_ctx(config):
+            source.run(config.typed_dict, "__returnn_config__")
+    else:
+        for key, text in source.pairs():
+            config.add_line(key, text)
+
+
+def parsed_value(config: Config, key: str) -> Any:
+    """A typed entry, or else the literal that an untyped one spells, or else its text, or else None."""
+    if key in config.typed_dict or key not in config.dict:
+        return config.typed_dict.get(key)
+    from seqloom_engine.config.source import literal_or_text
+
+    return literal_or_text(",".join(config.dict[key]))
 
 
 def _convert(key: str, value: Any, kind: type) -> Any:

@@ -9,6 +9,8 @@ import seqloom_engine.log as native
 if TYPE_CHECKING:
     from returnn.config import Config
 
+__all__ = ["Log", "log"]
+
 
 class _Stream(io.TextIOBase):
     def __init__(self, verbosity: int):
@@ -36,12 +38,15 @@ class Log:
         return [native.log.isEnabledFor(level) for level in native.LEVELS]
 
     def initialize(self, logs: Sequence[str] | None = None, verbosity: Sequence[int] | None = None) -> None:
+        """Write to the files ``logs`` as well as to standard output, all at the highest ``verbosity``."""
         native.configure_log(max(verbosity or [3]), logs or ())
 
     def init_by_config(self, config: "Config") -> None:
+        """Follow the options ``log`` and ``log_verbosity``."""
         self.initialize(config.list("log"), config.int_list("log_verbosity"))
 
     def print_warning(self, text: str) -> None:
+        """Log a warning."""
         native.log.warning("%s", text)
 
     def flush(self) -> None:
@@ -49,3 +54,4 @@ class Log:
 
 
 log = Log()
+"""The one that programs write to."""

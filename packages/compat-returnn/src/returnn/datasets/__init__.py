@@ -1,5 +1,5 @@
 """Datasets, from seqloom_datasets."""
 
-from returnn.datasets.basic import Dataset, DatasetSeq, init_dataset
+from returnn.datasets.basic import Dataset, init_dataset
 
-__all__ = ["Dataset", "DatasetSeq", "init_dataset"]
+__all__ = ["Dataset", "init_dataset"]

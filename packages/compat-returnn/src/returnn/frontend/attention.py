@@ -1,8 +1,5 @@
 """Attention, and position encodings."""
 
-from typing import NoReturn
-
-from returnn.frontend._missing import missing_name
 from seqloom import (
     CausalSelfAttention,
     CausalSelfAttentionState,
@@ -36,7 +33,3 @@ __all__ = [
     "sinusoidal_encoding",
     "sinusoidal_positional_encoding",
 ]
-
-
-def __getattr__(name: str) -> NoReturn:
-    raise missing_name(__name__, name, __all__)

@@ -1,4 +1,4 @@
-"""See ``seqloom.TensorArray``."""
+"""Lists of tensors for loops."""
 
 from seqloom import TensorArray
 

@@ -1,5 +1,6 @@
 """Dims."""
 
 from seqloom import Dim, batch_dim, single_step_dim
+from seqloom.tensor.axis_methods import VerifyOutShapeException
 
-__all__ = ["Dim", "batch_dim", "single_step_dim"]
+__all__ = ["Dim", "VerifyOutShapeException", "batch_dim", "single_step_dim"]

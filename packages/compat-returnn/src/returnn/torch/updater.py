@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from seqloom.training.optimizer import DEFAULT_NO_DECAY, module_classes
 
+__all__ = ["wrap_user_blacklist_wd_modules"]
+
 
 def wrap_user_blacklist_wd_modules(mods: Sequence[type | str] | None) -> tuple[type, ...]:
     """The classes that a ``weight_decay_modules_blacklist`` stands for."""

@@ -1,10 +1,8 @@
 """Small helpers that configs and recipes import."""
 
 import getpass
-import json
 import math
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
@@ -84,6 +82,7 @@ def cf(filename: str) -> str:
 
 
 def describe_returnn_version() -> str:
+    """``returnn.__version__``."""
     return returnn.__version__
 
 
@@ -125,8 +124,10 @@ def human_bytes_size(n: float, factor: int = 1024, frac: float = 0.8, prec: int 
 
 def load_json(filename: str | None = None, content: str | None = None) -> Any:
     """Parse a JSON file or text that may have ``//`` and ``/* */`` comments."""
+    from seqloom_engine.config.commented_json import parse_json
+
     text = Path(filename).read_text(encoding="utf-8-sig") if filename is not None else content or ""
-    return json.loads(re.sub(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', lambda m: m[1] or "", text, flags=re.DOTALL))
+    return parse_json(text, filename or "The text")
 
 
 def model_epoch_from_filename(filename: str) -> int | None:

@@ -10,11 +10,13 @@ from traceback import format_exception, walk_tb
 from types import TracebackType
 from typing import Any
 
+__all__ = ["better_exchook", "debug_shell", "install", "setup_all"]
 
-def better_exchook(kind: type[BaseException], error: BaseException, frames: TracebackType | None) -> None:
+
+def better_exchook(etype: type[BaseException], value: BaseException, tb: TracebackType | None) -> None:
     """Print the traceback, and then the variables of the function that raised."""
-    print(*format_exception(kind, error, frames), sep="", end="", file=sys.stderr)
-    for frame, _ in list(walk_tb(frames))[-1:]:
+    print(*format_exception(etype, value, tb), sep="", end="", file=sys.stderr)
+    for frame, _ in list(walk_tb(tb))[-1:]:
         for name in frame.f_code.co_varnames:
             if name in frame.f_locals:
                 print(f"  {name} = {reprlib.repr(frame.f_locals[name])}", file=sys.stderr)

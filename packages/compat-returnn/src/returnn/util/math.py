@@ -1,5 +1,7 @@
 """Integer arithmetic."""
 
+__all__ = ["ceil_div", "next_power_of_two"]
+
 
 def ceil_div(a: int, b: int) -> int:
     """``a / b``, rounded up."""

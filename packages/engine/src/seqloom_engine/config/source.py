@@ -3,15 +3,15 @@
 import ast
 import functools
 import importlib
-import json
 import sys
 import types
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from seqloom.errors import ConfigError
+from seqloom_engine.config.commented_json import parse_json
 
 
 @dataclass(frozen=True)
@@ -51,14 +51,23 @@ class Source:
         except SyntaxError as error:
             raise ConfigError(f"{self.filename}, line {error.lineno}, is not valid Python: {error.msg}.") from error
 
+    def pairs(self) -> Iterator[tuple[str, str]]:
+        """The entries of a file of ``key value`` lines, which is RETURNN's oldest format."""
+        for number, line in enumerate(self.text.splitlines(), 1):
+            match line.partition("#")[0].split(maxsplit=1):
+                case [key, text] if not text.startswith("="):
+                    yield key, text.strip()
+                case [_, *_]:
+                    raise ConfigError(
+                        f"{self.filename}, line {number}, is not `key value`. "
+                        "If the file is meant as Python, start it with the line #!rnn.py to see where its fault is."
+                    )
+
     def run(self, values: dict[str, Any], module_name: str) -> None:
         """Add the file's entries to ``values``, which are its globals if it is Python."""
         path = Path(self.filename).resolve()
         if self.is_json:
-            try:
-                values.update(json.loads(self.text))
-            except json.JSONDecodeError as error:
-                raise ConfigError(f"{self.filename} starts like JSON, but is not: {error}.") from error
+            values.update(parse_json(self.text, self.filename))
         elif path.suffix == ".py" and path.with_name("__init__.py").exists():
             values.update({key: value for key, value in vars(_import(path)).items() if not key.startswith("__")})
         else:

@@ -1,4 +1,4 @@
-"""See ``seqloom.models.conversions``."""
+"""Importing the weights of other libraries."""
 
 from returnn.frontend.conversions import hf_llama
 from seqloom.models.conversions import load_llama

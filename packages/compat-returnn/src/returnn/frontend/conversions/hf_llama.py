@@ -1,3 +1,5 @@
-"""See ``seqloom.models.conversions.hf_llama``."""
+"""Importing the weights of Llama models."""
 
-from seqloom.models.conversions.hf_llama import *  # noqa: F403
+from seqloom.models.conversions.hf_llama import import_params_hf_llama_to_rf_transformer_decoder
+
+__all__ = ["import_params_hf_llama_to_rf_transformer_decoder"]

@@ -1,4 +1,4 @@
-"""See ``seqloom.models.decoder``."""
+"""Decoders."""
 
 from returnn.frontend.decoder import transformer
 

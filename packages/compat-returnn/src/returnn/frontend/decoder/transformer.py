@@ -1,3 +1,11 @@
-"""See ``seqloom.models.decoder.transformer``."""
+"""The Transformer decoder."""
 
-from seqloom.models.decoder.transformer import *  # noqa: F403
+from seqloom.models.decoder.transformer import (
+    FeedForward,
+    FeedForwardGated,
+    TransformerDecoder,
+    TransformerDecoderLayer,
+    make_norm,
+)
+
+__all__ = ["FeedForward", "FeedForwardGated", "TransformerDecoder", "TransformerDecoderLayer", "make_norm"]

@@ -1,4 +1,4 @@
-"""See ``seqloom.models.encoder``."""
+"""Encoders."""
 
 from returnn.frontend.encoder import base, conformer, conformer_v2, e_branchformer, transformer
 

@@ -1,3 +1,5 @@
-"""See ``seqloom.models.encoder.base``."""
+"""The interfaces of encoders."""
 
-from seqloom.models.encoder.base import *  # noqa: F403
+from seqloom.models.encoder.base import IEncoder, ISeqDownsamplingEncoder, ISeqFramewiseEncoder
+
+__all__ = ["IEncoder", "ISeqDownsamplingEncoder", "ISeqFramewiseEncoder"]

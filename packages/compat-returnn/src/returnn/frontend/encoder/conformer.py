@@ -1,3 +1,23 @@
-"""See ``seqloom.models.encoder.conformer``."""
+"""The Conformer."""
 
-from seqloom.models.encoder.conformer import *  # noqa: F403
+from seqloom.models.encoder.conformer import (
+    ConformerConvBlock,
+    ConformerConvSubsample,
+    ConformerEncoder,
+    ConformerEncoderLayer,
+    ConformerPositionwiseFeedForward,
+    conv_norm_use_mask_default,
+    make_ff,
+    make_norm,
+)
+
+__all__ = [
+    "ConformerConvBlock",
+    "ConformerConvSubsample",
+    "ConformerEncoder",
+    "ConformerEncoderLayer",
+    "ConformerPositionwiseFeedForward",
+    "conv_norm_use_mask_default",
+    "make_ff",
+    "make_norm",
+]

@@ -1,3 +1,5 @@
-"""See ``seqloom.models.encoder.e_branchformer``."""
+"""The E-Branchformer."""
 
-from seqloom.models.encoder.e_branchformer import *  # noqa: F403
+from seqloom.models.encoder.e_branchformer import EBranchformerLayer, FeedForwardConvGated, Merge
+
+__all__ = ["EBranchformerLayer", "FeedForwardConvGated", "Merge"]

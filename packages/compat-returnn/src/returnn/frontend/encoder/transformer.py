@@ -1,3 +1,5 @@
-"""See ``seqloom.models.encoder.transformer``."""
+"""The Transformer encoder."""
 
-from seqloom.models.encoder.transformer import *  # noqa: F403
+from seqloom.models.encoder.transformer import TransformerEncoder, TransformerEncoderLayer
+
+__all__ = ["TransformerEncoder", "TransformerEncoderLayer"]

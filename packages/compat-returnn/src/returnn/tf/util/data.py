@@ -22,8 +22,10 @@ Data, DimensionTag = Tensor, Dim
 
 
 def FeatureDim(description: str, dimension: int | None, **kwargs: Any) -> Dim:
+    """A dim of the kind ``Feature``."""
     return Dim(dimension, name=description, kind=Dim.Types.Feature, **kwargs)
 
 
 def SpatialDim(description: str, dimension: int | None = None, **kwargs: Any) -> Dim:
+    """A dim of the kind ``Spatial``."""
     return Dim(dimension, name=description, kind=Dim.Types.Spatial, **kwargs)

@@ -10,6 +10,8 @@ from seqloom import TensorDict
 from seqloom.training.step import fill_inputs
 from seqloom_engine.inputs import input_templates
 
+__all__ = ["extern_data_template_from_config_opts", "raw_dict_to_extern_data"]
+
 
 def extern_data_template_from_config_opts(extern_data_dict: Mapping[str, Any]) -> TensorDict:
     """The templates of a config's ``extern_data``, and that of ``seq_tag``."""

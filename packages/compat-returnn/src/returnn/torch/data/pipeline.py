@@ -15,6 +15,8 @@ from seqloom_datasets import Batching, collate
 from seqloom_datasets.batches.batching import Rules
 from seqloom_datasets.batches.planning import Piece, group
 
+__all__ = ["BatchingIterDataPipe", "collate_batch", "create_data_loader_from_batches"]
+
 _OF_THE_BATCH = ("epoch", "num_seqs", "complete_frac")
 _WIDER = {"uint16": np.int32, "uint32": np.int64}
 

@@ -8,6 +8,8 @@ from torch.utils.data import IterDataPipe, get_worker_info
 
 from seqloom_datasets import Dataset
 
+__all__ = ["ReturnnDatasetIterDataPipe", "ReturnnDatasetResetMpSharedEpochCallback"]
+
 Item = dict[str, Any]
 
 

@@ -8,22 +8,32 @@ import torch
 
 from seqloom import Tensor, TensorDict
 
+__all__ = [
+    "tensor_dict_numpy_to_torch_",
+    "tensor_dict_torch_to_numpy_",
+    "tensor_numpy_to_torch_",
+    "tensor_torch_to_numpy_",
+]
+
 
 def tensor_numpy_to_torch_(x: Tensor) -> None:
-    """Strings stay in NumPy."""
+    """Give ``x`` and its dims torch arrays. Strings stay in NumPy."""
     _convert(x, lambda raw: torch.tensor(raw) if _is_numeric_numpy(raw) else raw)
 
 
 def tensor_torch_to_numpy_(x: Tensor) -> None:
+    """Give ``x`` and its dims NumPy arrays."""
     _convert(x, lambda raw: raw.numpy(force=True) if torch.is_tensor(raw) else raw)
 
 
 def tensor_dict_numpy_to_torch_(x: TensorDict) -> None:
+    """``tensor_numpy_to_torch_`` for each entry."""
     for tensor in x.data.values():
         tensor_numpy_to_torch_(tensor)
 
 
 def tensor_dict_torch_to_numpy_(x: TensorDict) -> None:
+    """``tensor_torch_to_numpy_`` for each entry."""
     for tensor in x.data.values():
         tensor_torch_to_numpy_(tensor)
 

@@ -24,13 +24,16 @@ class TorchBackend:
 
     @staticmethod
     def executing_eagerly() -> bool:
+        """False while a step is traced."""
         return not _backend.is_tracing()
 
     @staticmethod
     def as_dtype_raw(dtype_name: str) -> torch.dtype:
+        """The torch dtype of a name such as ``"float32"``."""
         dtype: torch.dtype = getattr(torch, dtype_name)
         return dtype
 
     @staticmethod
     def convert_to_tensor(value: Any, **options: Any) -> sl.Tensor:
+        """``rf.convert_to_tensor`` on torch, whichever backend is selected."""
         return sl.convert_to_tensor(value, **options, _backend=_backend)

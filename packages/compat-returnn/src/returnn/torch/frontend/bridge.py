@@ -17,10 +17,12 @@ __all__ = [
 
 
 def rf_module_to_pt_module(rf_module: sl.Module, *, aux_params_as_buffers: bool = True) -> torch.nn.Module:
+    """``rf_module`` as a torch module with the same parameters. Auxiliary ones become buffers by default."""
     return to_torch_module(rf_module, aux_params_as_buffers=aux_params_as_buffers)
 
 
 def pt_module_to_rf_module(pt_module: torch.nn.Module) -> sl.Module:
+    """``pt_module`` as a frontend module with the same parameters."""
     return from_torch_module(pt_module)
 
 

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 
 import torch
 
+__all__ = ["garbage_collect", "timeout"]
+
 
 def garbage_collect() -> None:
     """Free unreachable tensors, and give the GPU memory that torch has cached back to the driver."""

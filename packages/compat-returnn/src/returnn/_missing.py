@@ -1,19 +1,19 @@
-"""What to use in place of the names of ``returnn.frontend`` that seqloom does not have."""
+"""What to use in place of the names of RETURNN that seqloom does not have."""
 
-import opcode
-import sys
 from collections.abc import Iterable
 
 from seqloom.errors import did_you_mean
 
-_INSTEAD = {
+NO_TENSORFLOW_CODE = (
+    "seqloom runs network dicts without TensorFlow code of RETURNN's or of the config's own. "
+    "Remove that import, and the functions and layers that need it."
+)
+
+_IN_THE_FRONTEND = {
     "_backend": "seqloom.backend, which has the contract and get_backend",
     "_numpy_backend": 'rf.select_backend("numpy")',
     "_packed_backend": "rf.pack and rf.is_packed",
     "_cache": "functools.lru_cache",
-    "_apply_rope _apply_rope_real": "rf.RotaryPosSelfAttention, or seqloom.ops.positions.rotate_by_position",
-    "_rel_pos_enc_shift": "seqloom.ops.positions.distances_to_keys",
-    "_att_dropout_broadcast_default": "seqloom.switches.get_switches().att_dropout_broadcast",
     "batch_norm_distributed_default": "seqloom.switches.get_switches().batch_norm_distributed",
     "use_mask_default": "seqloom.switches.get_switches().masked_ops",
     "AmpPolicy amp_cast_compute amp_cast_float32 get_amp_policy set_amp_policy_ctx": "the same name in rf.amp",
@@ -25,6 +25,8 @@ _INSTEAD = {
     "calc_transposed_conv_out_length make_transposed_conv_out_spatial_dims": "the dims that rf.transposed_conv returns",
     "checkpoint": "the options load and preload_from_files, or the command `seqloom convert`",
     "const container math_ parametrizations piecewise_linear stepwise_scheduler": "its names directly from rf",
+    # In RETURNN these are modules as well as functions.
+    "build_from_dict cond conv dropout gradient label_smoothing matmul reduce": "its names directly from rf",
     "expand_make_non_empty": "the ops as they are: all of them take empty dims",
     "get_run_ctx_step": "rf.get_run_ctx().step",
     "is_backend_raw_tensor_dim_tag_independent": "True, which holds on every backend",
@@ -36,23 +38,35 @@ _INSTEAD = {
     "slice_update": "rf.where on rf.range_over_dim, or Parameter.assign_key",
     "stop_gradient_scope": "rf.stop_gradient on the results",
 }
-_ADVICE = {name: f" Use {instead}." for names, instead in _INSTEAD.items() for name in names.split()}
+_ADVICE = {
+    **{
+        f"returnn.frontend.{name}": f"Use {instead}."
+        for names, instead in _IN_THE_FRONTEND.items()
+        for name in names.split()
+    },
+    "returnn.datasets.sprint": "Dump RASR's features to HDF files with RETURNN, and use HDFDataset.",
+    "returnn.datasets.util.hdf": "That path is from a fork of RETURNN. Use returnn.datasets.hdf.",
+    "returnn.sprint": "seqloom has no interface to RASR.",
+    "returnn.torch.context": "That module is from a fork of RETURNN. Use returnn.frontend.get_run_ctx.",
+    "returnn.torch.frontend._backend": "Use returnn.torch.frontend.TorchBackend.",
+    "returnn.torch.util.rope": "Use rf.RotaryPosSelfAttention.",
+}
 
 
-class MissingSubmodules:
-    """The last of Python's module finders. It finds nothing, but explains the submodules that have a replacement."""
+class MissingModules:
+    """The last of Python's module finders. It finds nothing, but says what to do without a module of RETURNN's.
+
+    Python also asks it for a name that ``from package import name`` does not find.
+    """
 
     @staticmethod
     def find_spec(path: str, *_: object) -> None:
-        package, _dot, name = path.rpartition(".")
-        if package == __package__ and name in _ADVICE:
-            raise ModuleNotFoundError(f"seqloom's {package} has no {name!r}.{_ADVICE[name]}", name=path)
+        if advice := NO_TENSORFLOW_CODE if path.startswith("returnn.tf.") else _ADVICE.get(path):
+            # With `name` set, `from package import name` would replace this message by its own.
+            raise ModuleNotFoundError(f"seqloom has no {path}. {advice}")
 
 
-def missing_name(module: str, name: str, known: Iterable[str]) -> Exception:
+def missing_attribute(module: str, name: str, known: Iterable[str]) -> AttributeError:
     """The error for a module's ``__getattr__`` to raise."""
-    message = f"seqloom's {module} has no {name!r}.{_ADVICE.get(name) or did_you_mean(name, known)}"
-    # In `from module import name`, Python would replace an AttributeError by its own message.
-    caller = sys._getframe(2)
-    importing = caller.f_code.co_code[caller.f_lasti] == opcode.opmap["IMPORT_FROM"]
-    return ImportError(message) if importing else AttributeError(message)
+    advice = _ADVICE.get(f"{module}.{name}")
+    return AttributeError(f"seqloom has no {module}.{name}.{f' {advice}' if advice else did_you_mean(name, known)}")

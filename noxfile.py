@@ -31,6 +31,7 @@ QUICK_XLA = (
 )
 TEST_TOOLS = ["pytest", "pytest-xdist", "hypothesis"]
 LINT_TOOLS = ["ruff==0.17.8", "mypy==2.5.0", "import-linter==2.18"]
+DOC_TOOLS = ["sphinx==9.0.4", "myst-parser==5.2.1", "furo==2025.12.19"]
 
 ENGINE = ["core", "datasets", "engine"]
 CONFORMANCE = ["--pyargs", "seqloom.testing"]
@@ -106,6 +107,15 @@ def lint(session: nox.Session) -> None:
 
 
 @nox.session(requires=["wheels"])
+def docs(session: nox.Session) -> None:
+    """Build the manual and the API reference in build/html. A broken link or docstring fails."""
+    packages = ["core[testing]", "datasets", "engine", "backend-torch", "netdict"]
+    install(session, *packages, others=[*DOC_TOOLS, TORCH])
+    session.install("--no-deps", *WHEELS.glob("seqloom_backend_tf-*.whl"))  # Sphinx stands in for TensorFlow.
+    session.run("sphinx-build", "--quiet", "--fail-on-warning", "--conf-dir", "docs", ".", "build/html")
+
+
+@nox.session(requires=["wheels"])
 def core(session: nox.Session) -> None:
     """Core alone, on NumPy."""
     test_core(session)
@@ -138,10 +148,11 @@ def tensorflow(session: nox.Session, device: str) -> None:
 
 @nox.session(requires=["wheels"])
 def both(session: nox.Session) -> None:
-    """torch and TensorFlow in one environment, and the recipes."""
-    extras = ["core", "datasets[audio,subwords]", "engine[score]"]
-    install(session, *extras, "backend-torch", "backend-tf", others=[*TEST_TOOLS, TORCH])
-    pytest(session, "tests/integration", "tests/backend_tf/test_optimizers.py")  # That one compares with torch.
+    """All packages in one environment: the backends side by side, the tutorial, the recipes, the public interface."""
+    packages = ["core", "datasets[audio,subwords]", "engine[plot,score]", "backend-torch[onnx]", "backend-tf"]
+    install(session, *packages, "compat-returnn", "netdict", others=[*TEST_TOOLS, TORCH])
+    against_torch = "tests/backend_tf/test_optimizers.py"
+    pytest(session, "tests/integration", "tests/interface", against_torch)
 
 
 @nox.session(requires=["wheels"])

@@ -56,14 +56,9 @@ class FlatStep:
         data, lengths = {key: arrays[key] for key in self._keys}, self._lengths_names
         backend = backend_of(first := data[self._keys[0]])
         batch_size = backend.full((), backend.shape(first)[0], "int32", "cpu")
-        try:
-            # Under the old switch, `if tensor:` would be traced as true, and not refused.
-            with sl.switches_ctx(packing=False, strict_tensor_bool=True):
-                ctx = self._step.run(data, {key: arrays[name] for key, name in lengths.items()}, batch_size, self._info)
-                return self.name_outputs(Outputs.capture(ctx))
-        finally:
-            self._step.inputs.reset_content()
-            sl.init_forward_step_run_ctx()
+        with self._step.tracing(), sl.switches_ctx(packing=False):
+            ctx = self._step.run(data, {key: arrays[name] for key, name in lengths.items()}, batch_size, self._info)
+            return self.name_outputs(Outputs.capture(ctx))
 
     def name_inputs(self, feed: Feed) -> dict[str, NDArray[Any]]:
         arrays = {**feed.data, **{name: feed.lengths[key] for key, name in self._lengths_names.items()}}

@@ -98,6 +98,11 @@ class UpdateRule:
     """Leave weights and optimizer alone if the norm is not finite, and return it in any case."""
     optimizer: OptimizerSpec
 
+    @property
+    def norm_order(self) -> float:
+        """The order of the norm that ``Trainer.update`` has to return, or 0 for none."""
+        return self.log_grad_norm or (2 if self.skip_nonfinite else 0)
+
 
 def module_classes(entries: Iterable[type | str]) -> tuple[type, ...]:
     """The classes among ``entries``, and those named by strings such as "sl.Embedding" or "torch.nn.LayerNorm"."""

@@ -1,6 +1,7 @@
 """One call of a config's step function: the batch that goes in, and how it becomes ``extern_data``."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -77,6 +78,17 @@ class Step:
             sl.init_train_step_run_ctx(train_flag=info.train_flag, step=info.step, epoch=info.epoch)
         self.function(extern_data)
         return sl.get_run_ctx()
+
+    @contextmanager
+    def tracing(self) -> Iterator[None]:
+        """The context of a :meth:`run` on symbolic arrays. None of them stays where a hook or a callback finds it."""
+        try:
+            # Under the old switch, `if ctx.epoch > 3` would be traced as true, and not refused.
+            with sl.switches_ctx(strict_tensor_bool=True):
+                yield
+        finally:
+            self.inputs.reset_content()
+            sl.init_forward_step_run_ctx()
 
 
 def fill_inputs(

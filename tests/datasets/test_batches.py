@@ -212,3 +212,12 @@ def test_collate_pads_every_axis():
 def test_an_epoch_cannot_start_before_its_first_batch(dataset):
     with pytest.raises(ArgumentError, match="start must be"):
         run(dataset, {"max_seqs": 4}, start=-1)
+
+
+def test_arguments_that_would_be_ignored_or_fail_later_are_named(dataset):
+    with pytest.raises(ConfigError, match="shuffle_batches of Batching must be an int from 1 up, not True"):
+        Batching(shuffle_batches=True)
+    with pytest.raises(ArgumentError, match="init_dataset makes one of a spec"):
+        EpochBatches({"class": "Task12AXDataset", "num_seqs": 1}, Batching())
+    with pytest.raises(ArgumentError, match="has no epoch -1"):
+        run(dataset, {}, epoch=-1)

@@ -237,3 +237,61 @@ def test_two_writers_of_one_file_both_keep_their_sequences(tmp_path):
     (spare,) = set(tmp_path.iterdir()) - {tmp_path / "out.hdf"}
     assert str(spare) in str(caught.value)
     assert (column(tmp_path / "out.hdf", "tag"), column(spare, "tag")) == (["first"], ["second"])
+
+
+@pytest.mark.parametrize(
+    ("tag", "extra"),
+    [
+        ("a\0", {"x": ["b"]}),
+        ("\udc80", {"x": ["b"]}),
+        ("a", {"x": ["b\0c"]}),
+        ("a", {"x": [b"\xff"]}),
+        ("a", {"x": [None]}),
+    ],
+    ids=range(5),
+)
+def test_text_that_cannot_be_stored_costs_no_other_sequence(tmp_path, tag, extra):
+    with SimpleHDFWriter(tmp_path / "a.hdf", None) as writer:
+        with pytest.raises(DataError, match="cannot store the key 'x/y'"):
+            writer.insert_batch([[1]], [1], ["a"], {"x/y": [0]})
+        writer.insert_batch([[1]], [1], ["first"], {"x": ["é"]})
+        with pytest.raises(DataError, match="can store only numbers, and UTF-8 text"):
+            writer.insert_batch([[2]], [1], [tag], extra)
+    assert read(tmp_path / "a.hdf") == [{"tag": "first", "data": [1], "x": ["é"]}]
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"seqTags": [1, 2]}, "needs text as 'seqTags'"),
+        ({"labels": [1, 2]}, "needs text as 'labels'"),
+        ({"inputs": 1}, "needs frames as 'inputs'"),
+        ({"targets/data/a/b": [1]}, "needs frames as 'targets/data/a'"),
+        ({"inputs": None}, "neither 'inputs' nor 'targets/data'"),
+        ({"seqLengths": [1.5, 1]}, "does not give the lengths"),
+    ],
+)
+def test_a_file_of_another_layout_is_named(tmp_path, arrays, message):
+    def written(**changes):
+        with h5py.File(tmp_path / "a.hdf", "w") as stored:
+            layout = {"inputs": [5, 6, 7], "seqLengths": [1.0, 2.0], "seqTags": [b"a", b"b"]} | changes
+            stored.update({name: value for name, value in layout.items() if value is not None})
+        return tmp_path / "a.hdf"
+
+    assert column(written()) == [[5], [6, 7]]
+    with pytest.raises(DataError, match=f"a.hdf.*{message}"):
+        read(written(**arrays))
+
+
+@pytest.mark.parametrize("mark", [b"SNOD", b"HEAP", b"TREE", b"GCOL"])
+def test_damage_to_the_structures_of_hdf5_is_named(tmp_path, mark):
+    whole = (FIXTURES / "hdf/multi_key.hdf").read_bytes()
+    with pytest.raises(DataError, match=r"a\.hdf"):
+        read(write(tmp_path / "a.hdf", whole.replace(mark, b"????")))
+
+
+def test_a_file_that_is_added_later_is_filtered_too():
+    dataset = init_dataset({"class": "HDFDataset", "files": [FIXTURES / "hdf/dense.hdf"], "unique_seq_tags": True})
+    tags = column(dataset, "tag")
+    dataset.add_file(FIXTURES / "hdf/dense.hdf")
+    assert (column(dataset, "tag"), dataset.get_total_num_seqs()) == (tags, 2 * len(tags))

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from seqloom import Dim, batch_dim
-from seqloom.errors import ArgumentError, ConfigError, DataError
+from seqloom.errors import ArgumentError, ConfigError, DataError, SeqloomError
 from seqloom.plugins import get_plugins, hookimpl
-from seqloom_datasets import CorpusDataset, Dataset, MapDatasetBase, StaticDataset, init_dataset
+from seqloom_datasets import Batching, CorpusDataset, Dataset, EpochBatches, MapDatasetBase, StaticDataset, init_dataset
 from seqloom_datasets.file_cache import FileCache
 from tests.datasets.helpers import Stream, column, numbered, read, write
 from tests.datasets.scenarios import FIXTURES
@@ -39,6 +39,15 @@ def test_forms_of_a_spec():
         ({"class": "LmDataset"}, "LmDataset needs the option 'corpus_file'"),
         (numbered([1], partion_epoch=2), "StaticDataset has no option 'partion_epoch'. Did you mean 'partition_epoch'"),
         (numbered([1], partition_epoch=2, repeat_epoch=2), "only one may be above 1"),
+        (numbered([1], partition_epoch=2.0), r"partition_epoch of StaticDataset must be an int from 1 up, not 2\.0"),
+        (numbered([1], repeat_epoch=-2), "repeat_epoch of StaticDataset must be an int from 1 up, not -2"),
+        (numbered([1], fixed_random_seed=-1), "fixed_random_seed .* from 0 to 4294967295, not -1"),
+        (numbered([1], fixed_random_seed=2**32), "fixed_random_seed .* not 4294967296"),
+        (numbered([1], random_seed_offset="1"), "random_seed_offset .* not '1'"),
+        ({"class": "Task12AXDataset", "num_seqs": float("inf")}, "num_seqs .* not inf"),
+        ({"class": "StaticDataset", "data": {"data": [1]}}, "must be a list with a dict for each sequence"),
+        ({"class": "AnythingDataset", "data_keys": {"data": 3}}, "data_keys must describe each key as extern_data"),
+        ({"class": "LmDataset", "corpus_file": "a", "phone_info": {"lexicon_file": "b"}}, r"\(phone_info\)"),
         (numbered([1], seq_ordering="laplce:3"), "Did you mean 'laplace'"),
         (numbered([1], seq_ordering="laplace:.x"), "is malformed"),
         ("Task12AXDataset:num_seqs=3,seq_ordering=laplace", "does not know its lengths"),
@@ -94,21 +103,53 @@ def test_a_dataset_that_only_goes_forward():
     assert dataset.num_seqs == 3
 
 
+class AudioDataset(CorpusDataset):
+    """A user's corpus, which has the name of one of our internal classes."""
+
+    def __init__(self, tags=("two", "one"), keys=None, lengths=None, **kwargs):
+        super().__init__(**kwargs)
+        self.declare_tags(tags)
+        self.declare_keys({"data": {"dim": 2, "sparse": True}} if keys is None else keys)
+        self.lengths = lengths
+
+    def read_corpus_seq(self, index):
+        return {"data": np.full(2 - index, index, "int32")}
+
+    def corpus_lengths(self):
+        return self.lengths
+
+
 def test_a_corpus_of_ones_own():
-    class Repeats(CorpusDataset):
-        def __init__(self, **kwargs):
-            super().__init__(**kwargs)
-            self.declare_tags(["two", "one"])
-            self.declare_keys({"data": {"dim": 2, "sparse": True}})
+    spec = {"class": "AudioDataset", "lengths": {"data": [2, 1]}, "seq_ordering": "sorted"}
+    assert read(spec, num_workers=2) == [{"tag": "one", "data": [1]}, {"tag": "two", "data": [0, 0]}]
+    assert EpochBatches(init_dataset(spec), Batching(batch_size=3)).num_batches == 2
 
-        def read_corpus_seq(self, index):
-            return {"data": np.full(2 - index, index, "int32")}
 
-        def sort_lengths(self):
-            return np.array([2, 1])
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"tags": []}, "is empty. Does its constructor call declare_tags"),
+        ({"tags": range(2)}, "declare_tags takes strings, but AudioDataset gave it 0"),
+        ({"keys": {}}, "must call declare_keys"),
+        ({"lengths": {"data": [2]}}, r"corpus_lengths of AudioDataset must give 2 lengths, .* \(1,\)"),
+        ({"lengths": {"frames": [2, 1]}}, r"has the keys \['frames'\], but needs .* \['data'\]"),
+    ],
+)
+def test_mistakes_in_a_corpus_of_ones_own_are_named(options, message):
+    with pytest.raises(SeqloomError, match=message):
+        EpochBatches(init_dataset({"class": AudioDataset, **options}), Batching())
 
-    expected = [{"tag": "one", "data": [1]}, {"tag": "two", "data": [0, 0]}]
-    assert read({"class": "Repeats", "seq_ordering": "sorted"}, num_workers=2) == expected
+
+@pytest.mark.parametrize("items", [[(1, 2)], [{"data": [1]}, (1, 2)]])
+def test_a_sequence_must_be_a_dict(items):
+    for spec in ({"class": "MapDatasetWrapper", "map_dataset": items}, {"class": "StaticDataset", "data": items}):
+        with pytest.raises(DataError, match=r"must be a dict of arrays by key, .* not \(1, 2\)"):
+            list(EpochBatches(init_dataset(spec), Batching()))
+
+
+def test_the_highest_seed_offset_wraps_around():
+    spec = numbered([1] * 9, seq_ordering="random", random_seed_offset=2**32 - 1)
+    assert column(spec) == np.random.RandomState(0).permutation(9)[:, None].tolist()
 
 
 def test_a_dataset_written_against_the_bare_protocol():
@@ -185,11 +226,13 @@ def test_hugging_face(tmp_path, monkeypatch):
 
 
 def test_the_file_cache_follows_the_original_and_makes_room(tmp_path):
-    cache, source = FileCache(tmp_path / "cache", min_free=0), write(tmp_path / "a.txt", "old")
+    cache = FileCache(cache_directory=tmp_path / "cache", cleanup_disk_usage_wanted_free_ratio=0)
+    source = write(tmp_path / "a.txt", "old")
     copy = Path(cache.get_file(source))
-    assert (copy.name, copy.read_text(), copy.is_relative_to(cache.directory)) == ("a.txt", "old", True)
+    assert (copy.name, copy.read_text(), copy.is_relative_to(tmp_path / "cache")) == ("a.txt", "old", True)
     assert Path(cache.get_file(write(tmp_path / "a.txt", "newer"))).read_text() == "newer"
-    cache.min_free, other = 1, write(tmp_path / "b.txt", "b")
+    cache = FileCache(cache_directory=tmp_path / "cache", cleanup_disk_usage_wanted_free_ratio=1)
+    other = write(tmp_path / "b.txt", "b")
     for is_old in (False, True):
         os.utime(copy, (0, 0) if is_old else None)
         with pytest.warns(UserWarning, match="no room"):

@@ -11,6 +11,7 @@ import numpy as np
 import psutil
 import pytest
 
+from seqloom.errors import DataError
 from seqloom_datasets import Batching, EpochBatches, FromListDataset, WorkerError, init_dataset
 from seqloom_datasets.workers import in_workers
 from tests.datasets.helpers import Stream, numbered
@@ -65,7 +66,7 @@ def test_a_death_names_the_sequence(fail, message, known_lengths, num_workers):
 
 def test_a_stream_names_the_sequence_before():
     dataset = init_dataset({"class": Stream, "seqs": [{"data": np.ones(1)}, "not a dict"]})
-    with pytest.raises(AttributeError, match="after 'seq-0'"):
+    with pytest.raises(DataError, match="after 'seq-0'"):
         list(EpochBatches(dataset, Batching(), num_workers=1))
 
 

@@ -45,7 +45,7 @@ def test_the_config_sets_up_the_file_cache(tmp_path, monkeypatch):
             assert copy.exists() == bool(days)
     finally:
         Engine({})
-    with pytest.raises(ConfigError, match="file_cache_opts has the key 'cache_dir'"):
+    with pytest.raises(ConfigError, match="file_cache_opts has no option 'cache_dir'"):
         Engine({"file_cache_opts": {"cache_dir": "cache"}})
 
 

@@ -23,12 +23,11 @@ from seqloom_datasets.sources.generated import (
     AnythingDataset,
     DummyDataset,
     DummyGenericDataset,
-    StaticDataset,
     Task12AXDataset,
 )
 from seqloom_datasets.sources.huggingface import HuggingFaceDataset
 from seqloom_datasets.sources.lm import LmDataset
-from seqloom_datasets.sources.map_style import FromListDataset, MapDatasetBase, MapDatasetWrapper
+from seqloom_datasets.sources.map_style import FromListDataset, MapDatasetBase, MapDatasetWrapper, StaticDataset
 from seqloom_datasets.sources.text_dict import TextDictDataset
 from seqloom_datasets.spec import init_dataset
 from seqloom_datasets.vocab import (

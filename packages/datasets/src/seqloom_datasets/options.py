@@ -1,6 +1,7 @@
-"""Calling constructors with options that users wrote."""
+"""Checking the options that users wrote, and calling constructors with them."""
 
 import inspect
+import numbers
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
@@ -21,6 +22,15 @@ def construct(cls: type[T], options: Mapping[str, Any], name: str | None = None)
         if option not in options:
             raise ConfigError(f"{name or cls.__name__} needs the option {option!r}.")
     return cls(**options)
+
+
+def check_count(owner: object, option: str, value: Any, *, least: int = 1, below: int | None = None) -> int:
+    """An option that must be a whole number, as an int. ``owner`` is named in the message."""
+    is_whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    if not is_whole or value < least or (below is not None and value >= below):
+        upwards = "up" if below is None else f"to {below - 1}"
+        raise ConfigError(f"{option} of {owner} must be an int from {least} {upwards}, not {value!r:.80}.")
+    return int(value)
 
 
 def subclasses_by_name(cls: type[T]) -> dict[str, type[T]]:

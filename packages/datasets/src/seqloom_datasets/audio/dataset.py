@@ -6,7 +6,8 @@ from typing import IO, Any
 import numpy as np
 
 from seqloom_datasets.arrays import Array
-from seqloom_datasets.audio.features import WHOLE_FILE, ExtractAudioFeatures
+from seqloom_datasets.audio.decoding import WHOLE_FILE, read_audio
+from seqloom_datasets.audio.features import ExtractAudioFeatures
 from seqloom_datasets.base.corpus import CorpusDataset
 from seqloom_datasets.base.keys import TEXT, KeyInfo
 from seqloom_datasets.files import PathLike
@@ -53,8 +54,8 @@ class AudioDataset(CorpusDataset):
         if extractor := self.feature_extractor:
             if extractor._is_random:
                 extractor.random_state.seed(self.seed_for_seq(index))
-            file, span = self._open_audio(index), self._span(index)
-            arrays["data"] = extractor.get_audio_features_from_raw_bytes(file, self._tags[index], span=span)
+            samples, rate = read_audio(self._open_audio(index), self._span(index))
+            arrays["data"] = extractor.get_audio_features(samples, rate, self._tags[index])
         if self.targets:
             arrays["classes"] = self._encode(self.targets, self._clean(text), index)
         return arrays | {"raw": np.array(text)}

@@ -1,7 +1,7 @@
-"""From an audio file to features."""
+"""From the samples of a recording to features."""
 
 import io
-import math
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import IO, Any
@@ -10,18 +10,25 @@ import numpy as np
 
 from seqloom.errors import ConfigError, DataError, did_you_mean
 from seqloom_datasets.arrays import Array
+from seqloom_datasets.audio.decoding import read_audio
 from seqloom_datasets.audio.perturbation import Perturbation
 from seqloom_datasets.audio.spectra import Spectra, delta
 from seqloom_datasets.files import PathLike, read_text, require
-from seqloom_datasets.options import construct
+from seqloom_datasets.options import check_count, construct
 
-WHOLE_FILE = 0.0, math.inf
 _SPECTRA = ("mfcc", "log_mel_filterbank", "db_mel_filterbank", "log_log_mel_filterbank", "linear_spectrogram")
+_UNSUPPORTED = ("f0", "raw_ogg")
 
 
 @dataclass
 class ExtractAudioFeatures:
-    """The ``audio`` options of a dataset. ``docs/datasets.md`` lists them in the order in which they act."""
+    """The ``audio`` options of a dataset, which the manual's page on datasets lists in the order in which they act.
+
+    It also turns a single recording into the features that a model was trained on::
+
+        extractor = ExtractAudioFeatures(features="raw", sample_rate=16000, resample=True, num_channels=1)
+        samples = extractor.get_audio_features_from_raw_bytes("recording.flac")
+    """
 
     window_len: float = 0.025
     step_len: float = 0.01
@@ -41,21 +48,32 @@ class ExtractAudioFeatures:
     peak_normalization: bool = True
     preemphasis: float | None = None
     join_frames: int | None = None
+    resample: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        if not callable(self.features) and self.features not in (known := ("raw", *_SPECTRA)):
-            raise ConfigError(
-                f"The audio features {self.features!r} are unknown.{did_you_mean(self.features, known)} "
-                f"Pass a function, or one of: {', '.join(known)}."
-            )
-        if (self.num_channels or 1) > 1 and (self.features != "raw" or self.random_permute):
-            raise ConfigError("Audio with several channels works only with features='raw', without random_permute.")
+        self._check_options()
         self._size = (self.num_channels or 1) if self.features == "raw" else self.num_feature_filters or 40
         options = self.random_permute if isinstance(self.random_permute, Mapping) else {}
         self._perturb = construct(Perturbation, options, "random_permute") if self.random_permute else None
         self.norm_mean, self.norm_std_dev = map(_statistics, (self.norm_mean, self.norm_std_dev))
         self._spectra: dict[int, Spectra] = {}
-        require("soundfile", "audio")  # Now, so that workers need not import it in every epoch.
+        require("soundfile", "audio")  # Now, so that workers need not import them in every epoch.
+        if self.resample:
+            require("soxr", "audio")
+
+    def _check_options(self) -> None:
+        if not callable(self.features) and self.features not in (known := ("raw", *_SPECTRA)):
+            verdict = "not supported" if self.features in _UNSUPPORTED else "unknown"
+            raise ConfigError(
+                f"The audio features {self.features!r} are {verdict}.{did_you_mean(str(self.features), known)} "
+                f"Pass a function, or one of: {', '.join(known)}."
+            )
+        for name in ("num_channels", "num_feature_filters", "join_frames"):
+            check_count("audio", name, getattr(self, name) or 1)
+        if (self.num_channels or 1) > 1 and (self.features != "raw" or self.random_permute):
+            raise ConfigError("Audio with several channels works only with features='raw', without random_permute.")
+        if self.resample and not self.sample_rate:
+            raise ConfigError("The audio option resample needs a sample_rate to convert to.")
 
     @property
     def _is_random(self) -> bool:
@@ -66,24 +84,13 @@ class ExtractAudioFeatures:
         """The size of a frame."""
         return self._size * (self.with_delta + 1) * (self.join_frames or 1)
 
-    def get_audio_features_from_raw_bytes(
-        self, raw_bytes: IO[bytes] | PathLike, seq_name: str | None = None, *, span: tuple[float, float] = WHOLE_FILE
-    ) -> Array:
-        """The features of a file in any format that libsndfile reads, between the two seconds in ``span``."""
-        soundfile = require("soundfile", "audio")
-        try:
-            with soundfile.SoundFile(raw_bytes) as file:
-                audio, sample_rate = _read_span(file, span), file.samplerate
-        except soundfile.LibsndfileError as error:
-            raise DataError(f"the audio cannot be decoded: {error.error_string}") from None
-        return self.get_audio_features(audio, sample_rate, seq_name)
+    def get_audio_features_from_raw_bytes(self, raw_bytes: IO[bytes] | PathLike, seq_name: str | None = None) -> Array:
+        """The features of an open file or a path, in any format that libsndfile reads."""
+        return self.get_audio_features(*read_audio(raw_bytes), seq_name)
 
     def get_audio_features(self, audio: Array, sample_rate: int, seq_name: str | None = None) -> Array:
-        """The float32 features ``[frames, dim]`` of samples between -1 and 1."""
-        if self.sample_rate not in (None, sample_rate):
-            raise DataError(
-                f"the audio has {sample_rate} Hz, but sample_rate is {self.sample_rate}. Nothing is resampled for you."
-            )
+        """The float32 features ``[frames, dim]`` of samples between -1 and 1, which may have channels on axis 1."""
+        audio, sample_rate = self._convert(audio, sample_rate), self.sample_rate or sample_rate
         features = self._extract(self._prepare(audio, sample_rate), sample_rate)
         if self.with_delta:
             features = np.hstack([features, *(delta(features, order + 1) for order in range(self.with_delta))])
@@ -101,7 +108,15 @@ class ExtractAudioFeatures:
         features = features.astype(np.float32)
         return self.post_process(features, seq_name=seq_name) if self.post_process else features
 
-    def _prepare(self, audio: Array, sample_rate: int) -> Array:
+    def _convert(self, audio: Array, sample_rate: int) -> Array:
+        """To the rate and the channels that are asked for."""
+        if self.sample_rate and self.sample_rate != sample_rate:
+            if not self.resample:
+                raise DataError(
+                    f"the audio has {sample_rate} Hz, but sample_rate is {self.sample_rate!r}. "
+                    "To convert it, set the audio option resample=True."
+                )
+            audio = require("soxr", "audio").resample(audio, sample_rate, self.sample_rate)
         if not len(audio):
             raise DataError("the audio has no samples.")
         if audio.ndim == 2 and self.num_channels == 1:
@@ -110,6 +125,9 @@ class ExtractAudioFeatures:
             raise DataError(
                 f"the audio has {channels} channels. Set the audio option num_channels to that, or to 1 to mix them."
             )
+        return audio
+
+    def _prepare(self, audio: Array, sample_rate: int) -> Array:
         if self.preemphasis:
             audio = np.concatenate([audio[:1], audio[1:] - self.preemphasis * audio[:-1]])
         if self.peak_normalization and (peak := max(audio.max(), -audio.min())):
@@ -136,20 +154,11 @@ class ExtractAudioFeatures:
         return features
 
 
-def _read_span(file: Any, span: tuple[float, float]) -> Any:
-    first, end = (round(min(seconds * file.samplerate, file.frames)) for seconds in span)
-    if first and first == file.frames:
-        raise DataError(f"the offset is {span[0]} s, but the audio ends at {file.frames / file.samplerate} s.")
-    if first:
-        file.seek(first)
-    return file.read(end - first)
-
-
 def _statistics(value: Any) -> Any:
     """A mean or a deviation: None, ``"per_seq"``, or numbers, which may come from a text file."""
     if value is None or (isinstance(value, str) and value == "per_seq"):
         return value
-    if not isinstance(value, str) and not hasattr(value, "__fspath__"):
+    if not isinstance(value, str | os.PathLike):
         return np.asarray(value)
     text = read_text(value)
     try:

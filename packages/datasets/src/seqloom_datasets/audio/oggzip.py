@@ -14,11 +14,13 @@ from seqloom.errors import ConfigError, DataError
 from seqloom_datasets.arrays import Array
 from seqloom_datasets.audio.archive import ZipMembers
 from seqloom_datasets.audio.dataset import AudioDataset
+from seqloom_datasets.base.dataset import NUM_SEEDS
 from seqloom_datasets.base.epoch_filter import EpochWiseFilter
 from seqloom_datasets.base.keys import KeyInfo
-from seqloom_datasets.file_cache import FileCache
+from seqloom_datasets.file_cache import local_copy
 from seqloom_datasets.files import PathLike, as_paths, decode, open_binary, read_text, reading
 from seqloom_datasets.literals import parse_list
+from seqloom_datasets.options import check_count
 from seqloom_datasets.strings import PackedStrings
 from seqloom_datasets.tag_files import read_tags
 from seqloom_datasets.vocab import Vocabulary
@@ -65,12 +67,13 @@ class OggZipDataset(AudioDataset):
             expected = f" It must be called {' or '.join(f'{name}.txt.gz' for name in names[:3])}." if names else ""
             raise ConfigError(f"The index {unused[0]} belongs to none of the zips in path.{expected}")
         for source, name in zip(self._sources, names, strict=True):
-            local = FileCache().get_file(source) if use_cache_manager and not Path(source).is_dir() else source
+            local = local_copy(source) if use_cache_manager and not Path(source).is_dir() else source
             self._add(_Archive(local, name, zip_audio_files_have_name_as_prefix), indices.get(name), wanted)
         if wanted is not None and not self._tags:
             raise DataError(f"The segment_file {segment_file} names no sequence of {self}.")
         if fixed_random_subset:
-            self._keep_subset(fixed_random_subset, fixed_random_subset_seed)
+            seed = check_count(self, "fixed_random_subset_seed", fixed_random_subset_seed, least=0, below=NUM_SEEDS)
+            self._keep_subset(fixed_random_subset, seed)
 
     def _add(self, archive: "_Archive", index_file: str | None, wanted: Collection[str] | None) -> None:
         for tag, entry, member in archive.scan(index_file, wanted, with_audio=self.feature_extractor is not None):
@@ -100,7 +103,7 @@ class OggZipDataset(AudioDataset):
         return np.asarray(self._lengths)
 
     def _own_order(self) -> Array:
-        return self.epoch_wise_filter.apply(self.epoch, super()._own_order(), self.sort_lengths())
+        return self.epoch_wise_filter._apply(self.epoch, super()._own_order(), self.sort_lengths())
 
     def _locate(self, index: int) -> str:
         return f"{self._archives[self._archive_of[index]].path}, sequence {self._tags[index]!r}"
@@ -125,14 +128,18 @@ class _Archive:
                 tag = _check_entry(entry, with_audio, f"{source}, line {line}")
                 if wanted is not None and tag not in wanted:
                     continue
-                if with_audio and zipped is None:
-                    self._files.append(entry["file"])
-                elif with_audio and zipped is not None:
-                    if (member := zipped.NameToInfo.get(self._prefix + entry["file"])) is None:
-                        raise DataError(f"{source}, line {line}: the zip has no file {self._prefix + entry['file']!r}.")
-                    self._members.append(member)
+                if with_audio:
+                    self._add_audio(zipped, entry["file"], f"{source}, line {line}")
                 yield tag, entry, count
                 count += 1
+
+    def _add_audio(self, zipped: zipfile.ZipFile | None, name: str, place: str) -> None:
+        if zipped is None:
+            self._files.append(name)
+        elif member := zipped.NameToInfo.get(self._prefix + name):
+            self._members.append(member)
+        else:
+            raise DataError(f"{place}: the zip has no file {self._prefix + name!r}.")
 
     def read(self, number: int) -> bytes:
         if self._folder is None:

@@ -10,12 +10,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from seqloom.errors import ConfigError, DataError, did_you_mean
+from seqloom.errors import ArgumentError, ConfigError, DataError, did_you_mean
 from seqloom_datasets.arrays import Array
 from seqloom_datasets.base.numbers_dict import NumbersDict
 from seqloom_datasets.base.ordering import Ordering, partition
 from seqloom_datasets.base.seq import DatasetSeq
 from seqloom_datasets.files import PathLike
+from seqloom_datasets.options import check_count
 from seqloom_datasets.strings import PackedStrings, Strings
 from seqloom_datasets.tag_files import read_lengths, read_tags
 from seqloom_datasets.vocab import Utf8ByteTargets
@@ -25,6 +26,8 @@ Tags = Sequence[str]
 Indices = Sequence[int] | Array
 
 _SEQS_PER_MESSAGE = 32
+NUM_SEEDS = 2**32
+"""NumPy's ``RandomState`` takes seeds below this."""
 
 
 class _RemembersArguments:
@@ -42,8 +45,8 @@ class Dataset(_RemembersArguments):
     To read one, use :class:`EpochBatches`, or ``init_seq_order(epoch)`` and then :meth:`iter_seqs`. To write one,
     derive from :class:`CorpusDataset` if any sequence can be read at any time, and else from :class:`CachedDataset2`.
 
-    ``seq_idx`` is a position in the current epoch, and a corpus index one in the stored order. The options are
-    described in ``docs/datasets.md``. Those from ``window`` to ``chunking`` and from ``shuffle_frames_of_nseqs`` to
+    ``seq_idx`` is a position in the current epoch, and a corpus index one in the stored order. The manual's page on
+    datasets describes the options. Those from ``window`` to ``chunking`` and from ``shuffle_frames_of_nseqs`` to
     ``chunking_variance`` are only stored: cutting sequences is the job of :class:`Batching`.
     """
 
@@ -72,26 +75,31 @@ class Dataset(_RemembersArguments):
         self.window, self.context_window, self.chunking = window, context_window, chunking
         self.shuffle_frames_of_nseqs, self.min_chunk_size = shuffle_frames_of_nseqs, min_chunk_size
         self.chunking_variance, self._estimated_num_seqs = chunking_variance, estimated_num_seqs
+        if fixed_random_seed is not None:
+            check_count(self, "fixed_random_seed", fixed_random_seed, least=0, below=NUM_SEEDS)
         self.seq_ordering, self.fixed_random_seed = seq_ordering, fixed_random_seed
         if random_seed_offset is None:
             random_seed_offset = int(os.environ.get("RETURNN_RANDOM_SEED_OFFSET", 0))
-        self.random_seed_offset = random_seed_offset
-        self.partition_epoch, self.repeat_epoch = partition_epoch or 1, repeat_epoch or 1
+        self.random_seed_offset = check_count(self, "random_seed_offset", random_seed_offset, least=0, below=NUM_SEEDS)
+        self.partition_epoch = check_count(self, "partition_epoch", partition_epoch or 1)
+        self.repeat_epoch = check_count(self, "repeat_epoch", repeat_epoch or 1)
         self.seq_tags_filter = set(read_tags(seq_list_filter_file)) if seq_list_filter_file else None
         self.unique_seq_tags, self._seq_order_seq_lens_file = unique_seq_tags, seq_order_seq_lens_file
         self.num_shards, self.shard_index = _num_shards, _shard_index
         self.epoch: int | None = None
+        """The current epoch, or None before the first."""
         self.num_inputs = 0
         """The dim of the key ``data``."""
         self.num_outputs: dict[str, Any] = {}
         """Per key, its dim and its rank with the time axis."""
         self.labels: dict[str, list[str]] = {}
+        """Per key that has them, the label of each class."""
         if not callable(seq_ordering):
             Ordering.parse(seq_ordering)
         if min(self.partition_epoch, self.repeat_epoch) != 1:
             raise ConfigError(
-                f"{self.name} has partition_epoch={partition_epoch} and repeat_epoch={repeat_epoch}, "
-                "but both must be positive, and only one may be above 1."
+                f"{self} has partition_epoch={partition_epoch} and repeat_epoch={repeat_epoch}, "
+                "but only one may be above 1."
             )
 
     def __repr__(self) -> str:
@@ -114,6 +122,8 @@ class Dataset(_RemembersArguments):
         self, epoch: int | None = None, seq_list: Tags | None = None, seq_order: Indices | None = None
     ) -> bool:
         """Start an epoch, counted from 1. Tags in ``seq_list`` or corpus indices in ``seq_order`` replace its order."""
+        if epoch is not None and epoch < 0:
+            raise ArgumentError(f"Epochs are counted from 1, so {self} has no epoch {epoch}.")
         self.epoch = epoch
         return True
 
@@ -158,10 +168,14 @@ class Dataset(_RemembersArguments):
     def _get_random_seed_for_epoch(self, epoch: int | None, num_epochs_fixed: int = 1) -> int:
         if self.fixed_random_seed is not None:
             return self.fixed_random_seed
-        return ((epoch or 1) - 1) // self.partition_epoch // num_epochs_fixed + 1 + self.random_seed_offset
+        full_epochs = ((epoch or 1) - 1) // self.partition_epoch
+        return (full_epochs // num_epochs_fixed + 1 + self.random_seed_offset) % NUM_SEEDS
 
     def seed_for_seq(self, index: int) -> int:
-        """A seed for augmenting one sequence in the current epoch. ``fixed_random_seed`` makes all epochs alike."""
+        """A seed for augmenting the sequence with this corpus index in the current epoch.
+
+        It does not depend on the order or on the workers. ``fixed_random_seed`` makes all epochs alike.
+        """
         epoch = (self.epoch or 1) if self.fixed_random_seed is None else 0
         identity = f"{self._get_random_seed_for_epoch(self.epoch)} {epoch} {index}".encode()
         return int.from_bytes(hashlib.blake2b(identity, digest_size=4).digest()) >> 1
@@ -179,6 +193,17 @@ class Dataset(_RemembersArguments):
                 "Use 'default' or 'random', or give the lengths in seq_order_seq_lens_file."
             )
         return np.array([source(index) for index in range(num_seqs)]) if callable(source) else source
+
+    def _refuse_options(self, advice: str, **options: object) -> None:
+        """For general options that this class would ignore."""
+        for option, value in options.items():
+            if value:
+                raise ConfigError(f"{option} would have no effect on {self}. {advice}")
+
+    def _forget_corpus(self) -> None:
+        """Call this when the corpus has changed."""
+        for name in ("_lengths_from_file", "_first_with_same_tag", "_passes_tag_filter"):
+            self.__dict__.pop(name, None)
 
     @functools.cached_property
     def _lengths_from_file(self) -> Array:

@@ -19,14 +19,15 @@ class EpochWiseFilter:
     def __init__(
         self, epochs_opts: "Mapping[tuple[int | None, int | None], Mapping[str, Any]] | EpochWiseFilter | None"
     ):
-        self.epochs_opts: dict[tuple[int | None, int | None], Mapping[str, Any]] = dict(
-            epochs_opts.epochs_opts if isinstance(epochs_opts, EpochWiseFilter) else epochs_opts or {}
-        )
-        for options in self.epochs_opts.values():
+        given = epochs_opts.epochs_opts if isinstance(epochs_opts, EpochWiseFilter) else epochs_opts or {}
+        if not isinstance(given, Mapping) or not all(map(_is_entry, given.items())):
+            raise ConfigError(f"epoch_wise_filter must be like {{(1, 5): {{'max_mean_len': 200}}}}, not {given!r:.80}.")
+        self.epochs_opts: dict[tuple[int | None, int | None], Mapping[str, Any]] = dict(given)
+        for options in given.values():
             if unknown := options.keys() - {"max_mean_len", "use_new_filter"}:
                 raise ConfigError(f"epoch_wise_filter knows the option 'max_mean_len', but not {min(unknown)!r}.")
 
-    def apply(self, epoch: int | None, order: Array, lengths: Array) -> Array:
+    def _apply(self, epoch: int | None, order: Array, lengths: Array) -> Array:
         """What is left of an order, given the length for each corpus index."""
         for (first, last), options in self.epochs_opts.items():
             is_active = (first or 1) <= (epoch or 1) <= (math.inf if last in (None, -1) else last or 0)
@@ -35,3 +36,10 @@ class EpochWiseFilter:
                 means = np.cumsum(lengths[order][by_length]) / np.arange(1, len(order) + 1)
                 order = order[np.sort(by_length[: means.searchsorted(limit) + 1])]
         return order
+
+
+def _is_entry(entry: object) -> bool:
+    match entry:
+        case ((_, _), Mapping()):
+            return True
+    return False

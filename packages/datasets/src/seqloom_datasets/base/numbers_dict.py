@@ -25,10 +25,12 @@ class NumbersDict:
         self.value: Any = broadcast_value
 
     def copy(self) -> "NumbersDict":
+        """Another with the same numbers."""
         return NumbersDict(self)
 
     @classmethod
     def constant_like(cls, const_number: Any, numbers_dict: "NumbersDict") -> "NumbersDict":
+        """One with the keys of ``numbers_dict``, and this number for each."""
         return numbers_dict.unary_op(lambda _: const_number)
 
     def __repr__(self) -> str:
@@ -47,15 +49,19 @@ class NumbersDict:
         return key in self.dict
 
     def get(self, key: str, default: Any = None) -> Any:
+        """The number of a key, or else ``value``, or else ``default``."""
         return self.dict.get(key, default if self.value is None else self.value)
 
     def pop(self, key: str, *default: Any) -> Any:
+        """Remove a key, and return its number."""
         return self.dict.pop(key, *default)
 
     def keys(self) -> KeysView[str]:
+        """The keys that have a number of their own."""
         return self.dict.keys()
 
     def items(self) -> ItemsView[str, Any]:
+        """Those keys with their numbers."""
         return self.dict.items()
 
     def values(self) -> list[Any]:
@@ -63,15 +69,19 @@ class NumbersDict:
         return [*self.dict.values(), *([] if self.value is None else [self.value])]
 
     def has_values(self) -> bool:
+        """Whether there is any number."""
         return bool(self.values())
 
     def max_value(self) -> Any:
+        """The greatest of :meth:`values`."""
         return max(self.values())
 
     def min_value(self) -> Any:
+        """The least of :meth:`values`."""
         return min(self.values())
 
     def unary_op(self, op: Callable[[Any], Any]) -> "NumbersDict":
+        """The result of ``op`` for each number."""
         numbers = {key: op(number) for key, number in self.items()}
         return NumbersDict(numbers_dict=numbers, broadcast_value=None if self.value is None else op(self.value))
 
@@ -81,10 +91,12 @@ class NumbersDict:
 
     @classmethod
     def max(cls, items: Iterable[Any]) -> "NumbersDict":
+        """For each key, the greatest number in ``items``."""
         return _reduce(max, items)
 
     @classmethod
     def min(cls, items: Iterable[Any]) -> "NumbersDict":
+        """For each key, the least number in ``items``."""
         return _reduce(min, items)
 
     __add__ = __radd__ = _method(operator.add)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from seqloom_datasets.arrays import Array
+from seqloom_datasets.arrays import Array, by_key
 from seqloom_datasets.base.numbers_dict import NumbersDict
 
 
@@ -23,13 +23,17 @@ class DatasetSeq:
         seq_tag: str | None = None,
         complete_frac: float | None = None,
     ):
-        arrays = {"data": features} if isinstance(features, np.ndarray) else features
+        arrays = {"data": features} if isinstance(features, np.ndarray) else by_key(features)
         if targets is not None:
             arrays = {**arrays, **({"classes": targets} if isinstance(targets, np.ndarray) else targets)}
         self.seq_idx = seq_idx
+        """The position in the epoch."""
         self.features: dict[str, Array] = {key: np.asarray(value) for key, value in arrays.items()}
+        """The arrays of all keys, the targets included."""
         self.seq_tag = f"seq-{seq_idx}" if seq_tag is None else seq_tag
+        """The name of the sequence."""
         self.complete_frac = complete_frac
+        """The share of the epoch that is done after this sequence, if that is known."""
 
     def __repr__(self) -> str:
         shapes = ", ".join(f"{key}={value.dtype}{list(value.shape)}" for key, value in self.features.items())

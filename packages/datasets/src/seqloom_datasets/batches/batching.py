@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from seqloom.errors import ConfigError, DataError, did_you_mean
 from seqloom_datasets.arrays import Array
+from seqloom_datasets.options import check_count
 
 Limit = float | Mapping[str, float] | None
 """One number for all keys, or numbers for the keys that are named."""
@@ -59,6 +60,7 @@ class Batching:
                 f"not {self.buckets!r}."
             )
         _parse_chunking(self.chunking)
+        check_count("Batching", "shuffle_batches", self.shuffle_batches or 1)
 
     @property
     def _keeps_order(self) -> bool:

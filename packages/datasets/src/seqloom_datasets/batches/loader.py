@@ -12,7 +12,7 @@ import numpy as np
 
 from seqloom.errors import ArgumentError, DataError
 from seqloom_datasets.arrays import Array
-from seqloom_datasets.base.dataset import Dataset
+from seqloom_datasets.base.dataset import NUM_SEEDS, Dataset
 from seqloom_datasets.base.seq import DatasetSeq
 from seqloom_datasets.batches.batch import Batch, Cursor, collate
 from seqloom_datasets.batches.batching import Batching, Rules
@@ -51,16 +51,18 @@ class EpochBatches:
         seed: int = 0,
         keys: Collection[str] | None = None,
     ):
+        if not isinstance(dataset, Dataset):
+            raise ArgumentError(f"EpochBatches needs a Dataset, not {dataset!r:.80}. init_dataset makes one of a spec.")
         if not 0 <= rank < world_size:
             raise ArgumentError(f"rank must be at least 0 and below world_size, got {rank} and {world_size}.")
         self._start = Cursor(*start) if isinstance(start, Sequence) else Cursor(start)
         if self._start.batch < 0:
             raise ArgumentError(f"start must be a batch's cursor or an index from 0, not {start}.")
-        self.dataset, self.batching, self.epoch = dataset, batching, epoch
+        self._dataset, self._batching, self._epoch = dataset, batching, epoch
         dataset.init_seq_order(epoch=epoch)
         self._rank, self._world_size = (0, 1) if dataset._is_sharded() else (rank, world_size)
         self._num_workers, self._keys = num_workers, keys
-        self._rng = np.random.RandomState([seed % 2**32, epoch, rank])
+        self._rng = np.random.RandomState([seed % NUM_SEEDS, epoch, rank])
         self.num_seqs = dataset.num_seqs_if_known()
         """The sequences in the epoch, of all ranks and before filtering, if that is known."""
         self._plan = self._make_plan()
@@ -93,51 +95,51 @@ class EpochBatches:
         plan = self._plan
         if plan is not None:
             indices = range(self._start.batch, len(plan))
-            num_workers = min(max(self._num_workers, self.dataset._requested_workers()), len(indices))
-            yield from in_workers(lambda w, n: self._planned(plan, indices[w::n]), num_workers, epoch=self.epoch)
+            num_workers = min(max(self._num_workers, self._dataset._requested_workers()), len(indices))
+            yield from in_workers(lambda w, n: self._planned(plan, indices[w::n]), num_workers, epoch=self._epoch)
         else:
             # Batch boundaries depend on all earlier lengths, so one process draws them while others may read for it.
-            yield from in_workers(lambda w, n: self._streamed(), min(self._num_workers, 1), epoch=self.epoch)
+            yield from in_workers(lambda w, n: self._streamed(), min(self._num_workers, 1), epoch=self._epoch)
 
     def _make_plan(self) -> Plan | None:
-        lengths = self.dataset._epoch_lengths()
+        lengths = self._dataset._epoch_lengths()
         if lengths is None or self.num_seqs is None:
             return None
-        rules = Rules(self.batching, lengths.keys(), self.epoch)
+        rules = Rules(self._batching, lengths.keys(), self._epoch)
         positions = np.arange(self._rank, self.num_seqs, self._world_size)
         plan = Plan(
-            lengths, positions, self.num_seqs, rules, lambda position: self.dataset._read_seq_at(position).seq_tag
+            lengths, positions, self.num_seqs, rules, lambda position: self._dataset._read_seq_at(position).seq_tag
         )
-        if self.batching.shuffle_batches:
-            plan.shuffle_batches(self.batching.shuffle_batches, self._rng)
+        if self._batching.shuffle_batches:
+            plan.shuffle_batches(self._batching.shuffle_batches, self._rng)
         if len(plan) == 0:
             self._refuse_empty_epoch(self.num_seqs)
         return plan
 
     def _planned(self, plan: Plan, indices: range) -> Iterator[Batch]:
-        in_order = self.batching._keeps_order
+        in_order = self._batching._keeps_order
         seq = None
         for index in indices:
             rows, seqs, data = plan.rows(index), [], []
             for position, chunk in zip(plan.positions[rows].tolist(), plan.chunks[rows].tolist(), strict=True):
                 if seq is None or seq.seq_idx != position:
-                    seq = self.dataset._read_seq_at(position)
+                    seq = self._dataset._read_seq_at(position)
                 seqs.append(seq)
                 data.append(plan.rules.cut(seq.features, chunk))
             done = (seqs[-1].seq_idx + 1) / plan.num_seqs if in_order else int(rows.stop) / len(plan.positions)
             yield self._collate(seqs, data, Cursor(index + 1), 1.0 if index == len(plan) - 1 else done)
 
     def _streamed(self) -> Iterator[Batch]:
-        can_seek = self.dataset._has_random_access() and self.batching._keeps_order
+        can_seek = self._dataset._has_random_access() and self._batching._keeps_order
         origin = self._start if can_seek and self._start.position >= 0 else Cursor(0, self._rank)
         num_readers = self._num_workers if self._num_workers > 1 else 0
-        seqs = self.dataset.iter_seqs(start=origin.position, step=self._world_size, num_workers=num_readers)
+        seqs = self._dataset.iter_seqs(start=origin.position, step=self._world_size, num_workers=num_readers)
         with contextlib.closing(seqs):
             if (first := next(seqs, None)) is None:
                 if origin.batch == 0:
                     self._refuse_empty_epoch(0)
                 return
-            rules = Rules(self.batching, first.lengths.keys(), self.epoch)
+            rules = Rules(self._batching, first.lengths.keys(), self._epoch)
             pieces = _pieces(itertools.chain([first], seqs), rules)
             groups = group(itertools.dropwhile(lambda piece: piece[:2] < origin[1:], pieces), rules)
             index = origin.batch
@@ -161,7 +163,7 @@ class EpochBatches:
                 shares.append(None if share is None else (highest := max(highest, share)))
                 yield batch
 
-        for batch in shuffle(recorded(), self.batching.shuffle_batches or 1, self._rng):
+        for batch in shuffle(recorded(), self._batching.shuffle_batches or 1, self._rng):
             yield batch, shares.popleft()
 
     def _collate(
@@ -176,11 +178,11 @@ class EpochBatches:
         if self._world_size > 1:
             return  # The other ranks may have data.
         if num_seqs == 0:
-            raise DataError(f"{self.dataset} has no sequences in epoch {self.epoch}.")
+            raise DataError(f"{self._dataset} has no sequences in epoch {self._epoch}.")
         names = ("min_seq_length", "max_seq_length", "chunking", "min_chunk_size", "buckets")
-        options = ", ".join(f"{name}={value!r}" for name in names if (value := getattr(self.batching, name)))
+        options = ", ".join(f"{name}={value!r}" for name in names if (value := getattr(self._batching, name)))
         raise DataError(
-            f"No sequence of {self.dataset} is left in epoch {self.epoch} after filtering with {options}. "
+            f"No sequence of {self._dataset} is left in epoch {self._epoch} after filtering with {options}. "
             "A number applies to every key of the dataset; use a dict to limit only some."
         )
 

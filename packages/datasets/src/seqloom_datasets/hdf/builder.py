@@ -1,9 +1,10 @@
 """Putting an HDF file together, so that it appears under its name whole or not at all."""
 
 import os
+import re
 import uuid
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from seqloom_datasets.files import ExistingFileError, PathLike
 
 _BUFFER_BYTES = 2**23
 _CHUNK_BYTES = 2**16
+_UNSTORABLE = re.compile(r"[\0\ud800-\udfff]")
 
 
 class HdfBuilder:
@@ -61,9 +63,14 @@ class HdfBuilder:
             raise DataError(f"{self.path} is closed already.")
         if self.frames and arrays.keys() != self.frames.keys():
             raise self._misfit(tag, f"the keys {sorted(arrays)}", str(sorted(self.frames)))
+        self._check_texts(tag, "its tag", [tag])
         converted = {}
         for key, given in arrays.items():
             array = np.array(given, ndmin=1, dtype=object if given.dtype.kind == "U" else None)
+            if key in ("", ".") or "/" in key:
+                raise DataError(f"{self.path} cannot store the key {key!r}. It must be a name without '/'.")
+            if array.dtype.kind in "OS":
+                self._check_texts(tag, repr(key), array.flat)
             frame = self.frames.get(key, array)
             if array.shape[1:] != frame.shape[1:]:
                 raise self._misfit(tag, f"frames of shape {array.shape[1:]} in {key!r}", str(frame.shape[1:]))
@@ -123,6 +130,16 @@ class HdfBuilder:
         if len(frames):
             stored.resize(len(stored) + len(frames), axis=0)
             stored[-len(frames) :] = frames
+
+    def _check_texts(self, tag: str, where: str, texts: Iterable[object]) -> None:
+        """h5py would refuse them only when the buffer is written, and so lose the other sequences too."""
+        for given in texts:
+            text = given.decode(errors="surrogateescape") if isinstance(given, bytes) else given
+            if not isinstance(text, str) or _UNSTORABLE.search(text):
+                raise DataError(
+                    f"Sequence {tag!r} has {given!r:.80} in {where}, "
+                    f"but {self.path} can store only numbers, and UTF-8 text without NUL."
+                )
 
     def _misfit(self, tag: str, theirs: str, ours: str) -> DataError:
         return DataError(f"Sequence {tag!r} has {theirs}, but the earlier ones in {self.path} have {ours}.")

@@ -11,7 +11,7 @@ from seqloom.errors import DataError
 from seqloom_datasets.arrays import Array
 from seqloom_datasets.base.corpus import CorpusDataset
 from seqloom_datasets.base.numbers_dict import NumbersDict
-from seqloom_datasets.file_cache import FileCache
+from seqloom_datasets.file_cache import local_copy
 from seqloom_datasets.files import PathLike, as_paths
 from seqloom_datasets.hdf.file import HdfFile
 from seqloom_datasets.strings import PackedStrings
@@ -36,6 +36,7 @@ class HDFDataset(CorpusDataset):
     ):
         super().__init__(**kwargs)
         self.files = self._sources
+        """The paths that it reads."""
         if type(self).__init__ is HDFDataset.__init__:  # So that a copy has the files that are added later.
             self._construction = (self.files, use_cache_manager), kwargs
         self._use_cache_manager = use_cache_manager
@@ -48,7 +49,7 @@ class HDFDataset(CorpusDataset):
         """Append the sequences of a file. They take part from the next epoch on."""
         path, first_index = os.fspath(filename), len(self._tags)
         try:
-            file = HdfFile(FileCache().get_file(path) if self._use_cache_manager else path, self._tags)
+            file = HdfFile(local_copy(path) if self._use_cache_manager else path, self._tags)
             if file.num_seqs:
                 self._append(file, first_index)
         except BaseException:
@@ -63,6 +64,7 @@ class HDFDataset(CorpusDataset):
             raise DataError(f"{file.path} holds {theirs}, which does not match {ours} in {self._files[0].path}.")
         self._files.append(file)
         self._first_indices.append(first_index)
+        self._forget_corpus()
 
     def get_data(self, seq_idx: int, key: str) -> Array:
         if self._customized:
@@ -90,10 +92,7 @@ class HDFDataset(CorpusDataset):
 
     def read_corpus_seq(self, index: int) -> dict[str, Array]:
         file, index = self._find(index)
-        try:
-            return {key: file.read(key, index) for key in file.bounds}
-        except OSError as error:
-            raise DataError(f"its data cannot be read: {error}") from error
+        return {key: file.read(key, index) for key in file.bounds}
 
     def _locate(self, index: int) -> str:
         return f"{self._find(index)[0].path}, sequence {self._tags[index]!r}"

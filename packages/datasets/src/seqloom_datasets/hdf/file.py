@@ -13,12 +13,14 @@ import numpy as np
 from seqloom.errors import DataError
 from seqloom_datasets.arrays import Array, dtype_name
 from seqloom_datasets.base.keys import KeyInfo
+from seqloom_datasets.file_cache import file_version
 from seqloom_datasets.files import reading
-from seqloom_datasets.hdf.streams import Reader, stream_of
+from seqloom_datasets.hdf.streams import Reader, reading_hdf, stream_of
 from seqloom_datasets.strings import PackedStrings
 
 MAX_OPEN_FILES = 256
 _TAGS_PER_READ = 2**16
+_KINDS = {"text": "OS", "numbers": "iuf", "frames": "biufcOS"}
 
 _open_files: "deque[weakref.ref[HdfFile]]" = deque()
 
@@ -32,18 +34,16 @@ class HdfFile:
 
         self.path, self._absolute = path, Path(path).absolute()
         self._readers: dict[str, Reader] = {}
-        with reading(path), h5py.File(path, "r", locking=False) as file:
-            self._version = _version(self._absolute.stat())
-            for name in ("seqLengths", "seqTags"):
-                if name not in file:
-                    raise DataError(f"{path} is not in RETURNN's HDF format: it has no {name!r}, only {list(file)}.")
-            stored = {"data": file["inputs"]} if "inputs" in file else {}
-            stored |= {key: file["targets/data"][key] for key in sorted(file.get("targets/data", ()))}
-            self.num_seqs = len(file["seqTags"])
+        with reading_hdf(path), h5py.File(path, "r", locking=False) as file:
+            self._version = file_version(self._absolute.stat())
+            stored_tags, stored = _array(file, "seqTags", "text", ranks=(1,)), _arrays_by_key(file)
+            self.num_seqs = len(stored_tags)
+            if self.num_seqs and not stored:
+                raise DataError(f"{path} is not in RETURNN's HDF format: it has neither 'inputs' nor 'targets/data'.")
             self.streams = {key: stream_of(array, file) for key, array in stored.items()}
             self.infos = {key: _describe(file, key, array) for key, array in stored.items()}
             self.bounds = self._read_bounds(file)
-            _read_tags(file["seqTags"], tags)
+            _read_tags(stored_tags, tags)
         self._open()
 
     def read(self, key: str, index: int) -> Array:
@@ -59,7 +59,7 @@ class HdfFile:
         import h5py
 
         with reading(self.path), self._absolute.open("rb") as file:
-            if _version(os.fstat(file.fileno())) != self._version:
+            if file_version(os.fstat(file.fileno())) != self._version:
                 raise DataError(f"{self.path} has changed since it was opened.")
             memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         get_file = functools.cache(functools.partial(h5py.File, self._absolute, "r", locking=False))
@@ -71,9 +71,10 @@ class HdfFile:
 
     def _read_bounds(self, file: Any) -> dict[str, Array]:
         """Per key, the first frame of each sequence and the end of the last."""
-        lengths = file["seqLengths"][...]
+        lengths = _array(file, "seqLengths", "numbers", ranks=(1, 2))[...]
         lengths = lengths[:, None] if lengths.ndim == 1 else lengths
-        if len(lengths) != self.num_seqs or lengths.shape[1] < len(self.streams) or (lengths < 0).any():
+        are_counts = (lengths >= 0).all() and (lengths.dtype.kind != "f" or not (lengths % 1).any())
+        if len(lengths) != self.num_seqs or lengths.shape[1] < len(self.streams) or not are_counts:
             raise DataError(
                 f"{self.path} is damaged: seqLengths, of shape {lengths.shape}, does not give the lengths of "
                 f"{self.num_seqs} sequences with the keys {list(self.streams)}."
@@ -91,20 +92,38 @@ class HdfFile:
         return bounds
 
 
+def _array(file: Any, name: str, content: str = "frames", ranks: tuple[int, ...] | None = None) -> Any:
+    """The ``h5py.Dataset`` of this name, if it holds such ``content`` and has one of the ranks."""
+    stored = file.get(name)
+    rank = getattr(stored, "ndim", 0)  # A group has none.
+    if not rank or rank not in (ranks or [rank]) or (stored.size and stored.dtype.kind not in _KINDS[content]):
+        found = f"has none, only {list(file)}" if stored is None else f"has {stored!r}"
+        raise DataError(f"{file.filename} is not in RETURNN's HDF format: it needs {content} as {name!r}, but {found}.")
+    return stored
+
+
+def _arrays_by_key(file: Any) -> dict[str, Any]:
+    """In the order of the columns of ``seqLengths``."""
+    names = {"data": "inputs"} if "inputs" in file else {}
+    names |= {key: f"targets/data/{key}" for key in sorted(file.get("targets/data", ()))}
+    return {key: _array(file, name) for key, name in names.items()}
+
+
 def _describe(file: Any, key: str, stored: Any) -> KeyInfo:
     if stored.name == "/inputs":
-        labels = file.get("labels")
+        name = "labels"
         dim = stored.shape[1] if stored.ndim > 1 else file.attrs.get("inputPattSize", 1)
     else:
-        labels = file.get(f"targets/labels/{key}")
+        name = f"targets/labels/{key}"
         sizes = file["targets/size"].attrs if "targets/size" in file else {}
         dim = sizes.get(key, stored.shape[-1] if stored.ndim > 1 else 1)
+    labels = [_text(label) for label in _array(file, name, "text", ranks=(1,))[...]] if name in file else None
     return KeyInfo(
         dtype_name(stored.dtype),
         int(np.ravel(dim)[0]),
         stored.shape[1:],
         sparse=stored.dtype.kind in "iu" and stored.ndim == 1,
-        labels=None if labels is None else [_text(label) for label in labels[...]],
+        labels=labels,
     )
 
 
@@ -119,7 +138,3 @@ def _read_tags(stored: Any, tags: PackedStrings) -> None:
 
 def _text(stored: bytes) -> str:
     return stored.partition(b"\0")[0].decode()
-
-
-def _version(status: os.stat_result) -> tuple[int, int]:
-    return status.st_size, status.st_mtime_ns

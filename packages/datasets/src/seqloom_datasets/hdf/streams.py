@@ -4,25 +4,41 @@ A call into the HDF5 library costs tens of microseconds, far more than copying a
 asked where the bytes lie, and uncompressed arrays are then read from a memory map of the file.
 """
 
+import contextlib
 import functools
 import math
 import mmap
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from seqloom.errors import DataError, SeqloomError
 from seqloom_datasets.arrays import Array
+from seqloom_datasets.files import reading
 
 Reader = Callable[[int, int], Array]
 """Gives a new array with the frames from a start to before an end."""
+
+
+@contextlib.contextmanager
+def reading_hdf(path: str) -> Iterator[None]:
+    """Turn the failures of h5py into errors that name the file. It raises other types too, besides ``OSError``."""
+    try:
+        with reading(path):
+            yield
+    except SeqloomError:
+        raise
+    except (KeyError, RuntimeError, TypeError, ValueError) as error:
+        raise DataError(f"{path} cannot be read, and may be damaged: {error}") from error
 
 
 class Stream:
     """Any array, read through the library."""
 
     def __init__(self, stored: Any):
+        self.path: str = stored.file.filename
         self.name: str = stored.name
         self.shape: tuple[int, ...] = stored.shape
         self.dtype: np.dtype[Any] = stored.dtype
@@ -30,9 +46,14 @@ class Stream:
     def open(self, memory: mmap.mmap, get_file: Callable[[], Any]) -> Reader:
         """A reader that uses the mapped file or the ``h5py.File``."""
         get_stored = functools.cache(lambda: get_file()[self.name])
-        if self.dtype.kind in "OS":
-            return lambda start, end: get_stored().asstr("utf-8")[start:end].astype(str)
-        return lambda start, end: get_stored()[start:end].astype(self.dtype.newbyteorder("="), copy=False)
+
+        def read(start: int, end: int) -> Array:
+            with reading_hdf(self.path):
+                if self.dtype.kind in "OS":
+                    return np.asarray(get_stored().asstr("utf-8")[start:end], str)
+                return np.asarray(get_stored()[start:end], self.dtype.newbyteorder("="))
+
+        return read
 
 
 class ContiguousStream(Stream):
@@ -101,11 +122,13 @@ def stream_of(stored: Any, file: Any) -> Stream:
     dtype = stored.dtype
     is_plain = dtype.kind in "iuf" and dtype.isnative and stored.id.get_type() == h5py.h5t.py_create(dtype)
     if is_plain and stored.size and stored.file.filename == file.filename and not file.userblock_size:
-        if stored.chunks is None and stored.id.get_offset() is not None:
+        # What does not lie within the file is left to the library: a tile that was never written, or damage.
+        size = file.id.get_filesize()
+        if stored.chunks is None and 0 <= (stored.id.get_offset() or -1) <= size - stored.nbytes:
             return ContiguousStream(stored)
         unfiltered = stored.id.get_create_plist().get_nfilters() == 0
         if stored.chunks and unfiltered and stored.chunks[2:] == stored.shape[2:] and hasattr(stored.id, "chunk_iter"):
             stream = ChunkedStream(stored)
-            if stream.addresses.min() >= 0:  # A tile that was never written is not in the file.
+            if 0 <= stream.addresses.min() <= stream.addresses.max() <= size - dtype.itemsize * math.prod(stream.tile):
                 return stream
     return Stream(stored)

@@ -1,71 +1,18 @@
-"""Datasets for tests and examples, which need no files."""
+"""Datasets that compute their sequences, for tests and examples."""
 
-import functools
-import itertools
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from seqloom.errors import ConfigError, DataError
 from seqloom_datasets.arrays import Array
 from seqloom_datasets.base.corpus import CorpusDataset
-from seqloom_datasets.base.dataset import Dataset, Indices, Tags
-from seqloom_datasets.base.keys import KeyInfo, convert_data_dims, keys_of_templates, templates_by_key, with_dims
+from seqloom_datasets.base.dataset import Indices, Tags
+from seqloom_datasets.base.keys import KeyInfo, convert_data_dims, keys_of_templates, templates_by_key
+from seqloom_datasets.options import check_count
 from seqloom_datasets.strings import NumberedStrings, PackedStrings
 
 _SYMBOLS = "123ABCXYZ"
-
-
-class StaticDataset(CorpusDataset):
-    """Sequences from a list, each a dict of arrays with time on axis 0.
-
-    ``output_dim`` gives (dim, rank) per key. Without it, the dim is the size of the last axis, or 0 for rank 1.
-    """
-
-    _bypassed = (*CorpusDataset._bypassed, "read_corpus_seq")
-
-    def __init__(
-        self,
-        data: Sequence[Mapping[str, Any]],
-        target_list: Sequence[str] | None = None,
-        input_dim: int | None = None,
-        output_dim: Mapping[str, Any] | int | None = None,
-        **kwargs: Any,
-    ):
-        super().__init__(**kwargs)
-        self.data, self.target_list = data, target_list
-        self._tags = NumberedStrings("seq-", len(data))
-        infos = {key: KeyInfo.of_example(value) for key, value in data[0].items()} if len(data) else {}
-        self._set_keys(with_dims(with_dims(infos, {"data": input_dim} if input_dim else None), output_dim))
-
-    @classmethod
-    def copy_from_dataset(
-        cls, dataset: Dataset, start_seq_idx: int = 0, max_seqs: int | None = None
-    ) -> "StaticDataset":
-        """Hold sequences of another dataset's current epoch in memory."""
-        data = [seq.features for seq in itertools.islice(dataset.iter_seqs(start=start_seq_idx), max_seqs)]
-        return cls(data, dataset.get_target_list(), dataset.num_inputs, dataset.num_outputs)
-
-    def read_corpus_seq(self, index: int) -> dict[str, Array]:
-        return {key: np.array(value) for key, value in self.data[index].items()}
-
-    def corpus_lengths(self) -> dict[str, Array]:
-        return self._lengths
-
-    @functools.cached_property
-    def _lengths(self) -> dict[str, Array]:
-        for index, seq in enumerate(self.data):
-            if seq.keys() != self._key_infos.keys():
-                raise DataError(
-                    f"{self._locate(index)} has the keys {list(seq)}, but the first {list(self._key_infos)}."
-                )
-        keys = [key for key, info in self._key_infos.items() if info.has_time]
-        return {key: np.array([len(seq[key]) for seq in self.data], np.int32) for key in keys}
-
-    def get_target_list(self) -> list[str]:
-        return super().get_target_list() if self.target_list is None else list(self.target_list)
 
 
 class GeneratedDataset(CorpusDataset):
@@ -73,9 +20,8 @@ class GeneratedDataset(CorpusDataset):
 
     def __init__(self, num_seqs: int, infos: Mapping[str, KeyInfo], **kwargs: Any):
         super().__init__(**kwargs)
-        if not 0 <= num_seqs < math.inf:
-            raise ConfigError(f"{self} needs a finite num_seqs, not {num_seqs}.")
-        self._tags = NumberedStrings("seq-", int(num_seqs))
+        is_round = isinstance(num_seqs, float) and num_seqs.is_integer()  # Such as 1e6.
+        self._tags = NumberedStrings("seq-", check_count(self, "num_seqs", int(num_seqs) if is_round else num_seqs))
         self._set_keys(infos)
         self._rng = np.random.RandomState(0)
 
@@ -134,10 +80,8 @@ class DummyDataset(GeneratedDataset):
         **kwargs: Any,
     ):
         self._num_classes = convert_data_dims(output_dim)["classes"][0]
-        features, classes = (
-            KeyInfo("float32", input_dim, (input_dim,)),
-            KeyInfo("int32", self._num_classes, sparse=True),
-        )
+        features = KeyInfo("float32", input_dim, (input_dim,))
+        classes = KeyInfo("int32", self._num_classes, sparse=True)
         super().__init__(num_seqs, {"data": features, "classes": classes}, **kwargs)
         self.seq_len, self.input_max_value = seq_len, input_max_value
         self.input_shift = -input_max_value / 2 if input_shift is None else input_shift

@@ -11,7 +11,7 @@ from seqloom.errors import ConfigError, DataError, did_you_mean
 from seqloom_datasets.arrays import Array
 from seqloom_datasets.base.corpus import CorpusDataset
 from seqloom_datasets.base.keys import keys_of_templates, vocab_of_template
-from seqloom_datasets.file_cache import FileCache
+from seqloom_datasets.file_cache import local_copy
 from seqloom_datasets.files import reading, require
 from seqloom_datasets.strings import NumberedStrings, PackedStrings
 
@@ -109,5 +109,5 @@ def _load(library: Any, source: Any, use_file_cache: bool) -> Any:
         return copied if len(copied) == len(table) else table  # A slice of a split is not in files of its own.
     if not isinstance(table, list | tuple):
         return table
-    paths = map(FileCache().get_file if use_file_cache else os.fspath, table)
+    paths = map(local_copy if use_file_cache else os.fspath, table)
     return library.concatenate_datasets([library.Dataset.from_file(path) for path in paths])

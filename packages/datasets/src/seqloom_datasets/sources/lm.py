@@ -11,8 +11,9 @@ from seqloom.errors import ConfigError, DataError
 from seqloom_datasets.arrays import Array
 from seqloom_datasets.base.corpus import CorpusDataset
 from seqloom_datasets.base.keys import KeyInfo
-from seqloom_datasets.file_cache import FileCache
+from seqloom_datasets.file_cache import local_copy
 from seqloom_datasets.files import PathLike, as_paths
+from seqloom_datasets.options import construct
 from seqloom_datasets.sources.lines import LineFile
 from seqloom_datasets.strings import NumberedStrings, PackedStrings
 from seqloom_datasets.tag_files import read_tags
@@ -66,15 +67,16 @@ class LmDataset(CorpusDataset):
         if orth_vocab is not None:
             self.orth_vocab = as_vocab(orth_vocab)
         elif symbols_file := orth_symbols_file or orth_symbols_map_file:
-            self.orth_vocab = SymbolVocabulary(
-                symbols_file,
-                has_ids=not orth_symbols_file,
-                word_end_symbol=word_end_symbol,
-                seq_end_symbol=seq_end_symbol,
-                unknown_symbol=unknown_symbol if auto_replace_unknown_symbol else None,
-                replace_map_file=orth_replace_map_file,
-                **{"word_based": word_based, **(parse_orth_opts or {})},
-            )
+            options = {
+                "path": symbols_file,
+                "has_ids": not orth_symbols_file,
+                "word_based": word_based,
+                "word_end_symbol": word_end_symbol,
+                "seq_end_symbol": seq_end_symbol,
+                "unknown_symbol": unknown_symbol if auto_replace_unknown_symbol else None,
+                "replace_map_file": orth_replace_map_file,
+            }
+            self.orth_vocab = construct(SymbolVocabulary, {**options, **(parse_orth_opts or {})}, "parse_orth_opts")
         else:
             raise ConfigError("LmDataset needs a vocabulary, such as orth_vocab={'vocab_file': 'words.txt'}.")
         self._clean = get_cleaner(orth_post_process)
@@ -84,7 +86,7 @@ class LmDataset(CorpusDataset):
         self._set_keys(dict.fromkeys(keys, KeyInfo.of_vocab(self.orth_vocab, self.dtype)))
 
         self._sources = as_paths(corpus_file() if callable(corpus_file) else corpus_file)
-        paths = map(FileCache().get_file, self._sources) if use_cache_manager else self._sources
+        paths = map(local_copy, self._sources) if use_cache_manager else self._sources
         self._files = [LineFile(path, skip_empty_lines) for path in paths]
         *self._first_indices, total = itertools.accumulate(map(len, self._files), initial=0)
         total = min(total, _debug_limit_line_count or total)
@@ -131,6 +133,6 @@ class LmDataset(CorpusDataset):
 def _dtype_for(vocab: Vocabulary, dtype: str | None) -> str:
     if dtype is None:
         return "int8" if vocab.num_labels <= 128 else "uint8" if vocab.num_labels <= 256 else "int32"
-    if vocab.num_labels - 1 > np.iinfo(dtype).max:
+    if np.dtype(dtype).kind not in "iu" or vocab.num_labels - 1 > np.iinfo(dtype).max:
         raise ConfigError(f"dtype={dtype!r} cannot hold the ids of {vocab}, which go up to {vocab.num_labels - 1}.")
     return dtype

@@ -30,7 +30,9 @@ class Vocabulary:
     """Maps the words of a text, which white space separates, to ids.
 
     The labels come from ``vocab_file`` or from ``labels``. ``unknown_label`` stands in for words that are missing;
-    with None they are an error. ``seq_postfix`` holds ids to append to every text.
+    with None they are an error. ``seq_postfix`` holds ids to append to every text. The special labels may be given as
+    ids too, and their ids are the attributes ``unknown_label_id``, ``bos_label_id``, ``eos_label_id`` and
+    ``pad_label_id``, or None. ``special_symbols_via_file`` is a file with a dict of such options.
     """
 
     def __init__(

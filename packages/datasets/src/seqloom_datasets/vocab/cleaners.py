@@ -71,8 +71,10 @@ def get_cleaner(cleaners: Cleaners) -> Cleaner:
 
 def _named(name: str) -> Cleaner:
     if name not in _BY_NAME:
-        raise ConfigError(
-            f"There is no text cleaner {name!r}.{did_you_mean(name, _BY_NAME)} "
-            f"Pass a function, or one of: {', '.join(_BY_NAME)}."
+        problem = (
+            f"The text cleaner {name!r}, which spells out numbers and abbreviations, is not supported."
+            if name == "english_cleaners"
+            else f"There is no text cleaner {name!r}.{did_you_mean(name, _BY_NAME)}"
         )
+        raise ConfigError(f"{problem} Pass a function, or one of: {', '.join(_BY_NAME)}.")
     return _BY_NAME[name]

@@ -11,11 +11,14 @@ from seqloom_datasets.base.seq import DatasetSeq
 from seqloom_datasets.spec import init_dataset
 from seqloom_datasets.strings import Strings
 
+_CHOOSE_THE_SEQUENCES = ("partition_epoch", "repeat_epoch", "seq_list_filter_file", "unique_seq_tags")
+
 
 class WrapperDataset(DeclaredDataset):
     """Behaves like ``dataset``, except where a subclass says otherwise. It has random access if that has."""
 
     dataset: Dataset
+    """The dataset inside."""
 
     def __init__(self, **kwargs: Any):
         self._stream: Generator[DatasetSeq, None, None] | None = None
@@ -23,9 +26,20 @@ class WrapperDataset(DeclaredDataset):
         self._options, self._readers = kwargs, 0
 
     def _wrap(self, spec: Any) -> None:
-        """Build the inner dataset. This one's general options are its defaults, because it does the ordering."""
-        self.dataset = init_dataset(spec, default_kwargs=self._options, parent_dataset=self)
+        """Become the wrapper of a dataset, with its keys."""
+        self.dataset = self._build(spec)
         self._set_keys(keys_of(self.dataset))
+
+    def _build(self, spec: Any) -> Dataset:
+        """The inner dataset. This one's general options are its defaults, because it does the ordering."""
+        if isinstance(spec, Dataset):
+            # The engine asks every dataset for `sorted` in evaluation, only to save on padding.
+            reorders = self.seq_ordering not in ("default", "sorted", spec.seq_ordering)
+            ignored = {option: self._options.get(option) for option in _CHOOSE_THE_SEQUENCES}
+            self._refuse_options(
+                f"Set it on the {spec} inside, which exists already.", seq_ordering=reorders, **ignored
+            )
+        return init_dataset(spec, default_kwargs=self._options, parent_dataset=self)
 
     def _convert(self, seq: DatasetSeq) -> DatasetSeq:
         """This dataset's version of an inner sequence."""

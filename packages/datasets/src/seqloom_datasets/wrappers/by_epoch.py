@@ -6,7 +6,7 @@ from typing import Any
 from seqloom.errors import ConfigError
 from seqloom_datasets.base.dataset import Indices, Tags
 from seqloom_datasets.base.seq import DatasetSeq
-from seqloom_datasets.spec import init_dataset
+from seqloom_datasets.options import check_count
 from seqloom_datasets.wrappers.base import WrapperDataset
 
 
@@ -26,7 +26,7 @@ class VariableDataset(WrapperDataset):
     ):
         super().__init__(**kwargs)
         self._get_dataset = get_dataset
-        self._cache_size = max(dataset_lru_cache_size, 1)
+        self._cache_size = check_count(self, "dataset_lru_cache_size", dataset_lru_cache_size or 1)
         self._wrap(spec := self._get_dataset(epoch=1))
         self._recent = [(spec, self.dataset)]
 
@@ -34,7 +34,7 @@ class VariableDataset(WrapperDataset):
         spec = self._get_dataset(epoch=self.epoch or 1)
         place = next((place for place, (known, _) in enumerate(self._recent) if _are_equal(known, spec)), None)
         if place is None:
-            self.dataset = init_dataset(spec, default_kwargs=self._options, parent_dataset=self)
+            self.dataset = self._build(spec)
         else:
             _, self.dataset = self._recent.pop(place)
         self._recent = [*self._recent, (spec, self.dataset)][-self._cache_size :]
@@ -46,9 +46,7 @@ class MultiEpochDataset(WrapperDataset):
 
     def __init__(self, *, dataset: Any, multi_epoch: int, **kwargs: Any):
         super().__init__(**kwargs)
-        if multi_epoch < 1:
-            raise ConfigError(f"multi_epoch must be at least 1, not {multi_epoch}.")
-        self.multi_epoch = multi_epoch
+        self.multi_epoch = check_count(self, "multi_epoch", multi_epoch)
         self._wrap(dataset)
 
     def _start_inner(self, seq_list: Tags | None, seq_order: Indices | None) -> None:

@@ -14,6 +14,7 @@ from seqloom_datasets.base.dataset import Dataset, Indices, Tags
 from seqloom_datasets.base.declared import DeclaredDataset
 from seqloom_datasets.base.keys import KeyInfo, with_dims
 from seqloom_datasets.base.seq import DatasetSeq
+from seqloom_datasets.options import check_count
 from seqloom_datasets.spec import init_dataset
 
 _MIXINGS = ("interleave", "random_dataset")
@@ -40,14 +41,22 @@ class CombinedDataset(DeclaredDataset):
     ):
         self._mixing = kwargs.pop("seq_ordering") if kwargs.get("seq_ordering") in _MIXINGS else None
         super().__init__(window=window, **kwargs)
+        self._refuse_options(
+            "Set it on the datasets inside.",
+            seq_list_filter_file=self.seq_tags_filter is not None,
+            unique_seq_tags=self.unique_seq_tags,
+            seq_order_seq_lens_file=self._seq_order_seq_lens_file,
+        )
+        if not datasets or not isinstance(datasets, Mapping):
+            raise ConfigError(f"datasets of {self} must be a dict of specs by name, not {datasets!r:.80}.")
         self.datasets = {name: init_dataset(datasets[name], parent_dataset=self) for name in sorted(datasets)}
         self._parts = list(self.datasets.values())
         self.num_shards, self.shard_index = 1, 0  # The parts have inherited the sharding.
         self._sampling_sizes = (
             dict.fromkeys(datasets, sampling_sizes) if isinstance(sampling_sizes, int) else sampling_sizes
         )
-        for name in self._sampling_sizes or ():
-            self._part(name)
+        for name, size in (self._sampling_sizes or {}).items():
+            check_count(self._part(name), "sampling_sizes", size, least=0)
         self._noise = interleave_gumbel_scale or 0.0
         self._map_keys(data_map, data_dims)
         self._schedule: tuple[Array, Array] | None = None
@@ -61,7 +70,12 @@ class CombinedDataset(DeclaredDataset):
 
     def _map_keys(self, data_map: Mapping[tuple[str, str], str], data_dims: Any) -> None:
         infos: dict[str, KeyInfo] = {}
-        for (name, own), key in data_map.items():
+        for source, key in data_map.items():
+            if np.shape(source) != (2,):
+                raise ConfigError(
+                    f"The data_map of {self} must map (dataset name, its key) to a key, but has {source!r}: {key!r}."
+                )
+            name, own = source
             info = KeyInfo.of_dataset(self._part(name), own)
             theirs, ours = info.shape, infos.setdefault(key, info).shape
             if theirs != ours and None not in theirs + ours:  # Padding would hide that.
@@ -196,8 +210,8 @@ class ConcatDataset(CombinedDataset):
     """The epochs of datasets with the same keys, one after the other unless ``seq_ordering`` mixes them."""
 
     def __init__(self, datasets: Sequence[Any], **kwargs: Any):
-        if not datasets:
-            raise ConfigError("ConcatDataset needs at least one dataset.")
+        if not datasets or isinstance(datasets, Mapping):
+            raise ConfigError(f"datasets of ConcatDataset must be a list of specs, not {datasets!r:.80}.")
         super().__init__({f"{number:09}": spec for number, spec in enumerate(datasets)}, {}, **kwargs)
         keys = self._parts[0].get_data_keys()
         self._map_keys({(name, key): key for name in self.datasets for key in keys}, None)

@@ -60,7 +60,7 @@ class ConcatSeqsDataset(CorpusDataset):
         return np.add.reduceat(read_lengths(self._seq_len_file, pieces), np.cumsum(self._counts) - self._counts)
 
     def _own_order(self) -> Array:
-        return self.epoch_wise_filter.apply(self.epoch, super()._own_order(), self.sort_lengths())
+        return self.epoch_wise_filter._apply(self.epoch, super()._own_order(), self.sort_lengths())
 
     def _make_order(self, seq_list: Tags | None, seq_order: Indices | None) -> Array:
         order = super()._make_order(seq_list, seq_order)

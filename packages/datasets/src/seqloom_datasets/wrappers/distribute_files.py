@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from seqloom.errors import ConfigError, DataError
-from seqloom_datasets.base.dataset import Indices, Tags
+from seqloom_datasets.base.dataset import NUM_SEEDS, Indices, Tags
 from seqloom_datasets.base.keys import keys_of
 from seqloom_datasets.file_cache import CachedFile, copy_in_background
 from seqloom_datasets.files import PathLike, numbered_lines, read_text, reading, suffix_of
@@ -40,10 +40,12 @@ class DistributeFilesDataset(WrapperDataset):
         **kwargs: Any,
     ):
         super().__init__(**kwargs)
-        if self.seq_tags_filter is not None:
-            raise ConfigError(
-                f"{self} only orders files. Set seq_list_filter_file in the spec of get_sub_epoch_dataset."
-            )
+        self._refuse_options(
+            "It only orders files. Set that in the spec of get_sub_epoch_dataset.",
+            seq_list_filter_file=self.seq_tags_filter is not None,
+            unique_seq_tags=self.unique_seq_tags,
+            repeat_epoch=self.repeat_epoch > 1,
+        )
         self.files = _list_files(files() if callable(files) else files)
         self.get_sub_epoch_dataset = get_sub_epoch_dataset
         self._num_preloaded = 1 if preload_next_n_sub_epochs is None else preload_next_n_sub_epochs
@@ -63,7 +65,8 @@ class DistributeFilesDataset(WrapperDataset):
         ordering = self._ordering_for_epoch(epoch)
         seed = self._get_random_seed_for_epoch(epoch, ordering.epochs_per_seed)
         if self.num_shards > 1 and self.fixed_random_seed is None:
-            seed -= self.random_seed_offset  # Ranks may have different offsets, but must cut up the same order.
+            # Ranks may have different offsets, but must cut up the same order.
+            seed = (seed - self.random_seed_offset) % NUM_SEEDS
         count = len(self.files)
         order = ordering.apply(count, seed, lambda: self._lengths_to_sort_by(ordering, count, None)).tolist()
         bounds = cut_evenly([self._sizes[index] for index in order], self.partition_epoch * self.num_shards)

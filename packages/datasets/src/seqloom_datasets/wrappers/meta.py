@@ -43,6 +43,8 @@ class MetaDataset(CorpusDataset):
         super().__init__(window=window, **kwargs)
         self.data_map, self.seq_order_control_dataset = dict(data_map), seq_order_control_dataset
         self._seq_lens_file = seq_lens_file
+        if not isinstance(datasets, Mapping):
+            raise ConfigError(f"datasets of {self} must be a dict of specs by name, not {datasets!r:.80}.")
         if not data_map:
             raise ConfigError(f"The data_map of {self} is empty.")
         for key, source in data_map.items():
@@ -57,13 +59,19 @@ class MetaDataset(CorpusDataset):
         self._set_keys(with_dims(infos, data_dims))
 
         self._tag_lists = _read_tag_lists(seq_list_file, list(self.datasets)) if seq_list_file else {}
-        self._tags = self._tag_lists[self._main] if seq_list_file else self.datasets[names[0]]._corpus_tags()
+        self._tags = self._tag_lists[self._main] if seq_list_file else self._tags_of(self.datasets[names[0]])
         self._rows: dict[str, Array | None] = {}
 
     def _build(self, specs: Mapping[str, Any], name: str) -> Dataset:
         if name not in specs:
             raise ConfigError(f"{self} has no dataset {name!r}, only {list(specs)}.{did_you_mean(name, specs)}")
         return init_dataset(specs[name], default_kwargs={"name": name}, parent_dataset=self)
+
+    def _tags_of(self, part: Dataset) -> Strings:
+        try:
+            return part._corpus_tags()
+        except NotImplementedError as error:
+            raise ConfigError(f"{self} joins its parts by tag, but {error} Give them in seq_list_file.") from None
 
     @property
     def _control(self) -> Dataset | None:

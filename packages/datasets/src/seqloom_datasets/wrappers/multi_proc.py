@@ -6,6 +6,7 @@ from typing import Any
 
 from seqloom.errors import ConfigError
 from seqloom_datasets.base.seq import DatasetSeq
+from seqloom_datasets.options import check_count
 from seqloom_datasets.workers import in_workers
 from seqloom_datasets.wrappers.base import WrapperDataset
 
@@ -30,7 +31,8 @@ class MultiProcDataset(WrapperDataset):
         super().__init__(**kwargs)
         if sharding_method not in ("seq_order", "dedicated"):
             raise ConfigError(f"sharding_method must be 'seq_order' or 'dedicated', not {sharding_method!r}.")
-        self.num_workers, self.buffer_size = num_workers, buffer_size
+        self.num_workers = check_count(self, "num_workers", num_workers, least=0)
+        self.buffer_size = check_count(self, "buffer_size", buffer_size)
         self._wrap(dataset)
 
     def _requested_workers(self) -> int:

@@ -10,8 +10,10 @@ import numpy as np
 from seqloom import Dim, Tensor, TensorDict
 from seqloom.errors import ConfigError, DataError
 from seqloom_datasets.arrays import Array, dtype_name
+from seqloom_datasets.base.dataset import NUM_SEEDS
 from seqloom_datasets.base.keys import keys_of_templates
 from seqloom_datasets.base.seq import DatasetSeq
+from seqloom_datasets.options import check_count
 from seqloom_datasets.wrappers.base import WrapperDataset
 
 _BOOKKEEPING = ("seq_tag", "seq_idx", "complete_frac")
@@ -41,7 +43,8 @@ class PostprocessingDataset(WrapperDataset):
         super().__init__(**kwargs)
         if (function := map_seq or map_seq_stream) is None or (map_seq and map_seq_stream):
             raise ConfigError(f"{self} needs exactly one of map_seq and map_seq_stream.")
-        self._map, self._is_stream, self.num_workers = _Map(function), map_seq is None, num_workers
+        self._map, self._is_stream = _Map(function), map_seq is None
+        self.num_workers = check_count(self, "num_workers", num_workers, least=0)
         if map_seq_stream_preserves_num_seqs is None:
             map_seq_stream_preserves_num_seqs = self._map.preserves_num_seqs
         self._keeps_count = not self._is_stream or map_seq_stream_preserves_num_seqs
@@ -109,7 +112,7 @@ class PostprocessingDataset(WrapperDataset):
 
     def _seed(self, index: int) -> int:
         # Offset by the depth, so that the draws are independent of those of the datasets inside.
-        return (self.seed_for_seq(index) + _depth(self)) % 2**32
+        return (self.seed_for_seq(index) + _depth(self)) % NUM_SEEDS
 
     def _to_item(self, seq: DatasetSeq) -> TensorDict:
         scalars = {"seq_tag": np.array(seq.seq_tag), "seq_idx": np.array(seq.seq_idx, np.int32)}
@@ -153,11 +156,11 @@ class LaplaceOrdering:
     preserves_num_seqs = True
 
     def __init__(self, num_seqs_per_bin: int, length_key: str = "data"):
-        if num_seqs_per_bin < 1:
-            raise ConfigError(f"num_seqs_per_bin must be at least 1, not {num_seqs_per_bin}.")
-        self.num_seqs_per_bin, self.length_key = num_seqs_per_bin, length_key
+        self.num_seqs_per_bin = check_count("LaplaceOrdering", "num_seqs_per_bin", num_seqs_per_bin)
+        self.length_key = length_key
 
     def __call__(self, iterator: Iterable[TensorDict], **kwargs: Any) -> Iterator[TensorDict]:
+        """The same items, sorted within each bin."""
         items = iter(iterator)
         for descending in itertools.cycle([False, True]):
             if not (part := list(itertools.islice(items, self.num_seqs_per_bin))):
@@ -179,6 +182,7 @@ class Sequential:
         self.preserves_num_seqs = all(each.preserves_num_seqs for each in self._maps)
 
     def __call__(self, arg: Any, **kwargs: Any) -> Any:
+        """An item or a stream of them, after all the maps."""
         for each in self._maps:
             arg = each(arg, **kwargs)
         return arg
@@ -188,6 +192,8 @@ class _Map:
     """A user's function, which is given only the keywords that it takes."""
 
     def __init__(self, function: Callable[..., Any]):
+        if not callable(function):
+            raise ConfigError(f"A map of a PostprocessingDataset must be a function, not {function!r:.80}.")
         self.function, self.preserves_num_seqs = function, getattr(function, "preserves_num_seqs", False)
         parameters = inspect.signature(function).parameters
         takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters.values())

@@ -1,1 +1,0 @@
-"""What this distribution adds to seqloom."""

@@ -146,6 +146,8 @@ def test_capacity_is_skipped(backend):
     [
         (lambda: Dim(-1), "from 0 up"),
         (lambda: Dim(2.5), "from 0 up"),
+        (lambda: Dim([4, 2]), "For one size per sequence"),
+        (lambda: Dim(np.array([4, 2])), "For one size per sequence"),
         (lambda: Dim(5, capacity=3), "capacity 3"),
         (lambda: Dim(4) // 0, "divided by zero"),
         (lambda: Dim(4) + 0.5, "Dim or an int"),
@@ -247,3 +249,36 @@ def test_an_out_dim_that_a_model_keeps_follows_each_step(backend):
         assert values(sl.reduce_sum(y, axis=pooled)).tolist() == [length // 2 for length in lengths]
         y, _ = sl.replace_dim(x, in_dim=time, out_dim=renamed)
         assert values(sl.reduce_sum(y, axis=renamed)).tolist() == lengths
+
+
+FORMS = "a+b; b+a; a*b; b*a; a+b+1; (a+b)*2; b*(a+1); a//b; b.ceildiv_right(a); (b-a)+2; (a-1)*b; a.twin()+b; b-(a-1)"
+
+
+@pytest.mark.parametrize("form", FORMS.split("; "))
+@pytest.mark.parametrize("order", ["abc", "cab", "bca", "cba"])
+@pytest.mark.parametrize("target", ["c", "b", "c+1", "c-2"])
+def test_dims_that_were_derived_before_a_merge_equal_those_derived_after(form, order, target):
+    batch, given = Dim(3), {"b": np.array([9, 3, 5]), "c": np.array([4, 3, 8])}
+    dims = {name: ragged(given[name], batch, name) if name in given else Dim(None, name=name) for name in order}
+    other = eval(target, dims)
+    earlier = [eval(form, {**dims, "a": a}) for a in (dims["a"], other)]
+    dims["a"].declare_same_as(other)
+    # A constant is a new dim each time, and a difference within a difference has more than one normal form.
+    if earlier[0].is_dynamic() and target != "c-2":
+        assert earlier[0] == eval(form, dims) and (earlier[1] == earlier[0] or "twin" in form)
+    a, b = eval(target, given), given["b"]
+    special = {
+        "b.ceildiv_right(a)": -(-b // a),
+        "(b-a)+2": np.maximum(b - a, 0) + 2,
+        "a.twin()+b": a + b,
+        "b-(a-1)": np.maximum(b - (a - 1), 0),
+    }
+    expected = special[form] if form in special else eval(form, {"a": a, "b": b})
+    assert np.array_equal(np.broadcast_to(sizes(earlier[0]), 3), expected)
+
+
+@pytest.mark.parametrize("name", ["a//b", "b*3*(a//b)", "a//(b*c)", "a//b*c", "c*(a+b)", "a-b//c", "(a+1)//2"])
+def test_a_derived_dim_is_named_by_python_for_its_size(name):
+    numbers = {"a": 100, "b": 7, "c": 3}
+    dim = eval(name, {letter: Dim(size, name=letter) for letter, size in numbers.items()})
+    assert (dim.name, dim.dimension) == (name, eval(name, numbers))

@@ -8,9 +8,9 @@ import pytest
 
 import seqloom as sl
 from seqloom import Dim, Tensor, TensorDict
-from seqloom.errors import DataError, DimError, DTypeError
+from seqloom.errors import ArgumentError, DataError, DimError, DTypeError
 from seqloom.tensor.axis_methods import ImplicitDynSizeDim, ImplicitSparseDim, VerifyOutShapeException
-from tests.core.test_dim import ragged, values
+from tests.core.test_dim import ragged, refill, values
 
 DATA = np.arange(24, dtype="float32").reshape(2, 3, 4)
 
@@ -170,6 +170,7 @@ def test_numbers_and_scalar_tensors_do_not_widen_a_tensor(backend):
         (lambda x, *_: Tensor("x", x.dims, "float"), DTypeError, "is not a dtype"),
         (lambda x, *_: setattr(x, "feature_dim", Dim(9)), DimError, "needs the dim"),
         (lambda x, *_: Tensor("x", shape=(None, 3), dim=4), DimError, "contradicts"),
+        (lambda x, *_: Tensor("x", x.dims, sparsedim=Dim(2)), ArgumentError, "Did you mean 'sparse_dim'"),
     ],
 )
 def test_mistakes_are_named(backend, mistake, error, message):
@@ -243,3 +244,55 @@ def test_an_op_that_would_mix_up_two_equal_dims_says_so(backend):
 def test_messages_name_the_operator():
     with pytest.raises(DTypeError, match=r"^the operator 'add' needs tensors or numbers"):
         example()[0] + None
+
+
+def test_two_equal_dims_are_matched_by_their_priority(backend):
+    dim, outer, square = Dim(3), Dim(2), DATA[0, :, :3]
+    first = dim.copy(match_priority=1)
+    x, y = sl.convert_to_tensor(square, dims=[first, dim]), sl.convert_to_tensor(10 * square, dims=[dim, first])
+    for _ in range(2):
+        assert np.array_equal(values(x + y), square + 10 * square.T)
+    assert np.array_equal(values(x + x), 2 * square)
+    assert np.array_equal(values(sl.where(x < 0, x, y)), 10 * square.T)
+    stacked = sl.convert_to_tensor(DATA[:, :, :3], dims=[outer, first, dim])
+    assert np.array_equal(values(stacked + y), DATA[:, :, :3] + 10 * square.T)
+    assert np.array_equal(values(y.copy_compatible_to_dims([first, dim])), 10 * square.T)
+    parameter = sl.Parameter(x.dims)
+    parameter.assign(y)
+    assert np.array_equal(values(parameter), 10 * square.T)
+
+
+VIEWS = {
+    "split": lambda x, feature: sl.split(x, axis=feature, out_dims=[Dim(1), Dim(3)])[1],
+    "split_dims": lambda x, feature: sl.split_dims(x, axis=feature, dims=[Dim(2), Dim(2)]),
+    "slice": lambda x, feature: sl.slice(x, axis=feature, start=1)[0],
+    "replace_dim": lambda x, feature: sl.replace_dim(x, in_dim=feature)[0],
+    "stop_gradient": lambda x, feature: sl.stop_gradient(x),
+    "copy": lambda x, feature: x.copy(),
+}
+
+
+@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize("written", [0, 1], ids=["source", "view"])
+def test_padding_that_is_written_through_a_view_is_masked_again(backend, view, written):
+    if not sl.get_backend().mutable_arrays:
+        pytest.skip("its arrays cannot be written to")
+    x, batch, time, feature = example()
+    source = sl.unpack(sl.pack(sl.ones(x.dims)))
+    pair = [source, VIEWS[view](source, feature)]
+    assert source.zero_padded
+    pair[written].copy_transpose([batch, time, *pair[written].remaining_dims([batch, time])]).raw_tensor[1, 1:] = 7
+    other = pair[1 - written]
+    assert set(values(sl.reduce_sum(other, axis=time))[1].flat) == {1}
+
+
+def test_padding_that_grows_is_masked_again(backend):
+    for change in (
+        lambda time: refill(time, [2, 1]),
+        lambda time: setattr(time, "dyn_size_ext", ragged([2, 1], time.size_dims[0]).dyn_size_ext),
+        lambda time: time.copy_from(ragged([2, 1], time.size_dims[0])),
+    ):
+        _, batch, time, _ = example()
+        x = sl.unpack(sl.pack(sl.ones([batch, time])))
+        change(time)
+        assert values(sl.reduce_sum(x, axis=time)).tolist() == [2, 1]

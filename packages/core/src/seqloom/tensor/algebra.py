@@ -52,6 +52,7 @@ class Quotient:
 
 
 _COMPOUND = (Group, Twin, Quotient)
+_OPERATORS = frozenset("+-*/")
 
 
 def constant(value: int) -> Sum:
@@ -170,6 +171,27 @@ def _without_suffix(term: Term, suffix: Sum) -> Sum:
     return _product(term.coefficient if rest else term.coefficient // number, rest)
 
 
+def substitute(expression: Sum, expression_of: Callable[[Dim], Sum]) -> Sum:
+    """The normal form after each dim is replaced by an expression with the same sizes."""
+
+    def of_factor(factor: Factor) -> Sum:
+        if isinstance(factor, Group):
+            return substitute(factor.content, expression_of)
+        if isinstance(factor, Quotient):
+            return divide(factor.kind, *(substitute(part, expression_of) for part in (factor.content, factor.divisor)))
+        if isinstance(factor, Twin):
+            return single(factor)
+        return constant(factor) if isinstance(factor, int) else expression_of(factor)
+
+    def of_term(term: Term) -> Sum:
+        product = functools.reduce(multiply, map(of_factor, term.factors), constant(abs(term.coefficient)))
+        if term.coefficient < 0:
+            return negate(sealed(product))
+        return sealed(product) if len(expression) > 1 else product
+
+    return functools.reduce(add, map(of_term, expression), ())
+
+
 def atoms(expression: Sum, *, falling: bool = False) -> Iterator[tuple[Dim, bool]]:
     """The dims in an expression, each with whether the result can fall as that dim grows."""
     for coefficient, factors in expression:
@@ -200,23 +222,30 @@ def evaluate(expression: Sum, value_of: Callable[[Dim], Any], maximum: Callable[
 
 
 def describe(expression: Sum) -> str:
-    """The expression as text, with the dims' names."""
-
-    def operand(terms: Sum) -> str:
-        return f"({describe(terms)})" if len(terms) > 1 else describe(terms)
-
-    def of_factor(factor: Factor) -> str:
-        if isinstance(factor, Group):
-            return operand(factor.content)
-        if isinstance(factor, Twin):
-            return f"{operand(factor.content)}:keys"
-        if isinstance(factor, Quotient):
-            rounding = "ceil" if factor.kind.startswith("ceil") else "floor"
-            return f"{rounding}({operand(factor.content)}/{operand(factor.divisor)})"
-        return str(factor if isinstance(factor, int) else factor.name or factor.dimension or "?")
-
+    """The expression as Python would write it, with the dims' names."""
     text = ""
     for coefficient, factors in expression:
-        number = [] if factors and abs(coefficient) == 1 else [str(abs(coefficient))]
-        text += ("-" if coefficient < 0 else "+") + "*".join([*number, *map(of_factor, factors)])
+        parts = [] if factors and abs(coefficient) == 1 else [str(abs(coefficient))]
+        for factor in factors:
+            parts.append(_describe_factor(factor, first=not parts))
+        text += ("-" if coefficient < 0 else "+") + "*".join(parts)
     return text.removeprefix("+") or "0"
+
+
+def _describe_factor(factor: Factor, *, first: bool) -> str:
+    if isinstance(factor, Group):
+        return _describe_operand(factor.content)
+    if isinstance(factor, Twin):
+        return f"{_describe_operand(factor.content)}:keys"
+    if isinstance(factor, Quotient):
+        dividend, divisor = _describe_operand(factor.content), _describe_operand(factor.divisor)
+        if factor.kind.startswith("ceil"):
+            return f"ceil({dividend}/{divisor})"
+        return f"{dividend}//{divisor}" if first else f"({dividend}//{divisor})"
+    return str(factor if isinstance(factor, int) else factor.name or factor.dimension or "?")
+
+
+def _describe_operand(expression: Sum) -> str:
+    """In parentheses, unless it is one name or number."""
+    text = describe(expression)
+    return text if _OPERATORS.isdisjoint(text) else f"({text})"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from seqloom.backend import Array
 from seqloom.errors import BackendError, DimError
-from seqloom.tensor.axes import calling_op, permute, show_dims
+from seqloom.tensor.axes import by_priority, calling_op, permute, show_dims
 from seqloom.tensor.dim import Dim
 from seqloom.tensor.layout import Layout
 from seqloom.tensor.packing import Packing
@@ -40,7 +40,9 @@ def arrange(tensor: Tensor, axes: tuple[Dim, ...]) -> Array:
     if raw is None:
         raise no_values(tensor)
     if have == axes:
-        return raw
+        if have is axes or layout._distinct or not layout._has_a_dim_twice():
+            return raw
+        return by_priority(backend, raw, have, axes)
     if layout.packing is None or layout.packing not in axes:
         if layout.packing is not None:
             raw, have = layout.packing.unpack(backend, raw), layout.unpacked().axes

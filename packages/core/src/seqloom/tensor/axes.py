@@ -58,6 +58,14 @@ def _place(dim: Dim, axes: tuple[Dim, ...], target: tuple[Dim, ...]) -> int:
     return axis_of(target, dim)
 
 
+def by_priority(backend: Backend, raw: Array, axes: tuple[Dim, ...], target: tuple[Dim, ...]) -> Array:
+    """``permute`` between equal tuples, in which two equal dims may yet have their priorities the other way round."""
+    have, wanted = ([(dim, dim.match_priority) for dim in dims] for dims in (axes, target))
+    if have == wanted or len(set(have)) < len(have) or set(have) != set(wanted):
+        return raw
+    return backend.transpose(raw, [have.index(entry) for entry in wanted])
+
+
 def unshared(backend: Backend, raw: Array) -> Array:
     """The same values in an array that can be written to without changing ``raw``."""
     if not backend.mutable_arrays:

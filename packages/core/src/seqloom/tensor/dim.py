@@ -10,12 +10,13 @@ import enum
 import functools
 import itertools
 import operator
+import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from seqloom import tensor as tensors  # Sizes are tensors, and tensors have dims: look these names up late.
 from seqloom.errors import DimError
-from seqloom.tensor import algebra
+from seqloom.tensor import algebra, zero_padding
 from seqloom.tensor.axes import calling_op
 from seqloom.tensor.dim_arithmetic import DimArithmetic
 from seqloom.tensor.dim_sizes import DimSizes
@@ -40,9 +41,24 @@ class Dim(DimSizes, DimArithmetic):
 
     Dims are equal only if they are the same one, whatever their names and sizes. Arithmetic derives dims that follow
     the sizes of their operands, and the same expression always gives the same dim.
+
+    ``capacity`` fixes the width of the padded axis, and ``bounded_by`` takes that of another dim. ``dyn_size_ext`` is
+    another way to give the sizes, and ``description`` an older word for ``name``.
     """
 
     Types = DimKind
+
+    name: str | None
+    """What messages call it. It plays no part in matching."""
+    kind: DimKind | None
+    """What it is for, if that was said."""
+    vocab: Any
+    """The vocabulary of a dim of labels, or None."""
+    match_priority: int
+    """In a tensor that has this dim twice, an op works on the axis where it is higher. See :meth:`copy`."""
+
+    _holders: weakref.WeakValueDictionary[int, Dim] | None
+    """The younger dims that hold a dim which is derived from this one, by their serial numbers."""
 
     def __init__(
         self,
@@ -60,9 +76,7 @@ class Dim(DimSizes, DimArithmetic):
         if dimension is not None and isinstance(dimension, tensors.Tensor):
             dimension, dyn_size_ext = None, dimension
         elif dimension is not None:
-            if not hasattr(dimension, "__index__") or operator.index(dimension) < 0:
-                raise DimError(f"a Dim takes a size from 0 up, a Tensor of sizes or None, but got {dimension!r}.")
-            dimension = operator.index(dimension)
+            dimension = dimension if type(dimension) is int and dimension >= 0 else _static_size(dimension)
             if capacity is not None and capacity < dimension:
                 raise DimError(f"the capacity {capacity} of the Dim {name!r} is below its size {dimension}.")
         self.name = name or description
@@ -76,13 +90,15 @@ class Dim(DimSizes, DimArithmetic):
         self._derived: dict[algebra.Sum, Dim] = {}
         self._products: dict[tuple[Dim, ...], Dim] = {}
         self._twin: Dim | None = None
+        self._holders = None
         self._sizes = self._last_lengths = self._early_width = self._filled_from = None
         if dyn_size_ext is not None:
             self.dyn_size_ext = dyn_size_ext
         if kind is DimKind.Batch and dimension is None:
             self.declare_same_as(batch_dim)
         if dyn_size_ext is not None and dyn_size_ext.storage is not None:
-            self.dyn_size_ext = dyn_size_ext.copy()  # They may be another dim's, which must not change with this one.
+            # They may be another dim's, which must not change with this one.
+            self._sizes, self._last_lengths = dyn_size_ext.copy(), None
 
     # What a dim is
 
@@ -91,7 +107,10 @@ class Dim(DimSizes, DimArithmetic):
         """The size of a static dim, or None."""
         return self._dimension
 
-    size = dimension
+    @property
+    def size(self) -> int | None:
+        """Another name for ``dimension``."""
+        return self._dimension
 
     @property
     def description(self) -> str | None:
@@ -156,7 +175,10 @@ class Dim(DimSizes, DimArithmetic):
         kind: DimKind | None = None,
         match_priority: int | None = None,
     ) -> Dim:
-        """A new object that equals this dim. With ``same_as_self=False`` it only starts with the same sizes."""
+        """A new object that equals this dim. With ``same_as_self=False`` it only starts with the same sizes.
+
+        A copy with another ``match_priority`` lets a tensor have the dim twice, as a square weight matrix does.
+        """
         name = description or self.name
         priority = self.match_priority if match_priority is None else match_priority
         if same_as_self:
@@ -169,6 +191,8 @@ class Dim(DimSizes, DimArithmetic):
     def copy_from(self, other: Dim) -> None:
         """Take over the current sizes and width of ``other``, and stay a different dim."""
         sizes = other.dyn_size_ext
+        if self._sizes is not None:
+            zero_padding.distrust()
         self._dimension, self._capacity = other._dimension, other._capacity
         self._sizes, self._last_lengths = None if sizes is None else sizes.copy(), None
         if self._dimension is None and (lengths := other._lengths()) is not None:
@@ -186,12 +210,22 @@ class Dim(DimSizes, DimArithmetic):
         root.vocab = root.vocab if root.vocab is not None else alias.vocab
         if root._dimension is None and root._expression is None and (root._sizes is None or alias._certainty() > 0):
             root._sizes = root._sizes if root.dyn_size is not None or alias._sizes is None else alias._sizes
-        derived, name, priority = alias._derived, alias.name, alias.match_priority
-        alias.__dict__ = vars(_make_alias(root, name, priority))
+        derived = alias._release_derived()
+        alias.__dict__ = vars(_make_alias(root, alias.name, alias.match_priority))
         alias.__class__ = _Alias
-        for expression, dim in derived.items():
+        zero_padding.distrust()
+        for expression, dim in derived:
             dim._dimension = dim._dimension if dim._dimension is not None else _static_value(expression)
-            dim.declare_same_as(Dim._from_expression(expression))
+            dim.declare_same_as(Dim._from_expression(algebra.substitute(expression, Dim._as_expression)))
+
+    def _release_derived(self) -> list[tuple[algebra.Sum, Dim]]:
+        """Take the dims that derive from this one out of their holders, while its hash still finds them."""
+        released = []
+        for holder in (self, *(self._holders or {}).values()):
+            for expression in list(holder._derived):
+                if any(operand == self for operand, _ in algebra.atoms(expression)):
+                    released.append((expression, holder._derived.pop(expression)))
+        return released
 
     def _certainty(self) -> int:
         """Of two dims that are merged, the one that knows more about its sizes stays."""
@@ -255,6 +289,11 @@ class Dim(DimSizes, DimArithmetic):
             kinds = [operand.kind for operand in operands if operand.kind not in (None, DimKind.Batch)]
             dim = Dim(_static_value(expression), name=algebra.describe(expression), kind=kinds[0] if kinds else None)
             dim._expression, owner._derived[expression] = expression, dim
+            for operand in operands:
+                if operand is not owner:
+                    if operand._holders is None:
+                        operand._holders = weakref.WeakValueDictionary()
+                    operand._holders[owner._serial] = owner
         return dim
 
 
@@ -291,6 +330,15 @@ class _Alias(Dim):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _make_alias, (self._root(), self.name, self.match_priority)
+
+
+def _static_size(value: Any) -> int:
+    advice = ""
+    if isinstance(value, list | tuple) or len(getattr(value, "shape", ())):
+        advice = " For one size per sequence, write Dim(sl.convert_to_tensor(sizes, dims=[batch]))."
+    elif hasattr(value, "__index__") and operator.index(value) >= 0:
+        return operator.index(value)
+    raise DimError(f"a Dim takes a size from 0 up, a Tensor of sizes or None, but got {value!r}.{advice}")
 
 
 def _make_alias(target: Dim, name: str | None, match_priority: int) -> Dim:

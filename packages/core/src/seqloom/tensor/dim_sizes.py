@@ -9,7 +9,7 @@ from seqloom import tensor as tensors  # Sizes are tensors, and tensors have dim
 from seqloom.backend import Array, Backend, Size, get_backend
 from seqloom.backend.dtypes import INT, KINDS
 from seqloom.errors import DimError
-from seqloom.tensor import algebra, defaults
+from seqloom.tensor import algebra, defaults, zero_padding
 from seqloom.tensor.axes import calling_op, unshared
 from seqloom.tensor.lengths import Lengths
 
@@ -104,7 +104,10 @@ class DimSizes:
         return self._current_lengths().width
 
     def record_width(self, width: Size) -> None:
-        """Note the width of an array that was just wrapped. Its sizes may be assigned before or after that."""
+        """Say how wide this dim's axis is, for an op whose result may be wider than the longest sequence.
+
+        Assigning a ``raw_tensor`` does so too. The sizes may be assigned before or after that.
+        """
         lengths = self._lengths()
         if lengths is not None and lengths.source is not None and lengths.fits(width):
             self._last_lengths = lengths.at_width(width, cast("Dim", self))
@@ -149,6 +152,8 @@ class DimSizes:
             raise DimError(f"the sizes of {self} must be a Tensor. Wrap them with sl.convert_to_tensor(x, dims=[...]).")
         if sizes is not None and self._dimension is not None:
             raise DimError(f"{self} is static, so it cannot get other sizes. Make it with Dim(None).")
+        if self._sizes is not None:
+            zero_padding.distrust()
         self._sizes, self._last_lengths, self._filled_from = sizes, None, None
 
     def _fill_from(self, computed: Dim) -> None:
@@ -209,6 +214,7 @@ class DimSizes:
         if self._sizes is not None:
             # The tensor may be the user's or shared with another dim, so it is replaced and not emptied.
             self._sizes = self._sizes.copy_template()
+            zero_padding.distrust()
         self._last_lengths = self._early_width = None
 
     def reset_raw(self, *, only_self: bool = False, include_parents: bool = False) -> None:

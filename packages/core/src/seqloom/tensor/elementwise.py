@@ -55,7 +55,8 @@ def binary(op: str, a: Operand, b: Operand) -> Tensor:
     layout, left, right = a.layout, a.storage, b.storage
     axes, other = layout.axes, b.layout.axes
     # Equal layouts and a suffix, such as a bias, are most of all calls and need no aligning.
-    if axes != other and other and not (axes[-len(other) :] == other and axes.count(other[0]) == 1):
+    fits = axes == other or axes[-len(other) :] == other
+    if other and not (fits and (layout._distinct or not layout._has_a_dim_twice())):
         layout, (left, right) = align(a, b)
     try:
         backend = a.backend
@@ -130,10 +131,9 @@ def common_dtype(tensors: Iterable[Tensor]) -> str:
 
 
 def _as_operand(value: Any, backend: Backend) -> Operand:
-    if isinstance(value, Tensor) or type(value) in SCALAR_KINDS:
-        return value  # type: ignore[no-any-return]
-    if isinstance(value, np.generic):
-        return value.item()  # type: ignore[no-any-return]
+    operand: Operand = value.item() if isinstance(value, np.generic) else value
+    if type(operand) in SCALAR_KINDS or isinstance(operand, Tensor):
+        return operand
     if not hasattr(value, "shape") or len(value.shape):
         raise DTypeError(
             f"{calling_op()} needs tensors or numbers, but got {type(value).__name__}. Give an array its dims with "

@@ -14,11 +14,21 @@ from seqloom.tensor.packing import Packing
 class Layout:
     """Everything about a tensor but its values. It never changes, so element-wise results share their input's.
 
-    ``dims`` is the order that users see, and ``axes`` the order in storage. If there is a ``packing``, it is the first
-    of the axes and stands for two of the dims.
+    An op gets one from ``align``, asks it where its dims are stored, and derives the layout of its result from it.
     """
 
-    __slots__ = ("axes", "dims", "feature_dim", "packing", "sparse_dim")
+    __slots__ = ("_distinct", "axes", "dims", "feature_dim", "packing", "sparse_dim")
+
+    dims: tuple[Dim, ...]
+    """The dims in the order that users see."""
+    axes: tuple[Dim, ...]
+    """A dim for each axis of the stored array."""
+    feature_dim: Dim | None
+    """As in ``Tensor``."""
+    sparse_dim: Dim | None
+    """As in ``Tensor``."""
+    packing: Packing | None
+    """If the padding is left out, the first of the ``axes``: a dim of rows, which stands for a batch and a time dim."""
 
     def __init__(
         self,
@@ -29,7 +39,13 @@ class Layout:
     ) -> None:
         self.dims, self.axes = dims, axes
         self.feature_dim, self.sparse_dim = feature_dim, sparse_dim
-        self.packing: Packing | None = axes[0] if len(axes) < len(dims) else None  # type: ignore[assignment]
+        self.packing = axes[0] if len(axes) < len(dims) else None  # type: ignore[assignment]
+        self._distinct = False
+
+    def _has_a_dim_twice(self) -> bool:
+        """Afterwards ``_distinct`` is true if not, which spares hot paths this call."""
+        self._distinct = len(set(self.axes)) == len(self.axes)
+        return not self._distinct
 
     @classmethod
     def padded(cls, dims: tuple[Dim, ...], feature_dim: Dim | None = None, sparse_dim: Dim | None = None) -> Layout:

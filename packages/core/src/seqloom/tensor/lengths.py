@@ -171,16 +171,18 @@ class Lengths:
         self, dim: Dim, axes: tuple[Dim, ...], backend: Backend, device: str | None, *, at_least: int = 0
     ) -> Array:
         """``real_positions`` of ``dim``, ready to broadcast against an array with these axes."""
-        key = (dim, axes, at_least, backend, backend.scope(), device)
-        mask = self._cache.get(key)
-        if mask is None:
-            own = (*self.dims, dim)
+
+        def arranged() -> Array:
             plain = self.array(("mask", at_least), backend, device, functools.partial(self.real_positions, at_least))
-            mask = self._cache[key] = permute(backend, plain, own, axes)
-        return mask
+            return permute(backend, plain, (*self.dims, dim), axes)
+
+        return self.memo((dim, axes, at_least, device), backend, arranged)
 
     def mask_for(self, dim: Dim, axes: tuple[Dim, ...], raw: Array, backend: Backend) -> Array | None:
-        """``mask`` for an array that has these sizes' dims, checked against its shape. None if it has no padding."""
+        """``mask`` for an array that has these sizes' dims, checked against its shape. None if it has no padding.
+
+        Every masked op comes here, so the verdict for a shape is kept too, and found with one lookup.
+        """
         shape, device = backend.shape(raw), backend.device(raw)
         key = (dim, axes, shape, backend, backend.scope(), device)
         try:
@@ -203,6 +205,7 @@ class Lengths:
 
     def divisor(self, axes: tuple[Dim, ...], dtype: str, backend: Backend, device: str | None) -> Array:
         """The sizes as floats, but at least 1, ready to broadcast against an array with these axes."""
+        # Not by ``memo``, whose closure would be a noticeable part of a small mean.
         key = (axes, dtype, backend, backend.scope(), device)
         counts = self._cache.get(key)
         if counts is None:

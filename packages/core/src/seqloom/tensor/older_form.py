@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import inspect
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from seqloom import tensor as tensors
-from seqloom.errors import DimError
+from seqloom.errors import ArgumentError, DimError, did_you_mean
 from seqloom.tensor.dim import Dim, DimKind, batch_dim
 from seqloom.util import NotSpecified
 
@@ -62,6 +63,19 @@ def describe(
             raise DimError(f'same_dim_tags_as names the axis {role!r}, but {name!r} has no such "T" or "F" axis.')
         own.declare_same_as(other)
     return Description(dims, "int32" if sparse else "float32", feature_dim, sparse_dim, time_dim)
+
+
+def check_keywords(name: str, keywords: Iterable[str]) -> None:
+    """Refuse a keyword of ``Tensor`` that is neither its own nor one of ``describe``."""
+    for keyword in keywords:
+        if keyword not in _KEYWORDS:
+            known = [*inspect.signature(tensors.Tensor).parameters, *_KEYWORDS]
+            raise ArgumentError(
+                f"the tensor {name!r} got the unknown option {keyword!r}.{did_you_mean(keyword, known)}"
+            )
+
+
+_KEYWORDS = tuple(describe.__kwdefaults__ or ())
 
 
 def _dims_for_shape(name: str, shape: Sequence[int | None], sparse: bool, batch_axis: int | None) -> list[Dim]:

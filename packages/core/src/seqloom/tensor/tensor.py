@@ -10,7 +10,7 @@ from seqloom.backend import Array, Backend, Scalar, backend_of, get_backend
 from seqloom.backend.dtypes import BOOL, INT, KINDS, check_dtype
 from seqloom.backend.registry import BACKENDS_BY_TYPE
 from seqloom.errors import DimError, DTypeError
-from seqloom.tensor import older_form
+from seqloom.tensor import older_form, zero_padding
 from seqloom.tensor.alignment import arrange
 from seqloom.tensor.axes import axis_of, calling_op, missing_dim, show_dims, unshared
 from seqloom.tensor.axis_methods import AxisMethods
@@ -26,21 +26,27 @@ class Tensor(Operators, AxisMethods):
     ``sparse_dim`` says that the values are labels, and how many there are. ``feature_dim`` marks the axis that ops use
     when none is named. The older keywords ``dim_tags``, ``shape``, ``dim`` and ``sparse`` guess both.
 
-    Ops read ``storage`` through ``align``. Its order and packing are given by ``layout``, and are core's to choose.
+    Models read ``raw_tensor``. ``storage`` and ``layout`` are for writing ops with :mod:`seqloom.tensor`: the order of
+    the stored axes, and whether padding is stored at all, are seqloom's to choose.
     """
 
-    __slots__ = ("__dict__", "__weakref__", "backend", "layout", "storage", "zero_padded")
+    __slots__ = ("__dict__", "__weakref__", "_zeroed_in", "backend", "layout", "storage")
 
     storage: Array
-    """The array, or None for a template."""
+    """The array as it is stored, or None for a template. It must not be written to."""
     layout: Layout
+    """How the dims map to the axes of ``storage``."""
     backend: Backend
-    zero_padded: bool
-    """Whether all padding is known to hold 0, which saves masking it again."""
+    """The backend that the array belongs to."""
+    _zeroed_in: int
+    """The ``zero_padding.generation`` in which all padding was 0, or else 0."""
 
     name = "tensor"
+    """What messages call it."""
     version = 2
+    """1 if the dims were guessed from the older keywords, and else 2."""
     available_for_inference = True
+    """Whether an input of ``extern_data`` is there in a forward step too."""
     _template_dtype = "float32"
 
     def __init__(
@@ -63,12 +69,13 @@ class Tensor(Operators, AxisMethods):
         if dtype is None and raw_tensor is not None:
             dtype = backend_of(raw_tensor).dtype(raw_tensor)
         if older or dims is None or version == 1:
+            older_form.check_keywords(name, older)
             guess = older_form.describe(name, dims, sparse_dim, **older)
             if dims is None or version == 1:
                 self.version, self._time_dim, feature_dim = 1, guess.time_dim, feature_dim or guess.feature_dim
             dims, dtype, sparse_dim = guess.dims, dtype or guess.dtype, guess.sparse_dim
         self.name, self.available_for_inference = name, available_for_inference
-        self.storage, self.backend, self.zero_padded = None, get_backend(), False
+        self.storage, self.backend, self._zeroed_in = None, get_backend(), 0
         self.layout = Layout.padded(as_dims(dims), None, sparse_dim)
         self._template_dtype = check_dtype(dtype or ("float32" if sparse_dim is None else "int32"))
         if feature_dim_axis is not NotSpecified:
@@ -100,12 +107,14 @@ class Tensor(Operators, AxisMethods):
                 raw = arrange(self, layout.dims)
             if self.backend.mutable_arrays:  # The user may write to it, so it is the truth from now on.
                 self.storage, self.layout = raw, layout.stored_as(layout.dims)
-        self.zero_padded = False
+        self._expect_writes()
         return raw
 
     @raw_tensor.setter
     def raw_tensor(self, raw: Array | None) -> None:
         dims, dtype = self.dims, self.dtype
+        if self.storage is not None:  # These may be the sizes of a dim.
+            zero_padding.distrust()
         if raw is not None:
             backend = backend_of(raw)
             shape, actual = backend.shape(raw), backend.dtype(raw)
@@ -121,7 +130,21 @@ class Tensor(Operators, AxisMethods):
                     dim.record_width(size)
             self.backend = backend
         self.storage, self.layout = raw, self.layout.stored_as(dims)
-        self._template_dtype, self.zero_padded = dtype, False
+        self._template_dtype, self._zeroed_in = dtype, 0
+
+    @property
+    def zero_padded(self) -> bool:
+        """Whether all padding is known to hold 0, which saves masking it again. False says nothing."""
+        return self._zeroed_in == zero_padding.generation
+
+    @zero_padded.setter
+    def zero_padded(self, known: bool) -> None:
+        self._zeroed_in = known and zero_padding.generation
+
+    def _expect_writes(self) -> None:
+        """The user is getting the array, and may write to its padding, which views of it share."""
+        if self.backend.mutable_arrays and self.layout.ragged():
+            zero_padding.distrust()
 
     def reset(self) -> None:
         """Drop the values, and the sizes of the dynamic dims."""
@@ -212,9 +235,7 @@ class Tensor(Operators, AxisMethods):
 
     def _variant(self, layout: Layout, storage: Array | None, name: str | None = None) -> Tensor:
         result = Tensor.__new__(Tensor)
-        if storage is not None:
-            self.zero_padded = False  # The array can now be written to through the copy.
-        result.storage, result.layout, result.backend, result.zero_padded = storage, layout, self.backend, False
+        result.storage, result.layout, result.backend, result._zeroed_in = storage, layout, self.backend, 0
         result.name, result._template_dtype = name or self.name, self.dtype
         result.version, result.available_for_inference = self.version, self.available_for_inference
         result._time_dim = self._time_dim
@@ -285,7 +306,7 @@ class Tensor(Operators, AxisMethods):
                 raise missing_dim(dim, dims, "the target")
         for dim in () if add_dims else dims:
             axis_of(self.dims, dim)
-        self.zero_padded = False
+        self._expect_writes()
         raw = arrange(self, dims)
         if unbroadcast:
             sizes = zip(dims, self.backend.shape(raw), strict=True)
@@ -345,7 +366,7 @@ class Tensor(Operators, AxisMethods):
     def __setstate__(self, state: dict[str, Any]) -> None:
         for name, value in state.items():
             setattr(self, name, value)
-        self.zero_padded = False
+        self._zeroed_in = 0
         self.backend = get_backend() if self.storage is None else backend_of(self.storage)
         if self.storage is not None:
             self.raw_tensor = self.storage  # Tells dims that were unpickled with it their widths.
@@ -390,10 +411,14 @@ _new = object.__new__
 
 
 def wrap(raw: Array, layout: Layout, zero_padded: bool = False) -> Tensor:
-    """The result of an op. Nothing is checked, because checking would cost more than most ops do."""
+    """The result of an op: ``raw``, whose axes are those of ``layout``.
+
+    Nothing is checked, because checking would cost more than most ops do. ``zero_padded`` promises that all padding
+    holds 0, in an array that no user has.
+    """
     tensor = _new(Tensor)
     tensor.storage = raw
     tensor.layout = layout
     tensor.backend = BACKENDS_BY_TYPE[type(raw)]
-    tensor.zero_padded = zero_padded
+    tensor._zeroed_in = zero_padded and zero_padding.generation
     return tensor

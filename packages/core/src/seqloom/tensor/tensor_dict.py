@@ -21,10 +21,13 @@ class MissingKeyError(DataError, KeyError):
 
 
 class TensorDict:
-    """Holds name -> tensor in ``data``."""
+    """Tensors by name, such as a step's ``extern_data``. It is indexed like a dict, and iterates over the names."""
+
+    data: dict[str, Tensor]
+    """The dict that holds them."""
 
     def __init__(self, data: Contents | None = None) -> None:
-        self.data: dict[str, Tensor] = {}
+        self.data = {}
         if data is not None:
             self.update(data)
 
@@ -88,7 +91,7 @@ class TensorDict:
         exclude_duplicate_dims: bool = False,
         expected_value_type: type | tuple[type, ...] = object,
     ) -> dict[str, Array]:
-        """``KEY`` -> the raw array, and ``KEY:sizeI`` -> the sizes of its dynamic axis I."""
+        """The raw array of each tensor under its ``KEY``, and the sizes of its dynamic axis I under ``KEY:sizeI``."""
         raw = {key: tensor.raw_tensor for key, tensor in self.data.items()}
         for key, dim in self._axes(exclude_duplicate_dims):
             if include_const_sizes if dim.is_static() else dim.size_dims or include_scalar_dyn_sizes:

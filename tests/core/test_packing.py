@@ -5,7 +5,7 @@ import pytest
 
 import seqloom as sl
 from seqloom import Dim
-from seqloom.errors import DimError
+from seqloom.errors import ArgumentError, ConfigError, DimError
 from seqloom.tensor import packed
 from tests.core.test_dim import ragged, refill, values
 
@@ -36,6 +36,13 @@ def test_a_linear_layer_packs_where_that_pays(backend, device, lengths, features
         y = linear(x)
     assert sl.is_packed(y) == (expected and (device == "cpu" or "packing" in switches))
     np.testing.assert_allclose(values(y)[real], (data @ values(linear.weight))[real], atol=5e-3)
+
+
+def test_a_misspelt_switch_is_refused():
+    with pytest.raises(ArgumentError, match="Did you mean 'packing'"), sl.switches_ctx(pakcing=False):
+        pass
+    with pytest.raises(ConfigError, match="masked_ops must be a set"), sl.switches_ctx(masked_ops={"convolution"}):
+        pass
 
 
 def test_only_real_frames_are_stored_and_operands_are_indexed_by_row(backend):

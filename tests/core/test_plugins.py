@@ -119,8 +119,27 @@ def test_a_broken_plugin_is_left_out_with_one_warning(install, lines, reason):
 def test_a_missing_backend_gets_advice():
     with pytest.raises(BackendNotFoundError, match="Did you mean 'numpy'"):
         get_backend("numpi")
-    with pytest.raises(BackendNotFoundError, match="Install the distribution that has it, such as seqloom-backend-mlx"):
+    with pytest.raises(BackendNotFoundError, match="Install the plugin that adds it"):
         get_backend("mlx")
+    with pytest.raises(BackendNotFoundError, match=r"builtins\.list.*convert_to_tensor"):
+        backend_of([1, 2])
+
+
+@pytest.mark.parametrize("name, distribution", [("torch", "torch"), ("tensorflow", "tf"), ("tf", "tf")])
+def test_a_missing_backend_of_ours_names_its_distribution(monkeypatch, name, distribution):
+    only_numpy = {"numpy": installed_backends()["numpy"]}
+    monkeypatch.setattr(registry, "installed_backends", lambda: only_numpy)
+    monkeypatch.setattr(registry, "_by_name", {})
+    with pytest.raises(BackendNotFoundError, match=f"Install seqloom-backend-{distribution}"):
+        get_backend(name)
+    with pytest.raises(BackendNotFoundError, match=f"Install seqloom-backend-{distribution}"):
+        backend_of(type("Tensor", (), {"__module__": f"{name}.arrays"})())
+
+
+def test_a_backend_for_an_earlier_contract_keeps_working(install, monkeypatch):
+    install()
+    monkeypatch.setattr(registry, "CONTRACT_VERSION", 2)
+    assert get_backend("acme").name == "acme"
 
 
 def test_listing_the_backends_imports_no_framework():

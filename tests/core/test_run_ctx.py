@@ -90,6 +90,17 @@ def test_mistakes_are_named():
         x.mark_as_default_output()
 
 
+def test_a_loss_needs_the_dims_that_its_lengths_run_over():
+    sl.init_train_step_run_ctx()
+    x = frames()
+    by_position = sl.ones([x.dims[1]])
+    with pytest.raises(DimError, match=r"the loss 'ce' has dims \('time'\[batch\]\), but without batch"):
+        by_position.mark_as_loss("ce")
+    with pytest.raises(DimError, match="the normaliser of 'ce'"):
+        x.mark_as_loss("ce", custom_inv_norm_factor=by_position)
+    assert not sl.get_run_ctx().losses
+
+
 def test_a_raw_output_with_another_batch_size_is_refused(backend):
     sl.batch_dim.dyn_size_ext = sl.convert_to_tensor(2)
     with pytest.raises(DimError, match="the batch has 2 sequences"):

@@ -2,6 +2,21 @@
 
 from collections.abc import Iterable
 
+__all__ = [
+    "ArgumentError",
+    "BackendError",
+    "BackendNotFoundError",
+    "CheckpointError",
+    "ConfigError",
+    "DTypeError",
+    "DataError",
+    "DimError",
+    "NotTraceableError",
+    "RunContextError",
+    "SeqloomError",
+    "did_you_mean",
+]
+
 
 class SeqloomError(Exception):
     """The base of all errors that a user can put right. The command line prints these without a traceback."""
@@ -43,13 +58,13 @@ class CheckpointError(SeqloomError, RuntimeError):
     """A checkpoint is missing or damaged, or does not fit the model."""
 
 
+class NotTraceableError(SeqloomError):
+    """Some code needs values on the host, so a step that uses it cannot become a graph."""
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence to append to a message about a misspelt ``name``, or "" if nothing known is close."""
     import difflib  # Only a failure needs it.
 
     matches = difflib.get_close_matches(name, list(known), n=1)
     return f" Did you mean {matches[0]!r}?" if matches else ""
-
-
-class NotTraceableError(SeqloomError):
-    """Some code needs values on the host, so a step that uses it cannot become a graph."""

@@ -1,7 +1,7 @@
 """Finding plugins: the modules that distributions name in the ``seqloom`` entry-point group.
 
-A plugin module must be cheap to import, so it imports its framework only inside the functions that need it. Each
-package that can be extended declares its hooks with :data:`hookspec` and gathers their results with :func:`call_hook`.
+A plugin marks its hooks with :data:`hookimpl`. Every process imports its module, so that must be cheap, and import a
+framework only inside the functions that need it.
 """
 
 import functools
@@ -12,10 +12,14 @@ from typing import Any
 
 import pluggy
 
+__all__ = ["PluginWarning", "hookimpl"]
+
 GROUP = "seqloom"
 
 hookspec = pluggy.HookspecMarker(GROUP)
+"""Marks the function by which one of our packages declares a hook, and which it passes to ``call_hook``."""
 hookimpl = pluggy.HookimplMarker(GROUP)
+"""Marks a function of a plugin as the hook of its name, such as ``seqloom_backend``."""
 
 
 class PluginWarning(UserWarning):

@@ -21,6 +21,7 @@ class Loss:
     """A marked loss. With S its sum over real elements and N its normaliser, it is reported as S / N."""
 
     loss: Tensor
+    """The values as they were marked. The other fields are the arguments of :meth:`RunCtx.mark_as_loss`."""
     name: str
     scale: float | Tensor = 1.0
     as_error: bool = False
@@ -48,7 +49,7 @@ class Loss:
             return reduce_sum(factor, axis=factor.dims)
 
     def get_summed_loss(self) -> Tensor:
-        """S."""
+        """S, in float32 unless the loss is float64."""
         return self._sum
 
     def get_inv_norm_factor(self) -> int | Tensor:
@@ -72,7 +73,20 @@ class Loss:
 
 
 class RunCtx:
-    """The context of one call of a step function. Under a tracer, ``step`` and ``epoch`` are scalar tensors."""
+    """The context of one call of a step function, which ``sl.get_run_ctx()`` gives."""
+
+    stage: Literal["train_step", "forward_step"]
+    """Which of the config's functions runs. Evaluation runs ``train_step`` too."""
+    step: int | Tensor
+    """The number of training batches before this one. Under a tracer it is a scalar tensor."""
+    epoch: int | Tensor
+    """The epoch, from 1 on. Under a tracer it is a scalar tensor."""
+    losses: dict[str, Loss]
+    """The losses that have been marked, by name."""
+    outputs: TensorDict
+    """The outputs that have been marked."""
+    expected_outputs: TensorDict | None
+    """The templates of the config's ``model_outputs``, if it has them."""
 
     def __init__(
         self,
@@ -84,7 +98,7 @@ class RunCtx:
         expected_outputs: TensorDict | None = None,
     ) -> None:
         self.stage, self.step, self.epoch, self.expected_outputs = stage, step, epoch, expected_outputs
-        self.losses: dict[str, Loss] = {}
+        self.losses = {}
         self._tallies: dict[str, Tensor] = {}
         """Counts of things that deserve a warning, by the words that follow the number there."""
         self.tallies = self._tallies
@@ -135,6 +149,9 @@ class RunCtx:
     ) -> None:
         """Report ``loss`` under ``name``, and train on it unless ``as_error`` is set or ``scale`` is 0.
 
+        The sum of its real elements is reported divided by their number, or by the sum of ``custom_inv_norm_factor``.
+        Training minimises ``scale`` times the sum, or with ``use_normalized_loss`` times that quotient.
+
         Padding never counts, so ``use_flatten_frames`` changes nothing. A raw array without ``dims`` has none.
         """
         if self.stage != "train_step":
@@ -144,14 +161,16 @@ class RunCtx:
             )
         if name in self.losses:
             raise RunContextError(f"the loss {name!r} was marked twice in one step. Give each loss its own name.")
+        loss = _summable(convert_to_tensor(loss, dims=dims), f"the loss {name!r}")
+        factor = custom_inv_norm_factor
         self.losses[name] = Loss(
-            convert_to_tensor(loss, dims=dims),
+            loss,
             name,
             1.0 if scale is None else scale,
             as_error,
             use_normalized_loss,
             use_flatten_frames,
-            None if custom_inv_norm_factor is None else convert_to_tensor(custom_inv_norm_factor),
+            None if factor is None else _summable(convert_to_tensor(factor), f"the normaliser of {name!r}"),
         )
 
     def total_loss(self) -> Tensor:
@@ -186,7 +205,7 @@ class RunCtx:
         self.outputs.data[name] = tensor.copy(name)
 
     def mark_as_default_output(self, tensor: Tensor | Array, *, shape: Sequence[Dim] | None = None) -> None:
-        """Mark the output named "output"."""
+        """Mark the output named "output". ``shape`` is the order of its dims."""
         self.mark_as_output(tensor, "output", dims=shape)
 
     def check_outputs_complete(self) -> None:
@@ -201,6 +220,17 @@ class RunCtx:
                 f"the output {name!r} is not among the model_outputs {list(expected)}.{did_you_mean(name, expected)}"
             )
         return None if expected is None else expected[name]
+
+
+def _summable(tensor: Tensor, role: str) -> Tensor:
+    """``tensor``, if the sum of its real elements is one number."""
+    for dim in tensor.layout.ragged():
+        if lacking := [other for other in dim.size_dims if other not in tensor.dims]:
+            raise DimError(
+                f"{role} has dims {show_dims(tensor.dims)}, but without {lacking[0]} the padding of {dim} is unknown. "
+                f"Mark it before reducing over {lacking[0]}, or reduce over both."
+            )
+    return tensor
 
 
 def _wrap_raw_output(raw: Array, name: str, dims: Sequence[Dim] | None, expected: Tensor | None) -> Tensor:

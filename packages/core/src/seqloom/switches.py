@@ -6,12 +6,15 @@ behaviour keep their numbers.
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
-from seqloom.errors import ConfigError
+from seqloom.errors import ArgumentError, ConfigError, did_you_mean
+
+__all__ = ["MASKING_OPS", "Switches", "get_switches", "switches_ctx"]
 
 MASKING_OPS = frozenset({"conv", "transposed_conv", "pool", "stft", "window", "scatter"})
+"""All that ``Switches.masked_ops`` can name."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +22,7 @@ class Switches:
     """One value for each choice."""
 
     packing: bool | Literal["auto"] = "auto"
-    """Whether embeddings and linear layers drop the padding from storage. "auto" does where that saves time."""
+    """Whether embeddings, linear layers and convolutions drop the padding. "auto" does where that saves time."""
     dropout_broadcast: bool = True
     """The built-in layers draw one dropout mask over the features, and share it over batch and time."""
     att_dropout_broadcast: bool = False
@@ -52,6 +55,8 @@ class Switches:
     def __post_init__(self) -> None:
         if self.packing not in (True, False, "auto"):
             raise ConfigError(f'packing must be True, False or "auto", not {self.packing!r}.')
+        if not isinstance(self.masked_ops, frozenset | set) or not self.masked_ops <= MASKING_OPS:
+            raise ConfigError(f"masked_ops must be a set of some of {sorted(MASKING_OPS)}, not {self.masked_ops!r}.")
 
     @property
     def padding_leaks(self) -> bool:
@@ -61,6 +66,7 @@ class Switches:
 
 SwitchSource = Callable[[], Switches]
 
+_NAMES = frozenset(switch.name for switch in fields(Switches))
 _DEFAULTS = Switches()
 _source: SwitchSource | None = None
 
@@ -80,6 +86,9 @@ def set_switch_source(source: SwitchSource | None) -> SwitchSource | None:
 @contextmanager
 def switches_ctx(**changes: Any) -> Iterator[Switches]:
     """Change some switches inside a ``with`` block: ``with sl.switches_ctx(packing=False): ...``."""
+    if unknown := changes.keys() - _NAMES:
+        name = min(unknown)
+        raise ArgumentError(f"switches_ctx got {name!r}, which is no switch.{did_you_mean(name, _NAMES)}")
     switches = replace(get_switches(), **changes)
     previous = set_switch_source(lambda: switches)
     try:

@@ -42,12 +42,12 @@ def promote(a: str, b: str) -> str:
 
 
 def lowest(dtype: str) -> bool | int | float:
-    """The value that no other is below."""
+    """The value of a dtype that no other is below: False, the least integer or ``-inf``."""
     kind = KINDS[dtype]
     return False if kind == BOOL else int(np.iinfo(dtype).min) if kind == INT else -math.inf
 
 
 def highest(dtype: str) -> bool | int | float:
-    """The value that no other is above."""
+    """The value of a dtype that no other is above: True, the greatest integer or ``inf``."""
     kind = KINDS[dtype]
     return True if kind == BOOL else int(np.iinfo(dtype).max) if kind == INT else math.inf

@@ -16,7 +16,14 @@ from seqloom.errors import BackendError
 
 
 class Backend(Primitives):
-    """The class that a backend derives from."""
+    """The class that a backend derives from. It has to implement the abstract methods, the primitives.
+
+    They work on raw arrays and non-negative axis numbers, and know nothing of dims, masks or padding. Any axis may have
+    size 0. Core has already converted the operands of a call to one dtype. The other methods have defaults, which suit
+    an eager framework on the CPU or are composed of primitives.
+
+    Later releases add methods with defaults, so give a subclass's own helpers a leading underscore.
+    """
 
     # Rearranging
 
@@ -50,7 +57,7 @@ class Backend(Primitives):
     # Element-wise
 
     def activation(self, name: str, x: Array) -> Array:
-        """Apply one of ``ACTIVATIONS``."""
+        """Apply "relu", "rsqrt", "silu", "gelu", "log_sigmoid", "elu" or "selu". Leave other names to ``super()``."""
         return activations.ACTIVATIONS[name](self, x)
 
     def dropout(self, x: Array, probability: float) -> Array:

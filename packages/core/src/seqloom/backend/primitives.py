@@ -14,13 +14,16 @@ from numpy.typing import NDArray
 from seqloom.errors import BackendError
 
 CONTRACT_VERSION = 1
+"""It rises when core begins to ask more of a backend, which it then asks only of those written for that version."""
 
 Array: TypeAlias = Any
 """A framework's own array. It has a ``dtype`` that can be compared with another's; integer ones have ``+ - * //``."""
 Size: TypeAlias = Any
 """An int, or under a tracer something symbolic that has ``+ - * //``. Core branches on a size only if it is an int."""
 Shape: TypeAlias = Sequence[Size]
+"""A size for each axis."""
 Scalar: TypeAlias = bool | int | float
+"""A Python number."""
 
 T = TypeVar("T")
 
@@ -37,6 +40,7 @@ class Primitives(ABC):
     """The abstract methods are required. The others have defaults that suit an eager framework on the CPU."""
 
     name: ClassVar[str]
+    """The same as in its ``BackendSpec``."""
     array_types: ClassVar[tuple[type, ...]]
     """Instances of these classes, and of their subclasses, belong to this backend."""
     mutable_arrays: ClassVar[bool] = False
@@ -78,13 +82,19 @@ class Primitives(ABC):
 
     @abstractmethod
     def unary(self, op: str, x: Array) -> Array:
-        """Apply one of ``UNARY_OPS``. "round" sends halves to the even neighbour."""
+        """Apply the function that ``op`` names.
+
+        These get floats: "exp", "expm1", "log", "log1p", "sqrt", "sin", "cos", "tanh", "sigmoid", "erf", "erfinv". The
+        others are "neg", "abs", "floor", "ceil", "round" (halves to the even neighbour), "is_finite", "logical_not".
+        """
 
     @abstractmethod
     def binary(self, op: str, a: Array | Scalar, b: Array | Scalar) -> Array:
-        """Apply one of ``ARITHMETIC_OPS``, ``COMPARISON_OPS`` or ``LOGICAL_OPS``. At most one operand is a scalar.
+        """Apply the function that ``op`` names. At most one operand is a scalar.
 
-        "floordiv" and "mod" round down, as in Python. "truediv" gets floats.
+        These keep the dtype: "add", "sub", "mul", "truediv" (of floats), "floordiv" and "mod" (which round down, as in
+        Python), "pow", "maximum", "minimum". These give bools: "equal", "not_equal", "less", "less_equal", "greater",
+        "greater_equal", "logical_and", "logical_or".
         """
 
     @abstractmethod
@@ -95,7 +105,7 @@ class Primitives(ABC):
 
     @abstractmethod
     def reduce(self, op: str, x: Array, axes: Sequence[int]) -> Array:
-        """Remove one or more ``axes`` with one of ``REDUCE_OPS``. No elements give the op's neutral value."""
+        """Remove one or more ``axes`` by "sum", "max", "min", "any" or "all". No elements give the neutral value."""
 
     @abstractmethod
     def argmax(self, x: Array, axis: int) -> Array:
@@ -151,7 +161,7 @@ class Primitives(ABC):
 
     @abstractmethod
     def scatter(self, op: str, x: Array, indices: Array, size: Size) -> Array:
-        """Combine row ``i`` of ``x`` into row ``indices[i]`` of a result of ``size`` rows, with one of ``SCATTER_OPS``.
+        """Combine row ``i`` of ``x`` into row ``indices[i]`` of a result of ``size`` rows, by "sum", "max" or "min".
 
         A row that gets nothing is 0 for "sum", and unspecified for the others.
         """

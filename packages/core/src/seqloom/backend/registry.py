@@ -11,24 +11,30 @@ from seqloom.backend.kernels import Backend
 from seqloom.backend.primitives import CONTRACT_VERSION, Array
 from seqloom.errors import BackendError, BackendNotFoundError, did_you_mean
 
+_DISTRIBUTIONS = {"torch": "seqloom-backend-torch", "tensorflow": "seqloom-backend-tf", "tf": "seqloom-backend-tf"}
+"""For messages only: where our backends are, by a name of the backend or of its framework's module."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class BackendSpec:
     """What a plugin says about its backend, without importing the framework."""
 
     name: str
+    """What users select it by."""
     description: str
+    """One line, for ``seqloom backends``."""
     contract_version: int
-    """The ``CONTRACT_VERSION`` that the backend was written against, as a literal number."""
+    """The ``CONTRACT_VERSION`` that the backend was written against, as a literal number. Later ones serve it too."""
     backend_class: str
     """Where the subclass of ``Backend`` is, as "module:Class"."""
     array_modules: tuple[str, ...]
     """The top-level modules that define the framework's array types. Meeting such an array loads the backend."""
     aliases: tuple[str, ...] = ()
+    """Further names by which it can be selected."""
 
 
 def seqloom_backend() -> BackendSpec:
-    """The hook by which a plugin adds a backend."""
+    """The hook by which a plugin adds a backend. Marking it with ``hookspec`` would slow ``import seqloom``."""
     raise NotImplementedError
 
 
@@ -98,9 +104,16 @@ def _find_backend_of(array_type: type) -> Backend:
                 return _load(spec)
         except BackendError as error:  # Another backend may still have this type.
             failure = error
-    raise failure or BackendNotFoundError(
-        f"no backend handles values of type {array_type.__module__}.{array_type.__qualname__}. "
-        f"The installed backends are {', '.join(map(repr, specs))}."
+    if failure is not None:
+        raise failure
+    module = array_type.__module__.partition(".")[0]
+    if module in _DISTRIBUTIONS and not any(module in spec.array_modules for spec in specs.values()):
+        advice = f"Install {_DISTRIBUTIONS[module]}."
+    else:
+        advice = "Give an array of one of them. sl.convert_to_tensor also takes numbers and lists."
+    raise BackendNotFoundError(
+        f"no backend handles values of type {module}.{array_type.__qualname__}: the installed ones are "
+        f"{', '.join(map(repr, specs))}. {advice}"
     )
 
 
@@ -111,8 +124,10 @@ def _find_spec(name: str) -> BackendSpec:
     for spec in specs.values():
         if name == spec.name or name in spec.aliases:
             return spec
-    distribution = f"seqloom-backend-{name.replace('tensorflow', 'tf')}"
-    advice = did_you_mean(name, specs) or f" Install the distribution that has it, such as {distribution}."
+    if name in _DISTRIBUTIONS:
+        advice = f" Install {_DISTRIBUTIONS[name]}, or choose one of them."
+    else:
+        advice = did_you_mean(str(name), [*specs, *_DISTRIBUTIONS]) or " Install the plugin that adds it."
     broken = "".join(f" The plugin {plugin!r} is left out: {why}." for plugin, why in get_plugins().failures.items())
     raise BackendNotFoundError(
         f"there is no backend {name!r}: the installed ones are {', '.join(map(repr, specs))}.{advice}{broken}"
@@ -121,10 +136,10 @@ def _find_spec(name: str) -> BackendSpec:
 
 @functools.cache
 def _load(spec: BackendSpec) -> Backend:
-    if spec.contract_version != CONTRACT_VERSION:
+    if spec.contract_version not in range(1, CONTRACT_VERSION + 1):
         raise BackendError(
             f"the backend {spec.name!r} was written for version {spec.contract_version} of the backend contract, but "
-            f"this seqloom-core has version {CONTRACT_VERSION}. Install releases of the two that belong together."
+            f"this seqloom-core has version {CONTRACT_VERSION}. Install a seqloom-core that has that version."
         )
     try:
         backend_class: type[Backend] = pkgutil.resolve_name(spec.backend_class)

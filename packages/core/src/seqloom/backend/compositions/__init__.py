@@ -1,1 +1,1 @@
-"""The longer default implementations of fused kernels, written with primitives."""
+"""The longer algorithms that are written with primitives: defaults of fused kernels, and the lattices of some ops."""

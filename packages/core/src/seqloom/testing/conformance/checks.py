@@ -10,6 +10,7 @@ import numpy as np
 
 from seqloom.backend import Array, Backend
 from seqloom.testing.conformance.samples import OnHost, Values, sample
+from seqloom.util import map_structure
 
 Reference: TypeAlias = Callable[..., Any]
 Against: TypeAlias = Callable[[str, Reference], "Check"]
@@ -205,11 +206,7 @@ def _close(actual: Values, expected: Values, tolerance: float) -> bool:
 
 def _map(function: Callable[[Values], Any], value: Any) -> Any:
     """Replace the arrays in nested lists, tuples and dicts."""
-    if isinstance(value, dict):
-        return {key: _map(function, item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return type(value)(_map(function, item) for item in value)
-    return function(value) if isinstance(value, np.ndarray) else value
+    return map_structure(lambda leaf: function(leaf) if isinstance(leaf, np.ndarray) else leaf, value)
 
 
 def _arrays_in(value: Any) -> list[Values]:

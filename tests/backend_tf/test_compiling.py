@@ -58,6 +58,14 @@ def test_a_step_that_xla_cannot_take_says_why_and_trains(toy, capsys):
     assert_close(toy.saved(2), toy.by_hand()[0])
 
 
+def test_a_run_warns_of_a_step_that_looks_at_its_padding(toy, capsys):
+    def train_step(model, extern_data):
+        sl.reduce_mean(model(extern_data["x"]), axis=toy.time, use_mask=False).mark_as_loss("mean")
+
+    toy.train(train_step=train_step, compile={"max_compilations": 1})
+    assert capsys.readouterr().out.count("The loss 'mean' changes with the amount of padding") == 1
+
+
 def test_settings_for_torch_are_refused(toy):
     with pytest.raises(ConfigError, match="takes only max_compilations"):
         toy.train(compile={"cuda_graphs": True})

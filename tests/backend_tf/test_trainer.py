@@ -73,6 +73,16 @@ def test_a_loss_without_parameters_is_refused(toy):
         toy.train(train_step=lambda extern_data: extern_data["y"].mark_as_loss("y"))
 
 
+def test_a_complex_parameter_is_refused(toy):
+    def get_model():
+        model = Line(toy.features)
+        model.phase = sl.Parameter([], dtype="complex64")
+        return model
+
+    with pytest.raises(BackendError, match="complex parameter phase"):
+        toy.train(get_model=get_model)
+
+
 def test_a_hook_can_thaw_and_freeze_parameters(toy):
     def epoch_start(epoch, model):
         model.weight.trainable, model.bias.trainable = epoch == 3, epoch < 3

@@ -62,6 +62,13 @@ def test_functional_call_puts_back_a_shared_parameter(net, name):
         assert result.tolist() == [7, 7, 7] and net.tied.raw_tensor is before
 
 
+def test_an_array_can_be_put_back_after_the_module_has_replaced_it(net):
+    module, first = to_torch_module(net).to("cpu"), net.mean.raw_tensor
+    net.mean.raw_tensor = torch.zeros(3)
+    module.mean = first
+    assert net.mean.raw_tensor is first
+
+
 def test_a_copy_has_the_same_values_and_arrays_of_its_own(net):
     del net.gain, net.linear.parent
     module = to_torch_module(net)

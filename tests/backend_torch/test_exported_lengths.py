@@ -24,3 +24,24 @@ def test_an_exported_op_takes_other_lengths(op, expected):
 
     program = torch.export.export(Op(), (torch.zeros(10),), dynamic_shapes=[{0: torch.export.Dim.AUTO}])
     assert program.module()(torch.arange(7.0)).tolist() == expected
+
+
+@pytest.mark.parametrize("example", [4, 6], ids=["nothing cut", "frames cut"])
+def test_an_exported_cut_does_not_depend_on_whether_the_example_had_spare_frames(example):
+    sl.select_backend("torch")
+
+    class Fit(torch.nn.Module):
+        def forward(self, values, model):
+            batch, own = sl.Dim(None, name="batch"), sl.Dim(None, name="own")
+            wanted = sl.Dim(sl.convert_to_tensor(model, dims=[sl.Dim(None)]).dims[0].get_size_tensor())
+            wanted.record_width(model.shape[0])
+            x = sl.convert_to_tensor(values, dims=[batch, own])
+            return sl.replace_dim(x, in_dim=own, out_dim=wanted)[0].raw_tensor
+
+    free = torch.export.Dim.AUTO
+    inputs, shapes = (torch.zeros(2, example), torch.zeros(4)), [{0: free, 1: free}, {0: free}]
+    fit = torch.export.export(Fit(), inputs, dynamic_shapes=shapes).module()
+    values = torch.tensor([[1.0, 2, 3], [4, 5, 6]])
+    assert fit(values, torch.zeros(2)).tolist() == [[1, 2], [4, 5]]
+    assert fit(values, torch.zeros(3)).tolist() == values.tolist()
+    assert fit(values, torch.zeros(4)).tolist() == [[1, 2, 3, 0], [4, 5, 6, 0]]

@@ -58,3 +58,16 @@ def test_a_wide_depthwise_convolution_in_bfloat16_returns(autocast):
     with torch.autocast("cpu", torch.bfloat16, enabled=autocast):
         y = TorchBackend().conv(*operands, None, strides=[1], dilations=[1], padding=[(15, 15)], groups=16)
     torch.testing.assert_close(y, expected.bfloat16())
+
+
+def test_no_label_is_skipped():
+    with pytest.raises(IndexError):
+        TorchBackend().cross_entropy(torch.zeros(1, 3), torch.tensor([-100]))
+
+
+def test_an_empty_batch_has_results_and_gradients_of_the_right_shape():
+    x, none = torch.zeros(0, 5, 4, requires_grad=True), torch.zeros(0, dtype=torch.int32)
+    losses = TorchBackend().ctc_loss(x, none.reshape(0, 2), none, none, blank=0, normalize=True)
+    spectrum = TorchBackend().rfft(x, 2**30)
+    assert (losses.shape, spectrum.shape, spectrum.dtype) == ((0,), (0, 5, 2**29 + 1), torch.complex64)
+    assert [torch.autograd.grad(y.abs().sum(), x)[0].shape for y in (losses, spectrum)] == [x.shape] * 2

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from torch.autograd import forward_ad
 
 import seqloom as sl
 from seqloom import Dim, Tensor
@@ -76,6 +77,17 @@ def test_masking_large_arrays_by_their_bits_equals_where(value):
     assert torch.equal(y, torch.where(condition, x, value))
     y.mul_(1).backward(upstream.masked_fill(~condition, np.nan))
     assert torch.equal(x.grad, upstream * condition)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_forward_mode_derivatives_pass_the_kernels_that_have_only_a_backward_pass():
+    backend, condition, weight = sl.get_backend(), torch.rand(2, 100, 1) < 0.5, torch.randn(200, 1, 3).requires_grad_()
+    x, tangent = torch.randn(2, 2, 100, 200)
+    with forward_ad.dual_level():
+        masked = backend.where(condition, forward_ad.make_dual(x, tangent), 0.0)
+        y = backend.conv(masked, weight, None, strides=[1], dilations=[1], padding=[(1, 1)], groups=200)
+        expected = torch.conv1d((tangent * condition).mT, weight, padding=1, groups=200).mT
+        torch.testing.assert_close(forward_ad.unpack_dual(y).tangent, expected)
 
 
 def test_gathering_long_rows_copies_the_right_ones(device):

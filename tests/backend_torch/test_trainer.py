@@ -143,6 +143,15 @@ def test_a_faulty_optimizer(toy, optimizer, message):
         toy.train(optimizer=optimizer)
 
 
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [({"init_scales": 2}, "Did you mean 'init_scale'"), ({"backoff_factor": 2}, "between 0 and 1, not 2")],
+)
+def test_a_faulty_grad_scaler(toy, settings, message):
+    with pytest.raises(ConfigError, match=message):
+        toy.train(grad_scaler=settings)
+
+
 def test_optimizer_state_is_matched_by_name_and_keeps_its_settings(toy, capsys):
     toy.train(num_epochs=1)
     content = torch.load(toy.path(1, ".opt"))

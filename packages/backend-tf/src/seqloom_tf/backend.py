@@ -9,7 +9,7 @@ import tensorflow as tf
 from seqloom.backend import Array, Scalar, Size
 from seqloom_tf.kernels import ctc
 from seqloom_tf.kernels.lstm import lstm_states
-from seqloom_tf.primitives import TensorFlowPrimitives, as_array, as_shape, under_xla
+from seqloom_tf.primitives import TensorFlowPrimitives, as_array, as_shape, under_xla, widened
 
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": tf.nn.relu,
@@ -39,7 +39,7 @@ class TensorFlowBackend(TensorFlowPrimitives):
         return tf.cast(x, self._low_precision) if applies else x
 
     def _raised(self, x: Array) -> Array:
-        return self._widen(x) if self._low_precision else x
+        return widened(x) if self._low_precision else x
 
     def matmul(self, a: Array, b: Array) -> Array:
         return tf.matmul(self._lowered(a), self._lowered(b))
@@ -69,7 +69,7 @@ class TensorFlowBackend(TensorFlowPrimitives):
         return _ACTIVATIONS[name](x) if name in _ACTIVATIONS else super().activation(name, x)
 
     def mean(self, x: Array, axes: Sequence[int]) -> Array:
-        return tf.cast(tf.reduce_mean(self._widen(x), list(axes)), x.dtype)
+        return tf.cast(tf.reduce_mean(widened(x), list(axes)), x.dtype)
 
     def log_softmax(self, x: Array, axis: int) -> Array:
         return tf.nn.log_softmax(self._raised(x), axis)
@@ -82,6 +82,8 @@ class TensorFlowBackend(TensorFlowPrimitives):
             *leading, size = self.shape(x)
             rows = self.linear(self.reshape(x, (math.prod(leading), size)), weight, bias)
             return self.reshape(rows, (*leading, self.shape(weight)[1]))
+        if x.shape[1] == 0:  # In a graph, oneDNN's product with a bias would abort the process.
+            return _biased(self.full((self.shape(x)[0], weight.shape[1]), 0, self.dtype(self._lowered(x))), bias)
         return _biased(self.matmul(x, weight), bias)
 
     def attention(
@@ -96,7 +98,7 @@ class TensorFlowBackend(TensorFlowPrimitives):
         causal: bool = False,
         dropout: float = 0.0,
     ) -> Array:
-        scores = self._widen(tf.matmul(self._lowered(query * scale), self._lowered(keys), transpose_b=True))
+        scores = widened(tf.matmul(self._lowered(query * scale), self._lowered(keys), transpose_b=True))
         if causal:
             rows, columns = self.shape(scores)[-2:]
             mask = tf.range(columns) <= tf.range(rows)[:, None]
@@ -137,7 +139,8 @@ class TensorFlowBackend(TensorFlowPrimitives):
         # For an empty batch, the oneDNN kernels that TensorFlow uses on some processors give the input's shape.
         count, *sizes, _ = self.shape(x)
         positions = [(size - taps) // stride + 1 for size, taps, stride in zip(sizes, window, strides, strict=True)]
-        return _biased(self.reshape(y, [count, *positions, channels]), bias)
+        # Without the further axis, a graph's optimizer would take the reshape for needless, and drop it.
+        return _biased(tf.squeeze(self.reshape(y, [1, count, *positions, channels]), 0), bias)
 
     def transposed_conv(self, x: Array, weight: Array, *, strides: Sequence[int]) -> Array:
         (count, *sizes, _), (_, channels, *window) = self.shape(x), weight.shape
@@ -181,7 +184,7 @@ class TensorFlowBackend(TensorFlowPrimitives):
         return tf.where(tf.equal(y, tf.float32.min), -math.inf, y)  # The kernel starts from that finite number.
 
     def cross_entropy(self, logits: Array, labels: Array) -> Array:
-        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, self._widen(logits))
+        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, widened(logits))
         return losses if self._low_precision else tf.cast(losses, logits.dtype)
 
     def ctc_loss(
@@ -190,7 +193,7 @@ class TensorFlowBackend(TensorFlowPrimitives):
         # The kernel cannot be compiled, adds in float32, and needs a class besides the blank.
         if under_xla() or scores.dtype == tf.float64 or scores.shape[2] == 1:
             return super().ctc_loss(scores, labels, lengths, label_lengths, blank=blank, normalize=normalize)
-        return ctc.ctc_loss(self._widen(scores), labels, lengths, label_lengths, blank, normalize)
+        return ctc.ctc_loss(widened(scores), labels, lengths, label_lengths, blank, normalize)
 
 
 def _as_filters(weight: Array) -> Array:

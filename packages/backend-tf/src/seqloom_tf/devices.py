@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 import tensorflow as tf
 
-from seqloom.errors import BackendError, ConfigError
+from seqloom.training import refusals
 
 
 @functools.cache
@@ -21,9 +21,9 @@ def tensorflow_name(device: str) -> str:
     if device == "cpu":
         return "CPU:0"
     if not (match := re.fullmatch(r"(?:gpu|cuda)(?::(\d+))?", device)):
-        raise ConfigError(f'device must be "cpu", "gpu", "cuda" or "cuda:N", not {device!r}.')
+        raise refusals.unknown_device(device)
     if (index := int(match[1] or 0)) >= gpu_count():
-        raise BackendError(f'This process needs {device}, but TensorFlow sees {gpu_count()} GPUs. Set device = "cpu"?')
+        raise refusals.missing_gpu(device, "TensorFlow", gpu_count())
     return f"GPU:{index}"
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from seqloom.backend import BackendSpec
 from seqloom.plugins import hookimpl
+from seqloom_tf import join_cluster
 
 
 @hookimpl
@@ -21,10 +22,4 @@ def seqloom_backend() -> BackendSpec:
 
 @hookimpl
 def before_config() -> Callable[[], None] | None:
-    return _join_cluster if os.environ.get("TF_CONFIG") else None
-
-
-def _join_cluster() -> None:
-    from seqloom_tf.training.group import cluster_strategy
-
-    cluster_strategy()
+    return join_cluster if os.environ.get("TF_CONFIG") else None

@@ -11,6 +11,7 @@ from seqloom.backend import Array, Backend, Scalar, Shape, Size
 from seqloom.backend.primitives import COMPARISON_OPS, LOGICAL_OPS, UNARY_OPS
 from seqloom.errors import BackendError
 from seqloom_tf import devices
+from seqloom_tf.collective import sum_over_ranks
 from seqloom_tf.recording import Recording
 from seqloom_tf.stream import RandomStream
 
@@ -37,9 +38,19 @@ def as_array(value: Array | Scalar, dtype: tf.DType) -> Array:
     return tf.convert_to_tensor(kind(value), dtype)
 
 
+def as_float64(value: Array | Scalar) -> Array:
+    """``tf.cast`` alone would take a Python float through float32."""
+    return tf.cast(as_array(value, tf.float64), tf.float64)
+
+
 def as_shape(sizes: Shape) -> Array:
     """Sizes as the vector that ops take. TensorFlow sees through it to those that are ints."""
     return tf.convert_to_tensor([n if isinstance(n, int) else tf.cast(n, tf.int32) for n in sizes], tf.int32)
+
+
+def widened(x: Array) -> Array:
+    """Half precision as float32. TensorFlow adds in the dtype of the operands, so a sum would soon stop growing."""
+    return tf.cast(x, tf.float32) if x.dtype in (tf.float16, tf.bfloat16) else x
 
 
 def _operands(a: Array | Scalar, b: Array | Scalar) -> tuple[Array, Array]:
@@ -104,8 +115,8 @@ class TensorFlowPrimitives(Backend):
                 return tf.convert_to_tensor(x)
         if op == "logical_not":
             return tf.logical_not(tf.cast(x, tf.bool))
-        if op == "erfinv" and x.dtype.size == 2:
-            return tf.cast(tf.math.erfinv(tf.cast(x, tf.float32)), x.dtype)
+        if op == "erfinv":
+            return tf.cast(tf.math.erfinv(widened(x)), x.dtype)
         return _UNARY[op](x)
 
     def binary(self, op: str, a: Array | Scalar, b: Array | Scalar) -> Array:
@@ -122,19 +133,23 @@ class TensorFlowPrimitives(Backend):
     def reduce(self, op: str, x: Array, axes: Sequence[int]) -> Array:
         if x.dtype == tf.bool:
             op = "all" if op in ("all", "min") else "any"
+        if op == "sum":
+            return tf.cast(tf.reduce_sum(widened(x), list(axes)), x.dtype)
         return getattr(tf.math, f"reduce_{op}")(x, list(axes))
 
     def argmax(self, x: Array, axis: int) -> Array:
         return tf.argmax(x, axis)
 
     def cumsum(self, x: Array, axis: int) -> Array:
-        return tf.cumsum(x, axis)
+        return tf.cast(tf.cumsum(widened(x), axis), x.dtype)
 
     def top_k(self, x: Array, k: Size) -> tuple[Array, Array]:
         values, indices = tf.math.top_k(_ordered(x), k)
         return tf.cast(values, x.dtype), tf.cast(indices, tf.int64)
 
     def argsort(self, x: Array) -> Array:
+        if x.dtype.is_floating:  # top_k would leave even the values around a NaN unsorted.
+            x = self.where(tf.math.is_nan(x), np.inf, x)
         # Both reverse the order without overflow, and top_k keeps equal values in theirs.
         reverse = tf.negative if x.dtype.is_floating else tf.bitwise.invert
         return self.top_k(reverse(_ordered(x)), self.shape(x)[-1])[1]
@@ -226,11 +241,6 @@ class TensorFlowPrimitives(Backend):
             result = tf.identity(function(stand_ins))
         return [tf.convert_to_tensor(x) for x in tape.gradient(result, stand_ins, unconnected_gradients="zero")]
 
-    def trainer_class(self) -> type[Any]:
-        from seqloom_tf.training import TensorFlowTrainer
-
-        return TensorFlowTrainer
-
     def map_gradient(self, x: Array, function: Callable[[Array], Array]) -> Array:
         mapped = tf.custom_gradient(lambda y: (tf.identity(y), lambda g: function(tf.convert_to_tensor(g))))
         return mapped(tf.convert_to_tensor(x))
@@ -246,9 +256,12 @@ class TensorFlowPrimitives(Backend):
         return None if gradient is None else tf.convert_to_tensor(gradient)
 
     def sum_over_processes(self, x: Array) -> Array:
-        from seqloom_tf.training.group import sum_over_ranks
-
         return sum_over_ranks(x)
+
+    def trainer_class(self) -> type[Any]:
+        from seqloom_tf.training import TensorFlowTrainer
+
+        return TensorFlowTrainer
 
     def device(self, x: Array) -> str:
         return devices.seqloom_name(x.device) if devices.gpu_count() else "cpu"

@@ -18,6 +18,7 @@ from seqloom_torch.modes import is_watched
 from seqloom_torch.primitives import TorchPrimitives
 
 _MAX_TAPS_AS_PRODUCT = 25
+_NO_LABEL = -(2**31)  # By default torch skips the label -100, which is out of range like any other.
 _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": torch.relu,
     "rsqrt": torch.rsqrt,
@@ -234,8 +235,9 @@ class TorchBackend(TorchPrimitives):
         return spread(x.movedim(-1, 1), weight, None, tuple(strides)).movedim(1, -1)
 
     def rfft(self, x: Array, length: int) -> Array:
-        empty = not self.is_tracing() and not x.numel()  # The FFT libraries refuse that.
-        return super().rfft(x, length) if empty else torch.fft.rfft(x, length)
+        if not self.is_tracing() and not math.prod(x.shape[:-1]):  # The FFT libraries refuse that.
+            return x.sum(-1, keepdim=True).expand(*x.shape[:-1], length // 2 + 1) * 1j
+        return torch.fft.rfft(x, length)
 
     def max_pool(self, x: Array, *, sizes: Sequence[int], strides: Sequence[int], dilations: Sequence[int]) -> Array:
         if not x.is_floating_point():
@@ -269,11 +271,13 @@ class TorchBackend(TorchPrimitives):
         return recomputation.recomputing(self)
 
     def cross_entropy(self, logits: Array, labels: Array) -> Array:
-        return F.cross_entropy(logits, labels.long(), reduction="none")
+        return F.cross_entropy(logits, labels.long(), reduction="none", ignore_index=_NO_LABEL)
 
     def ctc_loss(
         self, scores: Array, labels: Array, lengths: Array, label_lengths: Array, *, blank: int, normalize: bool
     ) -> Array:
+        if not self.is_tracing() and not len(scores):  # The kernel refuses that.
+            return _widened(scores).sum((1, 2))
         return ctc.ctc_loss(_widened(scores), labels, lengths, label_lengths, blank, normalize)
 
     def _plainly_eager(self) -> bool:

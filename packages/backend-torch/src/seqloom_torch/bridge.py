@@ -2,6 +2,7 @@
 
 import copy
 import weakref
+from collections import Counter
 from collections.abc import Iterator, MutableMapping
 from typing import Any
 
@@ -11,7 +12,10 @@ import seqloom as sl
 
 
 def to_torch_module(module: sl.Module, *, aux_params_as_buffers: bool = True) -> torch.nn.Module:
-    """``module`` for torch's optimizers, ``state_dict`` and ``.to``. A wrapped torch module is unwrapped."""
+    """``module`` for torch's optimizers, ``state_dict`` and ``.to``. A wrapped torch module is unwrapped.
+
+    Auxiliary parameters, such as running means, become buffers unless ``aux_params_as_buffers`` is false.
+    """
     if isinstance(module, TorchAsModule):
         return module.pt_module
     return ModuleAsTorch(module, aux_params_as_buffers=aux_params_as_buffers)
@@ -26,14 +30,19 @@ class ModuleAsTorch(torch.nn.Module):
     """A seqloom module under torch's interface, with the same names. Calling it calls the module."""
 
     def __init__(self, rf_module: sl.Module, *, aux_params_as_buffers: bool = True):
-        self._wrap(rf_module, aux_params_as_buffers, {})
+        paths = Counter(id(parameter) for _, parameter in rf_module.named_parameters(unique=False))
+        self._wrap(rf_module, aux_params_as_buffers, {key for key, count in paths.items() if count > 1}, {})
 
     def _wrap(
-        self, rf_module: sl.Module, aux_params_as_buffers: bool, wrappers: dict[int, torch.nn.Module | None]
+        self,
+        rf_module: sl.Module,
+        aux_params_as_buffers: bool,
+        shared: set[int],
+        wrappers: dict[int, torch.nn.Module | None],
     ) -> None:
         super().__init__()
         self._rf_module, self._aux_params_as_buffers = rf_module, aux_params_as_buffers
-        parameters, buffers = _Arrays(rf_module), _Arrays(rf_module)
+        parameters, buffers = _Arrays(rf_module, shared), _Arrays(rf_module, shared)
         vars(self).update(_parameters=parameters, _buffers=buffers)
         for name, parameter in rf_module.named_parameters(recurse=False, unique=False):
             (buffers if parameter.auxiliary and aux_params_as_buffers else parameters).holders[name] = parameter
@@ -45,7 +54,7 @@ class ModuleAsTorch(torch.nn.Module):
                 value = value.pt_module
             if isinstance(value, sl.Module):
                 if id(value) not in wrappers:
-                    ModuleAsTorch.__new__(ModuleAsTorch)._wrap(value, aux_params_as_buffers, wrappers)
+                    ModuleAsTorch.__new__(ModuleAsTorch)._wrap(value, aux_params_as_buffers, shared, wrappers)
                 value = wrappers[id(value)]
             if isinstance(value, torch.nn.Module):
                 self._modules[name] = value
@@ -59,8 +68,16 @@ class ModuleAsTorch(torch.nn.Module):
         return self._rf_module
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Call the seqloom module."""
         module: Any = self._rf_module
         return module(*args, **kwargs)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # The array of an auxiliary parameter is a torch parameter too, which torch would move out of the buffers.
+        if isinstance(value, torch.Tensor) and name in vars(self).get("_buffers", ()):
+            self._buffers[name] = value
+        else:
+            super().__setattr__(name, value)
 
     def _get_name(self) -> str:
         return type(self._rf_module).__name__
@@ -76,16 +93,13 @@ class _Arrays(MutableMapping[str, torch.Tensor]):
     """Takes the place of torch's dict of parameters or buffers, and reads and writes those of a seqloom module.
 
     So the two never disagree, whether ``.to``, FSDP or ``functional_call`` swaps an array, or the module itself does.
-
-    ``functional_call`` swaps one name after the other, and later puts back what it found, in the same order. Under a
-    shared parameter's second name it finds its own array, so putting that back is ignored.
     """
 
-    def __init__(self, module: sl.Module):
-        self._module = module
+    def __init__(self, module: sl.Module, shared: set[int]):
+        self._module, self._shared = module, shared
         self.holders: dict[str, sl.Parameter | None] = {}
         """None where the array itself is the module's attribute."""
-        self._found_in_place: weakref.WeakValueDictionary[str, torch.Tensor] = weakref.WeakValueDictionary()
+        self._echoes: weakref.WeakValueDictionary[str, torch.Tensor] = weakref.WeakValueDictionary()
 
     def __getitem__(self, name: str) -> torch.Tensor:
         holder = self.holders[name]
@@ -95,12 +109,22 @@ class _Arrays(MutableMapping[str, torch.Tensor]):
     def __setitem__(self, name: str, array: torch.Tensor) -> None:
         if (holder := self.holders.setdefault(name, None)) is None:
             setattr(self._module, name, array)
-        elif self._found_in_place.pop(name, None) is not array:
-            if holder.raw_tensor is array:
-                self._found_in_place[name] = array
+        elif id(holder) not in self._shared or not self._is_echo(name, holder, array):
             holder.raw_tensor = None
             holder.dtype = holder.backend.dtype(array)
             holder.raw_tensor = array
+
+    def _is_echo(self, name: str, holder: sl.Parameter, array: torch.Tensor) -> bool:
+        """Whether ``functional_call`` is putting back its own array.
+
+        It swaps one name after the other, and later restores what it found, in the same order. Under the second name of
+        a shared parameter, it found what it had just put under the first.
+        """
+        if self._echoes.pop(name, None) is array:
+            return True
+        if holder.raw_tensor is array:
+            self._echoes[name] = array
+        return False
 
     def __delitem__(self, name: str) -> None:
         del self.holders[name]
@@ -131,6 +155,7 @@ class TorchAsModule(sl.Module):
         return self._pt_module
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Call the torch module."""
         return self._pt_module(*args, **kwargs)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "TorchAsModule":

@@ -23,6 +23,7 @@ DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
 # Core asks about tracing in most ops, so these are called with nothing in between.
 _is_compiling, _is_jit_tracing = torch.compiler.is_compiling, torch._C._is_tracing
+_is_exporting = torch.compiler.is_exporting
 
 
 def _extremum(of_tensors: Callable[..., Array], of_scalar: Callable[..., Array]) -> Callable[[Any, Any], Array]:
@@ -152,6 +153,10 @@ class TorchPrimitives(Backend):
     def slice(self, x: Array, axis: int, start: Size, stop: Size, step: int = 1) -> Array:
         if step > 1 and isinstance(stop, torch.SymInt):  # Or a trace holds only for lengths with the same remainder.
             stop = torch.sym_min(stop, x.shape[axis])
+        if _is_exporting() and torch.SymInt in map(type, (start, stop, x.shape[axis])):
+            # torch asks of a view whether it is contiguous, so the export would hold only while nothing is cut off,
+            # or only while something is.
+            return torch.slice_copy(x, axis, start, stop, step)
         return x[(slice(None),) * axis + (slice(start, stop, step),)]
 
     def take(self, x: Array, indices: Array, axis: int) -> Array:

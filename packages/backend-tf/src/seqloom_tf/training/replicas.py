@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 import seqloom as sl
 from seqloom.backend import Array
 from seqloom.training import ProcessGroup
+from seqloom_tf.primitives import as_float64
 from seqloom_tf.training.group import TensorFlowGroup
 
 
@@ -52,8 +53,8 @@ class DataParallel(Replicas):
         if not self._joint_batch:
             return None
         names = sorted(counts)
-        own = tf.stop_gradient([tf.cast(counts[name], tf.float64) for name in names])
-        return dict(zip(names, tf.unstack(self._group.sum(own * weight)), strict=True))
+        own = tf.stop_gradient([as_float64(counts[name]) for name in names])
+        return dict(zip(names, tf.unstack(self._group.cluster.sum(own * weight)), strict=True))
 
     def gradient_names(self, own: tuple[str, ...]) -> tuple[str, ...]:
         used = set().union(*self._group.gather(own))

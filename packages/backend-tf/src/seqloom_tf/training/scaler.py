@@ -1,11 +1,10 @@
 """Dynamic loss scaling, which keeps small gradients from vanishing in float16."""
 
-import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from seqloom.errors import ConfigError, did_you_mean
+from seqloom.training import refusals
 
 
 @dataclass(kw_only=True)
@@ -26,10 +25,7 @@ class LossScaler:
 
     @classmethod
     def from_option(cls, option: Mapping[str, Any] | None) -> "LossScaler":
-        known = [setting.name for setting in dataclasses.fields(cls) if setting.init]
-        for key in option or ():
-            if key not in known:
-                raise ConfigError(f"grad_scaler has no setting {key!r}.{did_you_mean(key, known)}")
+        refusals.check_grad_scaler(option or {})
         return cls(enabled=False) if option is None else cls(**option)
 
     def record(self, *, overflow: bool) -> None:

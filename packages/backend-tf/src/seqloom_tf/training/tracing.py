@@ -1,7 +1,7 @@
 """Running a step as a graph that serves every batch, or eagerly where that cannot be done."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Generic, TypeVar
 
 import tensorflow as tf
@@ -18,6 +18,9 @@ Form = TypeVar("Form")
 Body = Callable[[Callable[[], sl.RunCtx], Array], tuple[Form, Any]]
 """Takes a function that runs the step, and a vector of this call's numbers. Gives a form and nested arrays."""
 
+Names = tuple[str, ...]
+"""A choice of parameters."""
+
 
 def trace(function: Callable[..., Any], specs: Sequence[Any], *, xla: bool = False) -> Callable[..., Any]:
     """``function`` as a graph, for nested arguments that fit ``specs``."""
@@ -27,6 +30,27 @@ def trace(function: Callable[..., Any], specs: Sequence[Any], *, xla: bool = Fal
     )
     graph = flat.get_concrete_function(*tf.nest.flatten(specs))
     return lambda *arguments: graph(*tf.nest.flatten(arguments))
+
+
+class Graphs:
+    """Runs the functions of an update, each traced once for each choice of parameters."""
+
+    def __init__(self) -> None:
+        self.traces = True
+        """False after an eager step, which may use other parameters each time. Each choice would need a graph."""
+        self._graphs: dict[Hashable, Callable[..., Any]] = {}
+
+    def run(self, function: Callable[..., Any], names: Names, *arrays: Any) -> Any:
+        """``function(names, *arrays)``, where the arrays may be in lists."""
+        if not self.traces:
+            return function(names, *arrays)
+        if (key := (function, names, *(len(x) for x in arrays if isinstance(x, list)))) not in self._graphs:
+            specs = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), arrays)
+            self._graphs[key] = trace(lambda *xs: function(names, *xs), specs)
+        return self._graphs[key](*arrays)
+
+    def forget(self) -> None:
+        self._graphs.clear()
 
 
 class StepRunner(Generic[Form]):
@@ -98,10 +122,5 @@ class StepRunner(Generic[Form]):
         ]
         if xla:
             specs = tf.nest.map_structure(tf.TensorSpec.from_tensor, [data, lengths, *vectors])
-        try:
-            # Under the old switch, `if ctx.epoch > 3` would be traced as true, and not refused.
-            with sl.switches_ctx(strict_tensor_bool=True), sl.set_default_device_ctx(trainer.device):
-                return trace(traced, specs, xla=xla)
-        finally:  # Nothing symbolic may stay where a hook or a callback finds it.
-            step.inputs.reset_content()
-            sl.init_forward_step_run_ctx()
+        with step.tracing(), sl.set_default_device_ctx(trainer.device):
+            return trace(traced, specs, xla=xla)

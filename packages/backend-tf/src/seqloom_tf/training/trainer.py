@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 import seqloom as sl
 from seqloom.backend import Array
-from seqloom.errors import ConfigError, RunContextError
+from seqloom.errors import ConfigError
+from seqloom.switches import get_switches
 from seqloom.training import (
     Checkpoint,
     Compilation,
@@ -29,15 +30,19 @@ from seqloom.training import (
     TrainerOptions,
     UpdateRule,
     objective,
+    refusals,
 )
-from seqloom_tf import devices
+from seqloom.training.padding_check import PaddingCheck
+from seqloom.training.statistics import Statistic, keeping
+from seqloom_tf import collective, devices
 from seqloom_tf.backend import TensorFlowBackend
 from seqloom_tf.export import SavedModelExporter
+from seqloom_tf.primitives import as_float64
 from seqloom_tf.training.compiling import CompilingRunner
 from seqloom_tf.training.group import TensorFlowGroup
 from seqloom_tf.training.replicas import replicate
 from seqloom_tf.training.tracing import Body, StepRunner
-from seqloom_tf.training.updater import Updater, with_prefix
+from seqloom_tf.training.updater import Updater
 
 Run = Callable[[], sl.RunCtx]
 
@@ -76,6 +81,8 @@ class TensorFlowTrainer(Trainer):
             )
         self._runners: dict[Hashable, StepRunner[Any]] = {}
         self._traced_variables: list[tuple[sl.Parameter, tf.Variable]] = []
+        self._compilation = options.compile if options.trace else None
+        self._check_padding = PaddingCheck(self, self._statistics, fills_batch=True)
 
     def choose_device(self, requested: str | None) -> str:
         return devices.seqloom_name(f"/device:{devices.tensorflow_name(requested)}" if requested else "")
@@ -92,7 +99,7 @@ class TensorFlowTrainer(Trainer):
             if self.options.default_float_dtype:
                 stack.enter_context(sl.set_default_float_dtype_ctx(self.options.default_float_dtype))
             if isinstance(self.group, TensorFlowGroup):
-                stack.enter_context(self.group.noticing_losses())
+                stack.enter_context(self.group.cluster.explaining_errors())
             yield
 
     # The model
@@ -104,21 +111,33 @@ class TensorFlowTrainer(Trainer):
                 if sl.is_float_dtype(parameter.dtype):
                     parameter.to(dtype=self.options.default_float_dtype)
 
+    def _statistics(self) -> list[Statistic]:
+        return [Statistic(w.value.storage, w.owner) for w in self.weights().values() if w.value.auxiliary]
+
     # Steps
 
     def put_input(self, array: NDArray[Any]) -> Any:
         raw, dtype = self.backend.from_numpy(array), self.options.default_float_dtype
         return tf.cast(raw, dtype) if dtype and raw.dtype.is_floating else raw
 
+    @contextmanager
+    def _idling_if_filler(self, feed: Feed) -> Iterator[None]:
+        """A filler adds nothing to sums over the processes, or to this rank's running statistics."""
+        with ExitStack() as stack:
+            if feed.filler:
+                stack.enter_context(collective.idling())
+                stack.enter_context(keeping(self.backend, [x for x in self._statistics() if not x.is_joint]))
+            yield
+
     def _runner(self, kind: Hashable, step: Step, feed: Feed, info: StepInfo, body: Body[Any]) -> StepRunner[Any]:
         # Freezing or thawing a parameter gives it a new variable, of which the graphs know nothing.
         if not self._runners or any(p.storage is not variable for p, variable in self._traced_variables):
             self._forget_graphs()
         dtypes = ((key, array.dtype) for key, array in feed.data.items() if array.dtype.kind not in "OSU")
-        key = (kind, step, info.train_flag, *dtypes)
+        key = (kind, step, info.train_flag, get_switches(), *dtypes)
         if key not in self._runners:
             body = partial(self._in_precision, body)
-            settings = self.options.compile if self.options.trace and not step.is_forward else None
+            settings = None if step.is_forward else self._compilation
             self._runners[key] = (
                 CompilingRunner(self, step, body, settings) if settings else StepRunner(self, step, body)
             )
@@ -128,15 +147,15 @@ class TensorFlowTrainer(Trainer):
         self._traced_variables = [(parameter, parameter.storage) for parameter in self.model.parameters()]
         self._runners = {key: runner for key, runner in self._runners.items() if not runner.traces}
         if self.updater is not None:
-            self.updater.forget_graphs()
+            self.updater.graphs.forget()
 
     def _in_precision(self, body: Body[Any], run: Run, numbers: Array) -> tuple[Any, Any]:
         return body(self.backend.mixed_precision(self.options.mixed_precision)(run), numbers)
 
     def eval_step(self, step: Step, feed: Feed, info: StepInfo) -> Scores:
-        with self._computing():
+        with self._computing(), self._idling_if_filler(feed):
             scores, values = self._runner("eval", step, feed, info, lambda run, _: _scores(run()))(feed, info)
-        return Scores(scores.kinds, values.numpy().tolist())
+        return scores.with_arrays(values.numpy().tolist())
 
     def forward_step(self, step: Step, feed: Feed, info: StepInfo) -> Outputs:
         def body(run: Run, _: Array) -> tuple[Outputs, list[Array]]:
@@ -146,7 +165,7 @@ class TensorFlowTrainer(Trainer):
         with self._computing():
             outputs, arrays = self._runner("forward", step, feed, info, body)(feed, info)
         on_host = [x if isinstance(x, np.ndarray) else self.backend.to_numpy(x) for x in arrays]
-        return Outputs(outputs.templates, outputs.size_dims, on_host)
+        return outputs.with_arrays(on_host)
 
     def exporter(self) -> SavedModelExporter:
         return SavedModelExporter()
@@ -173,21 +192,24 @@ class TensorFlowTrainer(Trainer):
         return self.updater
 
     def set_learning_rate(self, rate: float) -> None:
-        self._updater.rate = rate
+        self._updater.set_learning_rate(rate)
 
     def train_step(
         self, step: Step, feed: Feed, info: StepInfo, *, counts: Mapping[str, float] | None, update_follows: bool
     ) -> Scores:
         updater, counts = self._updater, counts or {}
+        if self._compilation:
+            with self._computing():
+                self._check_padding(step, feed, info)
         if update_follows:
             updater.begin_last_batch()
         runner = self._runner(("train", *counts), step, feed, info, partial(self._differentiate, tuple(counts)))
-        with self._computing():
+        with self._computing(), self._idling_if_filler(feed):
             scores, (values, gradients) = runner(feed, info, [updater.scaler.scale, not feed.filler, *counts.values()])
-            updater.traces = runner.traces
+            updater.graphs.traces = runner.traces
             if not feed.filler:
                 updater.add(gradients)
-        return Scores(scores.kinds, values.numpy().tolist())
+        return scores.with_arrays(values.numpy().tolist())
 
     def _differentiate(self, counted: tuple[str, ...], run: Run, numbers: Array) -> tuple[Scores, Any]:
         scale, weight, *given = tf.unstack(numbers)
@@ -198,7 +220,7 @@ class TensorFlowTrainer(Trainer):
         variables = {name: p.storage for name, p in self._replicas.parameters.items() if p.is_trained}
         gradients = tape.gradient(loss, variables, tf.cast(scale * weight, loss.dtype))
         if all(gradient is None for gradient in gradients.values()):
-            raise RunContextError(f"None of the losses {list(ctx.losses)} depends on a trainable parameter.")
+            raise refusals.no_gradient(ctx.losses)
         scores, values = _scores(ctx)
         return scores, (values, {name: tf.convert_to_tensor(x) for name, x in gradients.items() if x is not None})
 
@@ -207,9 +229,8 @@ class TensorFlowTrainer(Trainer):
             return self._updater.update(seed)
 
     def end_epoch(self) -> None:
-        self._updater.pending.clear()
         with self._computing():
-            self._replicas.end_epoch()
+            self._updater.end_epoch()
 
     # Files
 
@@ -219,20 +240,17 @@ class TensorFlowTrainer(Trainer):
 
     def load_optimizer(self, path: Path) -> None:
         with self._computing():
-            self._updater.import_state(self.read_checkpoint(path).arrays, path)
+            self._updater.import_state(path)
 
     def get_local_state(self) -> dict[str, NDArray[Any]]:
-        gradients = {f"gradient.{name}": self.backend.to_numpy(x) for name, x in self._updater.pending.items()}
-        return gradients | {f"parameter.{name}": array for name, array in self._replicas.own_arrays().items()}
+        return self._updater.get_local_state()
 
     def set_local_state(self, arrays: Mapping[str, NDArray[Any]]) -> None:
-        self.set_weights(with_prefix("parameter", arrays))
-        parameters, gradients = self._replicas.parameters, with_prefix("gradient", arrays)
         with self._computing():
-            self._updater.pending = {name: tf.cast(x, parameters[name].dtype) for name, x in gradients.items()}
+            self._updater.set_local_state(arrays)
 
 
 def _scores(ctx: sl.RunCtx) -> tuple[Scores, Array]:
     """A step's scores without their values, and those as one vector, which takes one copy to read."""
     scores = Scores.capture(ctx)
-    return scores.with_arrays([]), tf.convert_to_tensor([tf.cast(x, tf.float64) for x in scores.arrays], tf.float64)
+    return scores.with_arrays([]), tf.convert_to_tensor([as_float64(x) for x in scores.arrays], tf.float64)

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 
-from seqloom.errors import BackendError, ConfigError
-from seqloom.training import Distribution, ProcessGroup
+from seqloom.errors import ConfigError
+from seqloom.training import Distribution, ProcessGroup, refusals
 
 T = TypeVar("T")
 
@@ -35,7 +35,7 @@ class TorchGroup(ProcessGroup):
         try:
             dist.all_gather_object(values, value, group=self._host)
         except RuntimeError as error:
-            raise BackendError(f"Rank {self.rank} has lost another rank, whose output says why. ({error})") from error
+            raise refusals.lost_rank(self.rank, error) from error
         return values
 
     def close(self) -> None:

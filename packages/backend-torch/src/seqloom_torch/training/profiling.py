@@ -1,12 +1,13 @@
 """A trace of a few training steps, by torch's profiler."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import torch
 
-from seqloom.errors import ConfigError, did_you_mean
+from seqloom.errors import ConfigError
+from seqloom.training.refusals import check_settings
 
 _SCHEDULE = {"skip_first": 10, "wait": 5, "warmup": 3, "active": 3}
 _DETAILS = dict.fromkeys(("profile_memory", "record_shapes", "with_flops", "with_stack"), True)
@@ -15,11 +16,11 @@ _DETAILS = dict.fromkeys(("profile_memory", "record_shapes", "with_flops", "with
 @contextmanager
 def profiling(settings: Mapping[str, Any], filename: str) -> Iterator[Callable[[], bool]]:
     """Gives a function that ends a step, and tells whether the trace has been written."""
-    _check_keys("torch_profile", settings, [*_DETAILS, "activities", "schedule"])
+    check_settings("torch_profile", settings, [*_DETAILS, "activities", "schedule"])
     steps = settings.get("schedule", _SCHEDULE)
     if not isinstance(steps, Mapping) or steps.get("repeat", 1) != 1 or not steps.get("active"):
         raise ConfigError(f"The schedule of torch_profile must be one cycle, such as {_SCHEDULE}, not {steps!r}.")
-    _check_keys("The schedule of torch_profile", steps, [*_SCHEDULE, "repeat"])
+    check_settings("The schedule of torch_profile", steps, [*_SCHEDULE, "repeat"])
     cycle: dict[str, Any] = {"wait": 0, "warmup": 0, "repeat": 1, **steps}
     keywords: dict[str, Any] = {**_DETAILS, **settings, "schedule": torch.profiler.schedule(**cycle)}
     is_written = False
@@ -35,9 +36,3 @@ def profiling(settings: Mapping[str, Any], filename: str) -> Iterator[Callable[[
 
     with torch.profiler.profile(on_trace_ready=write, **keywords) as profiler:
         yield end_step
-
-
-def _check_keys(what: str, given: Collection[str], known: Collection[str]) -> None:
-    for key in given:
-        if key not in known:
-            raise ConfigError(f"{what} cannot have the key {key!r}.{did_you_mean(str(key), known)}")

@@ -170,9 +170,7 @@ def replicate(module: torch.nn.Module, group: ProcessGroup, device: torch.device
     if (distribution := group.distribution) is None:
         return Replicas(module, group)
     if ignored := sorted(distribution.extra.keys() - {"backend", "class", "options"}):
-        logging.getLogger("seqloom").warning(
-            f"Of the option distributed, seqloom does not honour {', '.join(ignored)}."
-        )
+        logging.getLogger("seqloom").warning(f"Of the option distributed, torch ignores {', '.join(ignored)}.")
     if "class" in distribution.extra and distribution.reduce_type != "grad":
         raise ConfigError('distributed["class"] replaces DistributedDataParallel, so it needs the reduce_type "grad".')
     kind = {"grad": DataParallel, "param": Averaged, "shard": Sharded}[distribution.reduce_type]

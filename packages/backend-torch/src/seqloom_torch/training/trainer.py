@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 import seqloom as sl
-from seqloom.errors import BackendError, ConfigError, RunContextError
+from seqloom.errors import ConfigError
 from seqloom.training import (
     Checkpoint,
     Distribution,
@@ -27,7 +27,11 @@ from seqloom.training import (
     UpdateRule,
     Weight,
     objective,
+    refusals,
 )
+from seqloom.training.padding_check import PaddingCheck
+from seqloom.training.statistics import Statistic, keeping
+from seqloom_torch import collective
 from seqloom_torch.bridge import ModuleAsTorch, to_torch_module
 from seqloom_torch.export import OnnxExporter
 from seqloom_torch.training import files
@@ -73,12 +77,12 @@ class TorchTrainer(Trainer):
         try:
             device = torch.device(requested or ("cuda" if torch.cuda.is_available() else "cpu"))
         except RuntimeError as error:
-            raise ConfigError(f'device must be "cpu", "gpu", "cuda" or "cuda:N", not {requested!r}.') from error
+            raise refusals.unknown_device(requested) from error
         if device.type == "cuda":
             own = int(os.environ.get("LOCAL_RANK", 0)) if self.group.distribution else 0
             device = torch.device("cuda", own if device.index is None else device.index)
             if device.index >= (count := torch.cuda.device_count()):
-                raise BackendError(f'This process needs {device}, but torch sees {count} GPUs. Set device = "cpu"?')
+                raise refusals.missing_gpu(str(device), "torch", count)
             torch.cuda.set_device(device)
         self._device, self._upload = device, Uploader(device, overlaps=self.options.overlap_transfers)
         return str(device)
@@ -101,6 +105,7 @@ class TorchTrainer(Trainer):
         self.module.to(device=self._device, dtype=getattr(torch, dtype) if dtype else None)
         self._replicas = Replicas(self.module, self.group)
         self.compiled = self._compiled_steps()
+        self._check_padding = PaddingCheck(self, self._statistics, fills_batch=False)
 
     def _compiled_steps(self) -> "CompiledSteps | None":
         if self.options.compile is None or not self.options.trace:
@@ -159,6 +164,9 @@ class TorchTrainer(Trainer):
                 copies[id(value)] = whole(value.detach()).cpu()
         return OrderedDict((name, copies.get(id(value), value)) for name, value in state.items())
 
+    def _statistics(self) -> list[Statistic]:
+        return [Statistic(x, _unwrapped(part)) for part in self.module.modules() for x in part.buffers(recurse=False)]
+
     # Steps
 
     def start_pass(self, *, training: bool) -> None:
@@ -186,15 +194,25 @@ class TorchTrainer(Trainer):
                 stack.enter_context(torch.autocast(self._device.type, getattr(torch, self.options.mixed_precision)))
             yield
 
+    @contextmanager
+    def _idling_if_filler(self, feed: Feed) -> Iterator[None]:
+        """A filler adds nothing to sums over the processes, or to this rank's running statistics."""
+        with ExitStack() as stack:
+            if feed.filler:
+                stack.enter_context(collective.idling())
+                stack.enter_context(keeping(self.backend, [x for x in self._statistics() if not x.is_joint]))
+            yield
+
     def run_eagerly(self, step: Step, feed: Feed, info: StepInfo) -> sl.RunCtx:
         with self.in_precision():
             return super().run_eagerly(step, feed, info)
 
     @torch.no_grad()
     def eval_step(self, step: Step, feed: Feed, info: StepInfo) -> Scores:
-        if self.compiled and (scores := self.compiled.evaluate(step, feed, info)):
-            return scores
-        scores = Scores.capture(self._replicas.infer(lambda: self.run_eagerly(step, feed, info)))
+        with self._idling_if_filler(feed):
+            if self.compiled and (scores := self.compiled.evaluate(step, feed, info)):
+                return scores
+            scores = Scores.capture(self._replicas.infer(lambda: self.run_eagerly(step, feed, info)))
         return scores.with_arrays(start_reading(scores.arrays)())
 
     @torch.no_grad()
@@ -241,31 +259,39 @@ class TorchTrainer(Trainer):
     ) -> Scores:
         replicas, captured = self._replicas, []
 
-        def compute() -> torch.Tensor:
-            if self.compiled and not feed.filler:
-                scale = self._updater.scaled(torch.ones((), device=self._device))
-                if result := self.compiled.differentiate(step, feed, info, counts, scale):
-                    captured.append(result[0])
-                    return result[1]
-            ctx, divisors = self.run_eagerly(step, feed, info), counts
-            captured.append(scores := Scores.capture(ctx))
-            if self.joins_counts:
-                divisors = self.joint_counts(
-                    {name: 0 if feed.filler else float(n) for name, n in scores.counts().items()}
-                )
-            loss = self.objective(ctx, divisors)
-            return loss * 0 if feed.filler else loss
+        def compute() -> torch.Tensor:  # DDP and FSDP look for tensors in what it returns, so the scores go aside.
+            scores, loss = self._scores_and_objective(step, feed, info, counts)
+            captured.append(scores)
+            return loss
 
+        if self.compiled and self.compiled.rounds_sizes:
+            self._check_padding(step, feed, info)
         if update_follows:
             self._updater.begin_last_batch()
-        with replicas.differentiating(update_follows=update_follows):
+        with self._idling_if_filler(feed), replicas.differentiating(update_follows=update_follows):
             loss = replicas.compute_objective(compute)
             scores = captured.pop()
             read_scores = start_reading(scores.arrays)
             if replicas.combines_gradients or not feed.filler:
                 self._updater.backward(loss)
+            else:  # The other ranks wait for this one if their backward pass has a sum over the processes.
+                torch.autograd.grad(loss, [x for x in self.module.parameters() if x.requires_grad], allow_unused=True)
         self._recompute = compute
         return scores.with_arrays(read_scores())
+
+    def _scores_and_objective(
+        self, step: Step, feed: Feed, info: StepInfo, counts: Mapping[str, float] | None
+    ) -> tuple[Scores, torch.Tensor]:
+        if self.compiled and not feed.filler:
+            scale = self._updater.scaled(torch.ones((), device=self._device))
+            if result := self.compiled.differentiate(step, feed, info, counts, scale):
+                return result
+        ctx = self.run_eagerly(step, feed, info)
+        scores = Scores.capture(ctx)
+        if self.joins_counts:
+            counts = self.joint_counts({name: 0 if feed.filler else float(n) for name, n in scores.counts().items()})
+        loss = self.objective(ctx, counts)
+        return scores, loss * 0 if feed.filler else loss
 
     @property
     def joins_counts(self) -> bool:
@@ -282,7 +308,7 @@ class TorchTrainer(Trainer):
     def objective(self, ctx: sl.RunCtx, counts: Mapping[str, Any] | None) -> torch.Tensor:
         loss: torch.Tensor = objective(ctx, counts)
         if not loss.requires_grad:
-            raise RunContextError(f"None of the losses {list(ctx.losses)} depends on a trainable parameter.")
+            raise refusals.no_gradient(ctx.losses)
         return loss * self.group.size if self.joins_counts else loss  # That turns the ranks' average into their sum.
 
     def update(self, seed: int) -> float | None:

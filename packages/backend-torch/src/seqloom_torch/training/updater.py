@@ -1,4 +1,4 @@
-"""From an objective to changed parameters: backward, loss scaling, noise, clipping and the optimizer."""
+"""From an objective to changed parameters: backward, accumulation, loss scaling, clipping and the optimizer."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -9,12 +9,13 @@ import torch
 from numpy.typing import NDArray
 
 from seqloom.errors import ConfigError
-from seqloom.training import UpdateRule, Weight
+from seqloom.training import UpdateRule, Weight, refusals
 from seqloom_torch.training import files
+from seqloom_torch.training.clipping import treat_gradients
 from seqloom_torch.training.optimizers.making import make_optimizer
 from seqloom_torch.training.optimizers.state import export_state, import_state, named_members
 from seqloom_torch.training.replicas import Replicas
-from seqloom_torch.training.shards import local, sharded_like
+from seqloom_torch.training.shards import local
 
 
 class Updater:
@@ -32,6 +33,7 @@ class Updater:
         self.optimizer = make_optimizer(rule.optimizer, self._module, weights)
         self._members = named_members(self.optimizer, self._module)
         self._parameters = list({id(p): p for p in (*self._module.parameters(), *self._members.values())}.values())
+        refusals.check_grad_scaler(grad_scaler or {})
         self._scaler = torch.amp.GradScaler(device.type, **{"enabled": grad_scaler is not None, **(grad_scaler or {})})
         self._has_gradients = False
         self._before_last_batch: dict[str, torch.Tensor] | None = None
@@ -63,11 +65,11 @@ class Updater:
             return
         earlier = [parameter.grad for parameter in self._parameters] if self._has_gradients else []
         if earlier:
-            self.clear_gradients()
+            self._clear_gradients()
         try:
             scaled.backward()
         except BaseException:
-            self.clear_gradients()
+            self._clear_gradients()
             raise
         finally:
             for parameter, gradient in zip(self._parameters, earlier, strict=False):
@@ -76,7 +78,7 @@ class Updater:
             self._has_gradients = bool(earlier)
         self._has_gradients = True
 
-    def clear_gradients(self) -> None:
+    def _clear_gradients(self) -> None:
         for parameter in self._parameters:
             parameter.grad = None
         self._has_gradients = False
@@ -93,59 +95,22 @@ class Updater:
             if not self._rule.skip_nonfinite or math.isfinite(norm or 0):
                 self._scaler.step(self.optimizer)
             self._scaler.update()
-        self.clear_gradients()
+        self._clear_gradients()
         self._before_last_batch = None
         self._replicas.after_update()
         return norm
 
     def _evaluate(self, seed: int, recompute: Callable[[], torch.Tensor]) -> torch.Tensor:
-        self.clear_gradients()
+        self._clear_gradients()
         self.backward(objective := recompute())
         self._treat_gradients(seed)
         return objective.detach()
 
-    @torch.no_grad()
     def _treat_gradients(self, seed: int) -> float | None:
-        """Add noise and clip. Returns the norm in between, if the rule asks for it."""
-        rule = self._rule
-        gradients = [_values(parameter) for parameter in self._members.values() if parameter.grad is not None]
-        length = self._raw_norm() if rule.gradient_clip_global_norm and rule.gradient_clip_raw_norm else None
-        if rule.gradient_noise:
-            generator, deviation = torch.Generator(gradients[0].device).manual_seed(seed), rule.gradient_noise
-            for gradient in gradients:
-                noise = torch.empty(gradient.shape, device=gradient.device)
-                torch.nn.init.trunc_normal_(noise, 0, deviation, -2 * deviation, 2 * deviation, generator)
-                gradient.add_(sharded_like(gradient, noise))
-        if rule.gradient_clip:
-            for gradient in gradients:
-                local(gradient).clamp_(-rule.gradient_clip, rule.gradient_clip)
-        if rule.gradient_clip_norm:
-            for gradient in gradients:
-                factor = (rule.gradient_clip_norm / self._replicas.norm([gradient], 2)).clamp(max=1)
-                local(gradient).mul_(factor.to(gradient.device))
-        order = rule.log_grad_norm or (2 if rule.skip_nonfinite else 0)
-        norm = self._replicas.norm(gradients, order) if order else None
-        if rule.gradient_clip_global_norm:
-            if length is None:
-                length = norm if norm is not None and order == 2 else self._replicas.norm(gradients, 2)
-            factor = (rule.gradient_clip_global_norm / (length + 1e-6)).clamp(max=1)
-            torch._foreach_mul_([local(gradient) for gradient in gradients], factor.to(gradients[0].device))
-        if rule.gradient_nan_inf_filter:
-            for gradient in gradients:
-                local(gradient).nan_to_num_(0, 0, 0)
-        return None if norm is None else float(norm)
-
-    def _raw_norm(self) -> torch.Tensor:
-        earlier = self._before_last_batch or {}
-        gradients = [
-            (p.grad - earlier[name]).to_dense() if name in earlier else _values(p)
-            for name, p in self._members.items()
-            if p.grad is not None
-        ]
-        return self._replicas.norm(gradients, 2)
+        return treat_gradients(self._rule, self._members, self._before_last_batch or {}, seed, self._replicas.norm)
 
     def end_epoch(self) -> None:
-        self.clear_gradients()
+        self._clear_gradients()
         self._replicas.end_epoch(self._slots().values())
 
     # State
@@ -191,12 +156,3 @@ class Updater:
             for key, slot in self.optimizer.state.get(parameter, {}).items()
             if torch.is_tensor(slot)
         }
-
-
-def _values(parameter: torch.nn.Parameter) -> torch.Tensor:
-    """The gradient as a dense tensor that can be changed in place."""
-    assert parameter.grad is not None
-    if parameter.grad.is_sparse:
-        parameter.grad = parameter.grad.coalesce()
-        return parameter.grad.values()
-    return parameter.grad

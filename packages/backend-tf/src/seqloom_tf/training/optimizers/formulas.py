@@ -20,7 +20,7 @@ Slots = Mapping[str, tf.Variable]
 
 @dataclass(frozen=True, kw_only=True)
 class Optimizer(ABC):
-    """The settings of an optimizer, and its formula. The updater keeps the state, and applies the weight decay."""
+    """The settings of an optimizer, and its formula. ``OptimizerState`` keeps the slots, and applies the decay."""
 
     weight_decay: float = 0.0
     decoupled_weight_decay: bool = False

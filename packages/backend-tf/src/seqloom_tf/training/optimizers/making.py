@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from seqloom.errors import ConfigError, did_you_mean
-from seqloom.training import OptimizerSpec
+from seqloom.training import OptimizerSpec, refusals
 from seqloom_tf.training.optimizers.formulas import SGD, Adam, AdamW, Lion, NAdam, Optimizer, RAdam, TfAdam
 
 _TORCH_KERNEL_CHOICES = frozenset({"fused", "foreach", "capturable", "differentiable", "use_triton"})
@@ -28,9 +28,8 @@ def make_optimizer(spec: OptimizerSpec) -> Optimizer:
         logging.getLogger("seqloom").warning(f"Of the option optimizer, TensorFlow ignores {', '.join(ignored)}.")
     cls, keywords = _CLASSES[spec.name], {key: value for key, value in spec.keywords.items() if key not in ignored}
     known = [field.name for field in dataclasses.fields(cls)]
+    refusals.check_settings(f"The optimizer {cls.__name__}", keywords, known)
     for key, value in keywords.items():
-        if key not in known:
-            raise ConfigError(f"The optimizer {cls.__name__} has no setting {key!r}.{did_you_mean(key, known)}")
         if not _is_valid(key, value):
             needed = "two numbers from 0 to below 1" if key == "betas" else "a number from 0 up, or a bool"
             raise ConfigError(f"The setting {key} of the optimizer {cls.__name__} must be {needed}, not {value!r}.")

@@ -6,12 +6,12 @@ from functools import partial
 from typing import Any, TypeVar
 
 import torch
-import torch.distributed as dist
 
 from seqloom.backend import Array, Backend, Size
 from seqloom.errors import NotTraceableError
 from seqloom.training.compilation import round_up
 from seqloom_torch.backend import TorchBackend
+from seqloom_torch.collective import in_group
 from seqloom_torch.training.compiling.attention import ShiftRows, attend_by_offsets, is_short
 from seqloom_torch.training.compiling.opaque import opaque
 from seqloom_torch.training.compiling.tracer import Tracer
@@ -58,7 +58,7 @@ class TracingBackend(TorchBackend):
         raise NotTraceableError("a loop cannot be compiled on torch")
 
     def sum_over_processes(self, x: Array) -> Array:
-        if dist.is_available() and dist.is_initialized():  # The compiler might order such sums differently by rank.
+        if in_group():  # The compiler might order such sums differently by rank.
             raise NotTraceableError("a sum over the processes cannot be compiled on torch")
         return x
 

@@ -72,6 +72,7 @@ class CompiledSteps:
         self._trainer, self._settings, self._device = trainer, settings, torch.device(trainer.device)
         self._runners: dict[Hashable, Runner[Scores]] = {}
         self._forms: dict[Hashable, int] = {}
+        self.rounds_sizes = settings.cuda_graphs
 
     @property
     def compilations(self) -> int:
@@ -143,7 +144,7 @@ class CompiledSteps:
         self, name: str, kind: Hashable, step: Step, feed: Feed, info: StepInfo, numbers: list[torch.Tensor], body: Body
     ) -> tuple[Scores, list[Any]] | None:
         trainer, (arrays, model_form) = self._trainer, self._model
-        if self._settings.cuda_graphs:
+        if self.rounds_sizes:
             feed = with_rounded_widths(feed, WIDTHS_PER_DOUBLING)
             torch.compiler.cudagraph_mark_step_begin()
         # Strings are left out, since a trace would keep the first batch's.
@@ -176,13 +177,8 @@ class CompiledSteps:
                 forms.append(scores.with_arrays([]))
                 return [self._vector(scores.arrays), *body(ctx, given.numbers, given.arrays)]
 
-        try:
-            # Under the old switch, `if ctx.epoch > 3` would be traced as true, and not refused.
-            with sl.switches_ctx(strict_tensor_bool=True), tracing(trainer.backend, tracer, self._settings.cuda_graphs):
-                trace = tracer.trace(traced, real.axes())
-        finally:  # Nothing symbolic may stay where a hook or a callback finds it.
-            step.inputs.reset_content()
-            sl.init_forward_step_run_ctx()
+        with step.tracing(), tracing(trainer.backend, tracer, self.rounds_sizes):
+            trace = tracer.trace(traced, real.axes())
         if any(getattr(x, "requires_grad", False) for x in trace.parts.device.state_dict(keep_vars=True).values()):
             raise NotTraceableError("it uses a trainable array that is no parameter of the model")
         return trace, forms[0]

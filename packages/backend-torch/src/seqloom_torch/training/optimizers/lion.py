@@ -9,7 +9,7 @@ from seqloom.errors import ArgumentError
 
 
 class Lion(torch.optim.Optimizer):
-    """Steps by the sign of a mix of momentum and gradient.
+    """Steps by the sign of a mix of momentum and gradient. A config names it ``"lion"``.
 
     With ``decoupled_weight_decay``, the decay per step is ``weight_decay`` times the rate relative to ``lr``.
     ``use_triton`` has no effect.
@@ -30,7 +30,9 @@ class Lion(torch.optim.Optimizer):
         self._decay_unit = lr if decoupled_weight_decay else 1.0
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        loss = closure() if closure else None
+        """Update each parameter that has a gradient. Gives the result of ``closure``, which is called first."""
+        with torch.enable_grad():
+            loss = closure() if closure else None
         with torch.no_grad():
             for group in self.param_groups:
                 rate, (beta1, beta2) = group["lr"], group["betas"]

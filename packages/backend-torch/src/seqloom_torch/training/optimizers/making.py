@@ -9,7 +9,7 @@ import torch
 from torch.optim import Optimizer
 
 from seqloom.errors import ConfigError, did_you_mean
-from seqloom.training import OptimizerSpec, Weight
+from seqloom.training import OptimizerSpec, Weight, refusals
 from seqloom_torch.bridge import ModuleAsTorch
 from seqloom_torch.training.optimizers.lion import Lion
 from seqloom_torch.training.optimizers.tf_adam import TfAdam
@@ -25,9 +25,7 @@ def make_optimizer(spec: OptimizerSpec, module: torch.nn.Module, weights: Mappin
         return spec.kind
     cls, parameters = _find_class(spec.kind), dict(module.named_parameters())
     if not parameters:
-        raise ConfigError(
-            "The model has no parameters to train. Those in a plain list or dict are not found: use a ModuleList."
-        )
+        raise refusals.no_parameters()
     keywords = {**spec.keywords, "lr": spec.base_rate}
     groups: list[Any]
     if spec.custom_groups is not None:

@@ -10,8 +10,7 @@ import numpy as np
 import torch
 from torch.optim import Optimizer
 
-from seqloom.errors import CheckpointError
-from seqloom.training import OptimizerSpec
+from seqloom.training import OptimizerSpec, refusals
 from seqloom_torch.training.optimizers.making import KERNEL_CHOICES
 from seqloom_torch.training.shards import sharded_like, whole
 
@@ -46,18 +45,12 @@ def import_state(optimizer: Optimizer, module: torch.nn.Module, content: Any, pa
     """Load what :func:`export_state` or RETURNN wrote, or a bare state dict. Parameters are matched by name."""
     saved = content.get("optimizer", content) if isinstance(content, Mapping) else {}
     if not isinstance(saved, Mapping) or "param_groups" not in saved:
-        raise CheckpointError(f"{path} holds no optimizer state.")
-    hint = "To go on with a new optimizer, start a training under another prefix, with import_model_train_epoch1."
+        raise refusals.no_optimizer_state(path)
     if (kind := content.get("optimizer_class_name", type(optimizer).__name__)) != type(optimizer).__name__:
-        raise CheckpointError(
-            f"{path} is of the optimizer {kind}, but the config has {type(optimizer).__name__}. {hint}"
-        )
+        raise refusals.other_optimizer(path, kind, type(optimizer).__name__)
     members, groups = named_members(optimizer, module), optimizer.state_dict()["param_groups"]
     if len(groups) != len(saved["param_groups"]):
-        raise CheckpointError(
-            f"{path} has {len(saved['param_groups'])} parameter groups, but the config gives {len(groups)}. "
-            f"Was weight_decay turned on or off? {hint}"
-        )
+        raise refusals.other_groups(path, len(saved["param_groups"]), len(groups))
     names = list(members)
     saved_indices = [index for group in saved["param_groups"] for index in group["params"]]
     saved_names = dict(zip(saved_indices, content.get("param_names") or names, strict=False))
@@ -67,7 +60,7 @@ def import_state(optimizer: Optimizer, module: torch.nn.Module, content: Any, pa
         saved_members = {saved_names.get(index, f"#{index}"): index for index in saved_group["params"]}
         for name in sorted(indices.keys() ^ saved_members.keys()):
             if name not in members or members[name].requires_grad:
-                raise CheckpointError(f"{path} and the config's optimizer disagree about the parameter {name}. {hint}")
+                raise refusals.other_parameter(path, name)
         for name in indices.keys() & saved_members.keys():
             if slots := saved["state"].get(saved_members[name]):
                 state[indices[name]] = _map_slots(slots, partial(sharded_like, members[name]))

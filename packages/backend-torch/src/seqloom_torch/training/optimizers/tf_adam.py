@@ -11,7 +11,10 @@ from seqloom.errors import ArgumentError
 
 
 class TfAdam(torch.optim.Optimizer):
-    """Adds ``eps`` before the bias correction. ``nesterov`` looks one step ahead, without torch's momentum schedule."""
+    """Adam by the formulas of TensorFlow 1. A config names it ``"tfadam"``.
+
+    It adds ``eps`` before the bias correction. ``nesterov`` looks one step ahead, without torch's momentum schedule.
+    """
 
     def __init__(
         self,
@@ -19,6 +22,7 @@ class TfAdam(torch.optim.Optimizer):
         lr: float = 1e-3,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
+        *,
         nesterov: bool = False,
     ):
         if not all(0 <= beta < 1 for beta in betas) or eps < 0:
@@ -26,6 +30,7 @@ class TfAdam(torch.optim.Optimizer):
         super().__init__(params, {"lr": lr, "betas": betas, "eps": eps, "nesterov": nesterov})
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update each parameter that has a gradient. Gives the result of ``closure``, which is called first."""
         with torch.enable_grad():
             loss = closure() if closure else None
         with torch.no_grad():

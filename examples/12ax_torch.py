@@ -1,17 +1,20 @@
 """The 12AX task (see 12ax.py) with a plain ``torch.nn`` model and raw losses.
 
 seqloom train examples/12ax_torch.py
+seqloom forward examples/12ax_torch.py
 """
 
 import torch
 
 import seqloom as sl
+from seqloom_engine import ForwardCallback
 
 backend = "torch"
 extern_data = {"data": {"dim": 9}, "classes": {"dim": 2, "sparse": True}}
 
 train = {"class": "Task12AXDataset", "num_seqs": 500}
 dev = {"class": "Task12AXDataset", "num_seqs": 50, "fixed_random_seed": 1000}
+forward_data = {**dev, "num_seqs": 3}
 max_seqs = 10
 
 model = "out/12ax_torch/epoch"
@@ -46,3 +49,19 @@ def train_step(model, extern_data):
         torch.nn.functional.cross_entropy(logits, classes, reduction="none"), "ce", use_normalized_loss=True
     )
     ctx.mark_as_loss(logits.argmax(-1) != classes, "error", as_error=True)
+
+
+def forward_step(model, extern_data):
+    data, ctx = extern_data["data"], sl.get_run_ctx()
+    # The dims of a raw output tell the engine where each sequence ends.
+    ctx.mark_as_output(data.raw_tensor.argmax(-1), "symbols", dims=data.dims[:2])
+    ctx.mark_as_output(model(data.raw_tensor).argmax(-1), "marks", dims=data.dims[:2])
+
+
+class PrintMarks(ForwardCallback):
+    def process_seq(self, *, seq_tag, outputs):
+        print("".join("123ABCXYZ"[symbol] for symbol in outputs["symbols"].raw_tensor))
+        print("".join(" ^"[mark] for mark in outputs["marks"].raw_tensor))
+
+
+forward_callback = PrintMarks

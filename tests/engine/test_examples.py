@@ -69,8 +69,12 @@ def test_the_frontend_model_learns_as_a_plain_torch_loop_does(run, training_back
     assert engine.history.get_epoch_error_dict(1)["dev_loss_ce"] == pytest.approx(expected, rel=1e-3)
 
 
-def test_the_torch_model(run, training_backend):
+def test_the_torch_model(run, training_backend, capsys):
     if training_backend != "torch":
         pytest.skip("the model is a torch.nn.Module")
     assert run("check", "12ax_torch.py") == run("train", "12ax_torch.py") == 0
     assert dev_error("12ax_torch") < 0.01
+    assert run("forward", "12ax_torch.py") == 0
+    printed = re.findall(r"^([123ABCXYZ]+)\n([ ^]+)$", capsys.readouterr().out, re.MULTILINE)
+    assert [len(symbols) - len(marks) for symbols, marks in printed] == [0, 0, 0]
+    assert {symbol for pair in printed for symbol, mark in zip(*pair, strict=True) if mark == "^"} == {"X", "Y"}

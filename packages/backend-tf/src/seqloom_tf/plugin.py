@@ -21,5 +21,5 @@ def seqloom_backend() -> BackendSpec:
 
 
 @hookimpl
-def before_config() -> Callable[[], None] | None:
+def seqloom_before_config() -> Callable[[], None] | None:
     return join_cluster if os.environ.get("TF_CONFIG") else None

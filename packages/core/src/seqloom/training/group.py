@@ -23,6 +23,7 @@ class Distribution:
     Otherwise each rank normalises its own losses, and the gradients are averaged.
     """
     timeout_sec: float = 1800
+    """How long a rank waits for the others."""
     extra: Mapping[str, Any] = field(default_factory=dict)
     """The config's other keys, which mean something to one framework only."""
 
@@ -31,8 +32,11 @@ class ProcessGroup:
     """The processes of a run. This class stands for a single process; a backend derives its own for several."""
 
     rank: int = 0
+    """This process's number, from 0 on."""
     size: int = 1
+    """The number of processes."""
     distribution: Distribution | None = None
+    """What the group was joined with, or None for a single process."""
 
     def gather(self, value: T) -> list[T]:
         """The picklable ``value`` of each rank, in the order of the ranks. The engine calls this once per batch.
@@ -46,7 +50,7 @@ class ProcessGroup:
 
 
 @hookspec
-def before_config() -> Callable[[], None] | None:
+def seqloom_before_config() -> Callable[[], None] | None:
     """A plugin hook: a function to call before a config is run, or None.
 
     It is for a framework that has to join its cluster before the first tensor is made. Which backend the config wants

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from seqloom.errors import ConfigError
 from seqloom.plugins import call_hook, hookspec
 from seqloom.switches import Switches, set_switch_source
-from seqloom.training.group import before_config
+from seqloom.training.group import seqloom_before_config
 from seqloom_engine.config.source import Source, literal_or_text, make_importable, override_value
 from seqloom_engine.plugins import Translator, config_translators
 
@@ -31,7 +31,7 @@ class Config:
 
     def load(self, sources: Sequence[Source], overrides: Mapping[str, str]) -> None:
         """Run the files in order. The overrides apply before, so that the files can read them, and again after."""
-        for prepare in call_hook(before_config).values():
+        for prepare in call_hook(seqloom_before_config).values():
             prepare()
         self.run(sources, overrides)
         names = (node for source in sources for node in _nodes(source) if isinstance(node, ast.Name))

@@ -9,8 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from seqloom.backend import Array, Backend, Scalar, Shape, Size
-from seqloom.backend.dtypes import highest, lowest
+from seqloom.backend import Array, Backend, Scalar, Shape, Size, highest, lowest
 
 _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "sigmoid": jax.nn.sigmoid,

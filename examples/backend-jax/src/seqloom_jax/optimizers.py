@@ -35,10 +35,6 @@ def make_optimizer(rule: UpdateRule, weights: Mapping[str, Weight]) -> optax.Gra
         scale = optax.trace(options["momentum"], options["nesterov"])
     else:
         scale = optax.scale_by_adam(*options["betas"], options["eps"])
-    return optax.chain(
-        optax.clip(rule.gradient_clip) if rule.gradient_clip else optax.identity(),
-        optax.clip_by_global_norm(rule.gradient_clip_global_norm)
-        if rule.gradient_clip_global_norm
-        else optax.identity(),
-        *((scale, decay) if spec.name == "adamw" else (decay, scale)),
-    )
+    clips = (optax.clip, rule.gradient_clip), (optax.clip_by_global_norm, rule.gradient_clip_global_norm)
+    stages = (scale, decay) if spec.name == "adamw" else (decay, scale)
+    return optax.chain(*(clip(limit) for clip, limit in clips if limit), *stages)

@@ -26,7 +26,7 @@ class JaxTrainer(Trainer):
     """The sum since the last update, by the name of the parameter."""
 
     def run_eagerly(self, step: Step, feed: Feed, info: StepInfo) -> sl.RunCtx:
-        # JAX compiles each op for each shape. More padding makes the shapes few, and changes no result.
+        # JAX compiles each op for each shape. More padding makes the shapes few, and masked ops ignore it.
         data = {key: _pad_to_power_of_two(x) if key in feed.lengths else x for key, x in feed.data.items()}
         return super().run_eagerly(step, replace(feed, data=data), info)
 

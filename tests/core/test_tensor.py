@@ -9,6 +9,7 @@ import pytest
 import seqloom as sl
 from seqloom import Dim, Tensor, TensorDict
 from seqloom.errors import ArgumentError, DataError, DimError, DTypeError
+from seqloom.tensor import fill_padding
 from seqloom.tensor.axis_methods import ImplicitDynSizeDim, ImplicitSparseDim, VerifyOutShapeException
 from tests.core.test_dim import ragged, refill, values
 
@@ -296,3 +297,17 @@ def test_padding_that_grows_is_masked_again(backend):
         x = sl.unpack(sl.pack(sl.ones([batch, time])))
         change(time)
         assert values(sl.reduce_sum(x, axis=time)).tolist() == [2, 1]
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int32", "float32"])
+@pytest.mark.parametrize("zero", [0, 0.0])
+def test_filling_the_padding_with_zero_keeps_the_dtype(backend, dtype, zero):
+    _, batch, time, _ = example()
+    filled = fill_padding(sl.ones([batch, time], dtype=dtype), [time], zero)
+    assert filled.dtype == dtype and values(filled).tolist() == [[1, 1, 1], [1, 0, 0]]
+
+
+def test_numpy_does_not_count_a_negative_index_from_the_end_of_the_padding():
+    x, batch, time, _ = example()
+    with pytest.raises((DimError, IndexError), match="index -1"):
+        sl.gather(x, indices=sl.convert_to_tensor([0, -1], dims=[batch]), axis=time)

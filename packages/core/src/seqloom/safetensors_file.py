@@ -7,6 +7,10 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from seqloom.errors import CheckpointError
+
+_NUMPY_DTYPES = ("BOOL", "U8", "I8", "U16", "I16", "U32", "I32", "U64", "I64", "F16", "F32", "F64", "C64")
+
 
 class SafetensorsFile:
     """Opening it checks the header, and raises ``safetensors.SafetensorError`` if the file does not fit that."""
@@ -32,8 +36,11 @@ class SafetensorsFile:
 
     def read(self, name: str) -> NDArray[Any]:
         """An array. NumPy has no bfloat16, so that comes as float32, which loses nothing."""
-        if self.dtype(name) != "BF16":
+        dtype = self.dtype(name)
+        if dtype in _NUMPY_DTYPES:
             return np.asarray(self._file.get_tensor(name))
+        if dtype != "BF16":
+            raise CheckpointError(f"{self.path} holds {name!r} as {dtype}. Convert it to a dtype of 16 bits or more.")
         start, end = self._header[name]["data_offsets"]
         bits = np.fromfile(self.path, "<u2", (end - start) // 2, offset=self._data_start + start).astype("uint32")
         bits <<= 16

@@ -50,6 +50,13 @@ def _like(value: Array | Scalar, other: Array | Scalar) -> Array:
     return other.dtype.type(value) if other.dtype.kind == "f" else value
 
 
+def _not_negative(indices: Array) -> Array:
+    """Refuse what the frameworks refuse. NumPy would count from the end of the axis, which may be padding."""
+    if indices.min(initial=0) < 0:
+        raise IndexError(f"the index {indices.min()} is negative.")
+    return indices
+
+
 class NumpyBackend(Backend):
     """Like the frameworks, it gives inf and NaN without a warning."""
 
@@ -140,15 +147,15 @@ class NumpyBackend(Backend):
         return x[(slice(None),) * axis + (slice(start, stop, step),)]
 
     def take(self, x: Array, indices: Array, axis: int) -> Array:
-        return np.take(x, indices, axis)
+        return np.take(x, _not_negative(indices), axis)
 
     def take_along(self, x: Array, indices: Array, axis: int) -> Array:
-        return np.take_along_axis(x, indices, axis)
+        return np.take_along_axis(x, _not_negative(indices), axis)
 
     @np.errstate(all="ignore")
     def scatter(self, op: str, x: Array, indices: Array, size: Size) -> Array:
         result = np.full((size, *x.shape[1:]), _NEUTRAL[op](self.dtype(x)) if op in _NEUTRAL else 0, x.dtype)
-        {"sum": np.add, "max": np.maximum, "min": np.minimum}[op].at(result, indices, x)
+        {"sum": np.add, "max": np.maximum, "min": np.minimum}[op].at(result, _not_negative(indices), x)
         return result
 
     def nonzero(self, mask: Array) -> Array:

@@ -19,8 +19,9 @@ if TYPE_CHECKING:
 def align(*tensors: Tensor, along: Sequence[Dim] = ()) -> tuple[Layout, list[Array]]:
     """The layout of an element-wise result, and raw operands of its rank that broadcast to it.
 
-    They are packed if one of them is, unless the op runs ``along`` a packed dim or there is a second ragged dim. The
-    first tensor that has all the dims gives the result its order and roles.
+    ``along`` lists every dim over which the op combines or moves entries. The operands are packed if one of them is,
+    unless ``along`` has a packed dim or there is a second ragged dim. The first tensor that has all the dims gives the
+    result its order and roles. The arrays must not be written to.
     """
     layout, raw = tensors[0].layout, tensors[0].storage
     if len(tensors) > 1:
@@ -34,7 +35,7 @@ def align(*tensors: Tensor, along: Sequence[Dim] = ()) -> tuple[Layout, list[Arr
 
 
 def arrange(tensor: Tensor, axes: tuple[Dim, ...]) -> Array:
-    """The tensor's array with these storage axes, which may include a packing. Dims that it lacks get size 1."""
+    """The tensor's array with these axes: any order of dims, or the ``axes`` of a layout. Those it lacks get size 1."""
     raw, layout, backend = tensor.storage, tensor.layout, tensor.backend
     have = layout.axes
     if raw is None:

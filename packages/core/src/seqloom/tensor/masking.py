@@ -18,20 +18,23 @@ def fill_padding(source: Tensor, dims: Sequence[Dim], value: Scalar | Tensor) ->
     """Write ``value`` into the padding of ``dims``. If none of them is packed, the result keeps its packing.
 
     It selects and does not multiply, because padding may hold NaN. If ``source`` lacks a dim that the sizes run over,
-    the result gains it.
+    the result gains it. A number other than 0 must be of the kind of the dtype, as ``lowest(dtype)`` is. Unlike
+    ``Tensor.copy_masked``, this may return ``source`` itself.
     """
     packing = source.layout.packing
     if packing is not None and packing.time in dims:
         source = unpacked(source)
     zero = not isinstance(value, Tensor) and value == 0
-    if zero and source.zero_padded:
-        return source
+    if zero:
+        if source.zero_padded:
+            return source
+        value = False  # It is the 0 that widens no dtype.
     result = source
     for dim in dims:
         lengths = dim._lengths()
         if lengths is None:
             if dim.need_masking():
-                dim._current_lengths()
+                dim._current_lengths()  # Raises, because the sizes are missing.
             continue
         if not lengths.dims and not lengths.has_capacity:
             continue

@@ -1,14 +1,14 @@
 """The contract between the engine and a backend's trainer, and what all trainers share.
 
 The engine owns the epoch loop, the data, the schedules and the names of files. A :class:`Trainer` owns everything that
-needs a framework. Start reading at :mod:`seqloom.training.trainer`.
+needs a framework. Later releases add methods and fields, always with defaults, and fields at the end.
 """
 
 from seqloom.training.checkpoint import Checkpoint, DamagedFileError, Progress, read_safetensors, write_safetensors
 from seqloom.training.compilation import Compilation
-from seqloom.training.export import Exporter, ExportError, FlatStep
+from seqloom.training.export import Arrays, Exporter, ExportError, FlatStep, Port
 from seqloom.training.group import Distribution, ProcessGroup
-from seqloom.training.inference import InferenceTrainer
+from seqloom.training.inference import InferenceTrainer as InferenceTrainer  # For the engine.
 from seqloom.training.optimizer import OptimizerSpec, UpdateRule
 from seqloom.training.outputs import Outputs
 from seqloom.training.scores import Scores, objective
@@ -17,6 +17,7 @@ from seqloom.training.trainer import Trainer, TrainerOptions
 from seqloom.training.weights import Weight
 
 __all__ = [
+    "Arrays",
     "Checkpoint",
     "Compilation",
     "DamagedFileError",
@@ -25,9 +26,9 @@ __all__ = [
     "Exporter",
     "Feed",
     "FlatStep",
-    "InferenceTrainer",
     "OptimizerSpec",
     "Outputs",
+    "Port",
     "ProcessGroup",
     "Progress",
     "Scores",

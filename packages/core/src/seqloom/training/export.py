@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, TypeAlias
 
 from numpy.typing import NDArray
 
@@ -13,17 +14,20 @@ from seqloom.errors import SeqloomError
 from seqloom.training.outputs import Outputs
 from seqloom.training.step import Feed, Step, StepInfo
 
-Arrays = Mapping[str, NDArray[Any]]
+Arrays: TypeAlias = Mapping[str, NDArray[Any]]
+"""NumPy arrays by the names of their ports."""
 
 
 class ExportError(SeqloomError):
     """A step cannot be exported, or its export gives other results than it does."""
 
 
-class Port(NamedTuple):
+@dataclass(frozen=True)
+class Port:
     """An input or output of a graph."""
 
     dtype: str
+    """NumPy's name for it."""
     shape: tuple[int | str, ...]
     """A dynamic axis has a name, which it shares with those of the same dim."""
 
@@ -34,11 +38,15 @@ class FlatStep:
     It takes the keys that ``feed`` has, none of which holds strings. ``outputs`` is what the step gave for it.
     """
 
+    inputs: dict[str, Port]
+    """The arrays that a call takes."""
+    outputs: dict[str, Port]
+    """The arrays that it gives."""
+
     def __init__(self, step: Step, info: StepInfo, feed: Feed, outputs: Outputs):
         self._step, self._info = step, info
         self._axis_names: dict[sl.Dim, str] = {sl.batch_dim: "batch"}
-        self.inputs: dict[str, Port] = {}
-        self.outputs: dict[str, Port] = {}
+        self.inputs, self.outputs = {}, {}
         self._keys, self._lengths_names = list(feed.data), {}
         first_keys: dict[sl.Dim, str] = {}
         for key, array in feed.data.items():
@@ -61,10 +69,12 @@ class FlatStep:
             return self.name_outputs(Outputs.capture(ctx))
 
     def name_inputs(self, feed: Feed) -> dict[str, NDArray[Any]]:
+        """A batch as the arguments of a call."""
         arrays = {**feed.data, **{name: feed.lengths[key] for key, name in self._lengths_names.items()}}
         return {name: arrays[name] for name in self.inputs}
 
     def name_outputs(self, outputs: Outputs) -> dict[str, Array]:
+        """What the step gave without an export, under the names that a call gives them."""
         return {name: array for name, (_, array) in self._named(outputs).items()}
 
     def output_names(self, key: str, template: sl.Tensor) -> tuple[str, dict[sl.Dim, str]]:
@@ -105,7 +115,9 @@ class Exporter(ABC):
     """Stores steps in a framework's format for deployment. The engine checks each export before it keeps it."""
 
     format: ClassVar[str]
+    """The format's name, for messages."""
     suffix: ClassVar[str]
+    """The ending of the file's or folder's name."""
 
     @abstractmethod
     def write(self, step: FlatStep, example: Arrays, path: Path) -> None:

@@ -20,14 +20,19 @@ class OptimizerSpec:
     kind: Any
     """A name, a dotted path, or an object of the framework: a class, a function that gives one, or an optimizer."""
     keywords: Mapping[str, Any] = field(default_factory=dict)
+    """The optimizer's own arguments."""
     base_rate: float = 1.0
     """The option ``learning_rate``, for optimizers that want a rate when they are made."""
     no_decay_modules: Sequence[type | str] = DEFAULT_NO_DECAY
+    """The entry's ``weight_decay_modules_blacklist``."""
     include_check: Callable[..., bool | None] | None = None
+    """Its ``weight_decay_custom_include_check``."""
     custom_groups: Callable[..., Any] | None = None
+    """Its ``param_groups_custom``."""
 
     @classmethod
     def parse(cls, entry: Any, base_rate: float = 1.0) -> "OptimizerSpec":
+        """From the config's entry: a dict with a "class", or only a ``kind``."""
         if not isinstance(entry, Mapping):
             return cls(kind=entry, base_rate=base_rate)
         keywords = dict(entry)
@@ -84,6 +89,7 @@ class UpdateRule:
     gradient_noise: float = 0
     """The standard deviation of added normal noise, which is cut at twice that."""
     gradient_clip: float = 0
+    """A limit for the magnitude of each value."""
     gradient_clip_norm: float = 0
     """A limit for the L2 norm of each parameter's gradient."""
     log_grad_norm: float = 0
@@ -97,6 +103,7 @@ class UpdateRule:
     skip_nonfinite: bool = False
     """Leave weights and optimizer alone if the norm is not finite, and return it in any case."""
     optimizer: OptimizerSpec
+    """What turns the gradients into a change of the weights."""
 
     @property
     def norm_order(self) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 
 import seqloom as sl
 from seqloom.errors import RunContextError
+from seqloom.tensor.axes import show_dims
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Outputs:
     """
 
     templates: Mapping[str, sl.Tensor]
+    """The outputs by name, without values."""
     size_dims: Mapping[sl.Dim, Sequence[sl.Dim]]
     """For each dynamic dim, the dims that its sizes run over."""
     arrays: Sequence[Any]
@@ -33,11 +35,11 @@ class Outputs:
         for name, tensor in tensors.items():
             if sl.batch_dim not in tensor.dims:
                 raise RunContextError(
-                    f"The output {name!r} has dims {tensor.dims}, without batch_dim, so it cannot be cut into "
-                    "sequences. Add that dim with expand_dim."
+                    f"The output {name!r} has dims {show_dims(tensor.dims)}, without batch_dim, so it cannot be "
+                    "cut into sequences. Add that dim with sl.expand_dim."
                 )
             for dim in tensor.dims:
-                if dim.dimension is None and dim != sl.batch_dim:
+                if dim.is_dynamic() and dim != sl.batch_dim:
                     if dim.dyn_size_ext is None or dim.dyn_size_ext.raw_tensor is None:
                         raise RunContextError(
                             f"The output {name!r} has the dynamic dim {dim}, but forward_step gave it no lengths. "
@@ -51,6 +53,7 @@ class Outputs:
         )
 
     def with_arrays(self, arrays: Sequence[Any]) -> "Outputs":
+        """The same outputs with other values."""
         return replace(self, arrays=arrays)
 
     def sequences(self, batch_size: int) -> Iterator[sl.TensorDict]:

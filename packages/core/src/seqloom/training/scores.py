@@ -19,6 +19,7 @@ class Scores:
     """
 
     kinds: Mapping[str, Kind]
+    """Each name is a "loss", an "error", or a "tally": a count of things that deserve a warning."""
     arrays: Sequence[Any]
     """Two scalars for each name: raw arrays or Python numbers."""
 
@@ -36,6 +37,7 @@ class Scores:
         return cls(kinds, arrays)
 
     def with_arrays(self, arrays: Sequence[Any]) -> "Scores":
+        """The same scores with other values."""
         return replace(self, arrays=arrays)
 
     def counts(self) -> dict[str, Any]:

@@ -27,6 +27,7 @@ class Feed:
 
     @property
     def tags(self) -> NDArray[Any]:
+        """The names of the sequences."""
         return self.data[TAG_KEY]
 
     def __len__(self) -> int:
@@ -45,13 +46,16 @@ class Feed:
 
 @dataclass(frozen=True, kw_only=True)
 class StepInfo:
-    """Where in the run a step is. A trainer that traces passes epoch and step in as scalar ``Tensor``s."""
+    """Where in the run a step is. A trainer that traces passes epoch and step in as scalar tensors."""
 
     epoch: Any
+    """As in ``RunCtx``."""
     step: Any
+    """As in ``RunCtx``."""
     seed: Any
     """Below 2**32. The step's random numbers must depend on nothing else, so that no generator has to be saved."""
     train_flag: bool = False
+    """Whether dropout and the like are active."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +65,11 @@ class Step:
     function: Callable[[sl.TensorDict], object]
     """Takes ``extern_data`` and marks losses or outputs. The model is bound already."""
     inputs: sl.TensorDict
+    """The templates of ``extern_data``."""
     is_forward: bool = False
+    """Whether it marks outputs, and not losses."""
     expected_outputs: sl.TensorDict | None = None
+    """The templates of ``model_outputs``."""
 
     def run(self, data: Mapping[str, Any], lengths: Mapping[str, Any], batch_size: Any, info: StepInfo) -> sl.RunCtx:
         """Call the function on raw arrays, real or symbolic, and return the run context that it filled.

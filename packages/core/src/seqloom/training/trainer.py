@@ -1,23 +1,4 @@
-"""The trainer: what a backend adds so that the engine can train on it.
-
-The engine calls, in this order::
-
-    group = TrainerClass.join_group(distribution)            # only with several processes
-    trainer = TrainerClass(backend, options, group)
-    trainer.build(get_model, seed)
-    trainer.set_weights(...)                                 # from a checkpoint, if there is one
-    trainer.start_training(rule)
-    trainer.load_optimizer(...); trainer.set_local_state(...)  # when it resumes
-    for each epoch:
-        for each batch:
-            trainer.set_learning_rate(...); trainer.train_step(...)
-            trainer.update(...)                              # after every batch, or every few
-        trainer.end_epoch()
-        trainer.save_weights(...); trainer.save_optimizer(...)
-        trainer.eval_step(...)                               # for each batch of each evaluation set
-
-In a group, all ranks make the same calls in the same order, so any of them may communicate.
-"""
+"""The trainer: what a backend adds so that the engine can train on it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
@@ -42,13 +23,16 @@ from seqloom.training.scores import Scores
 from seqloom.training.step import Feed, Step, StepInfo
 from seqloom.training.weights import Weight, module_weights
 
+_REQUIRED = {"device", "trace", "optimizer"}
+"""The settings that every trainer honours."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class TrainerOptions:
     """How to compute. The fields have the names of the config's options."""
 
     device: str | None = None
-    """"cpu", "cuda" or "cuda:N"; None for a GPU if there is one."""
+    """One of "cpu", "cuda" and "cuda:N", or None for a GPU if there is one."""
     trace: bool = True
     """False forbids tracing a step, because it has effects in Python."""
     compile: Compilation | None = None
@@ -58,13 +42,35 @@ class TrainerOptions:
     default_float_dtype: str | None = None
     """The dtype of the parameters and of float inputs."""
     mixed_precision: str | None = None
-    """"bfloat16" or "float16": compute in it where that is safe, and keep the parameters as they are."""
+    """Compute in this dtype, "bfloat16" or "float16", where that is safe, and keep the parameters as they are."""
     grad_scaler: Mapping[str, Any] | None = None
     """Dynamic loss scaling, with any of init_scale, growth_factor, backoff_factor and growth_interval."""
 
 
 class Trainer(ABC):
-    """Runs steps on one backend. The methods that are not abstract work, eagerly, on any backend."""
+    """Runs steps on one backend. The methods that are not abstract work, eagerly, on any backend.
+
+    The engine calls, in this order::
+
+        group = TrainerClass.join_group(distribution)            # only with several processes
+        trainer = TrainerClass(backend, options, group)
+        trainer.build(get_model, seed)
+        trainer.set_weights(...)                                 # from a checkpoint, if there is one
+        trainer.start_training(rule)
+        trainer.load_optimizer(...); trainer.set_local_state(...)  # when it resumes
+        for each epoch:
+            for each batch:
+                trainer.set_learning_rate(...); trainer.train_step(...)
+                trainer.update(...)                              # after every batch, or every few
+            trainer.end_epoch()
+            trainer.save_weights(...); trainer.save_optimizer(...)
+            trainer.eval_step(...)                               # for each batch of each evaluation set
+
+    In a group, all ranks make the same calls in the same order, so any of them may communicate.
+
+    Later releases add methods with defaults, so give a subclass's own helpers a leading underscore. They pass new
+    settings as fields of the options and the rule, and refuse those for a trainer that lacks the ability.
+    """
 
     abilities: ClassVar[frozenset[str]] = frozenset()
     """The optional fields of :class:`TrainerOptions` and :class:`UpdateRule` that it honours. Others are refused."""
@@ -73,18 +79,26 @@ class Trainer(ABC):
 
     model: Any
     """As ``get_model`` returned it."""
+    backend: Backend
+    """The backend that it computes on."""
+    options: TrainerOptions
+    """How to compute."""
+    group: ProcessGroup
+    """The processes of the run."""
+    device: str
+    """The result of :meth:`choose_device`."""
+    frozen: set[str]
+    """The names that :meth:`freeze` was given."""
 
     def __init__(self, backend: Backend, options: TrainerOptions, group: ProcessGroup):
         self.backend, self.options, self.group = backend, options, group
-        self.refuse_unsupported(options, required=("device", "trace"))
+        self.refuse_unsupported(options)
         self.device = self.choose_device(options.device)
-        self.frozen: set[str] = set()
+        self.frozen = set()
 
-    def refuse_unsupported(
-        self, settings: TrainerOptions | UpdateRule, required: Iterable[str] = ("optimizer",)
-    ) -> None:
+    def refuse_unsupported(self, settings: TrainerOptions | UpdateRule) -> None:
         """Raise if ``settings`` asks for something that is not among the :attr:`abilities`."""
-        honoured = self.abilities.union(required)
+        honoured = self.abilities | _REQUIRED
         for option in fields(settings):
             if option.name not in honoured and getattr(settings, option.name) != option.default:
                 raise BackendError(
@@ -249,6 +263,7 @@ class Trainer(ABC):
         read_safetensors(path)
 
     def save_weights(self, path: Path, progress: Progress) -> None:
+        """Write the weights that are not frozen."""
         arrays = {name: array for name, array in self.get_weights().items() if name not in self.frozen}
         if self.group.rank == 0:
             self.write_checkpoint(path, Checkpoint(arrays, progress))

@@ -11,6 +11,7 @@ class Weight:
     """One key of a checkpoint."""
 
     name: str
+    """Its path in the model, with dots."""
     first_name: str
     """Differs from ``name`` for the further paths of a shared parameter."""
     value: Any
@@ -18,7 +19,9 @@ class Weight:
     owner: Any
     """The module whose attribute it is."""
     shape: tuple[int, ...]
+    """The size of each axis."""
     trainable: bool
+    """Whether the optimizer updates it."""
 
     @property
     def optional(self) -> bool:

@@ -20,7 +20,8 @@ def linear(source: Tensor, weight: Tensor, bias: Tensor | None, *, in_dim: Dim, 
     if source.layout.packing is None:
         source = auto_packed(source, in_dim.width * out_dim.width)
     layout, backend, matrix = source.layout.with_last((in_dim,)), source.backend, weight.storage
-    if weight.layout.axes[0] != in_dim:
+    first, second = weight.layout.axes
+    if first != in_dim or (second == in_dim and second.match_priority > first.match_priority):
         matrix = weight.backend.transpose(matrix, (1, 0))
     raw = arrange(source, layout.axes)
     if raw.dtype != matrix.dtype and source.dtype not in HALF_PRECISION and weight.dtype not in HALF_PRECISION:

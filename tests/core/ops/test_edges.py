@@ -150,3 +150,17 @@ def test_distributed_statistics_cover_all_processes(backend, monkeypatch):
     mean, variance = sl.moments(x, dims, correction=1, distributed=True)
     close(mean, 3)
     close(variance, np.var([1, 2, 3, 6] * 2, ddof=1))
+
+
+def test_unsigned_integers_are_rounded_up(backend):
+    assert array(sl.ceil_divide(tensor([5, 4, 0], sl.Dim(3), dtype="uint8"), 2)).tolist() == [3, 2, 0]
+
+
+def test_integer_logits_count_as_floats(backend):
+    classes = sl.Dim(2)
+    loss = sl.cross_entropy(estimated=tensor([1, 3], classes), target=tensor(0), axis=classes, estimated_type="logits")
+    close(loss, np.log1p(np.exp(2)))
+
+
+def test_a_truncated_normal_without_deviation_is_its_mean(backend):
+    close(sl.random_truncated_normal([sl.Dim(2)], mean=0.5, stddev=0.0, minval=0.0, maxval=1.0), [0.5, 0.5])

@@ -3,7 +3,8 @@
 from collections.abc import Collection
 
 from seqloom.ops.arithmetic import maximum, minimum
-from seqloom.ops.checks import feature_dim_of
+from seqloom.ops.checks import feature_dim_of, require_axes
+from seqloom.ops.diagnosis import explained
 from seqloom.ops.random import random_uniform
 from seqloom.ops.reduce import cumsum, reduce_max
 from seqloom.ops.scatter import count_positions
@@ -16,16 +17,21 @@ from seqloom.tensor import Dim, Operand, Tensor, cast, convert_to_tensor, where
 
 def _draw(dims: Collection[Dim], lowest: int | Tensor, highest: int | Tensor, like: Tensor) -> Tensor:
     """Integers from ``lowest`` up to and with ``highest``, which wins if the two cross."""
+    if not isinstance(lowest, Tensor) and not isinstance(highest, Tensor):
+        lowest = min(lowest, highest)
     drawn = random_uniform(list(dims), minval=lowest, maxval=highest + 1, dtype="int32", like=like)
     return minimum(drawn, highest.to_device(like.device) if isinstance(highest, Tensor) else highest)
 
 
+@explained
 def mask(x: Tensor, *, mask_axis: Dim, pos: Tensor, max_amount: int | Tensor, mask_value: Operand = 0.0) -> Tensor:
     """Hide from 1 to ``max_amount`` entries of ``mask_axis``, starting at ``pos``."""
+    require_axes("the tensor", x, mask_axis)
     offsets = positions_like(mask_axis, x) - pos.to_device(x.device)
     return where((offsets >= 0) & (offsets < _draw(pos.dims, 1, max_amount, x)), mask_value, x, broadcast=True)
 
 
+@explained
 def random_mask(
     x: Tensor,
     *,
@@ -52,6 +58,7 @@ def random_mask(
     return where(open_stretches > 0, mask_value, x, broadcast=True)
 
 
+@explained
 def specaugment(
     x: Tensor,
     *,

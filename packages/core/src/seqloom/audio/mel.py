@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from seqloom.backend.dtypes import is_float_dtype
 from seqloom.errors import ArgumentError
+from seqloom.ops.diagnosis import explained
 from seqloom.ops.functions import abs, safe_log, square
 from seqloom.ops.matmul import matmul
 from seqloom.ops.reshaping import squeeze
@@ -29,6 +30,7 @@ def _triangles(bins: int, filters: int, hertz_per_bin: float, low: float, high: 
     return weights
 
 
+@explained
 def mel_filterbank(
     x: Tensor,
     *,
@@ -54,6 +56,7 @@ def mel_filterbank(
     return with_roles(matmul(x, filters, reduce=in_dim), out_dim, None)
 
 
+@explained
 def log_mel_filterbank_from_raw(
     raw_audio: Tensor,
     *,
@@ -73,6 +76,11 @@ def log_mel_filterbank_from_raw(
     if raw_audio.feature_dim not in (None, in_spatial_dim) and raw_audio.feature_dim.dimension == 1:
         raw_audio = squeeze(raw_audio, raw_audio.feature_dim)
     window, step = int(window_len * sampling_rate), int(step_len * sampling_rate)
+    if window < 1 or step < 1:
+        raise ArgumentError(
+            f"log_mel_filterbank_from_raw needs at least one sample in window_len and step_len, but got {window_len} "
+            f"and {step_len} seconds at {sampling_rate} Hz."
+        )
     n_fft = n_fft or 1 << (window - 1).bit_length()
     spectrum, frames, frequencies = stft(
         raw_audio, in_spatial_dim=in_spatial_dim, frame_step=step, frame_length=window, fft_length=n_fft

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from seqloom import tensor as core
 from seqloom.backend.primitives import ARITHMETIC_OPS, COMPARISON_OPS, LOGICAL_OPS
 from seqloom.ops.checks import one_of
+from seqloom.ops.diagnosis import explained
 from seqloom.ops.support import renamed
 from seqloom.tensor import Dim, Operand, Tensor, binary, unary
 from seqloom.tensor.elementwise import require_one_with_all_dims
@@ -36,27 +37,33 @@ logical_and = _binary("logical_and", "logical_and", "``a & b``.")
 logical_or = _binary("logical_or", "logical_or", "``a | b``.")
 
 
+@explained
 def ceil_divide(a: Operand, b: Operand) -> Tensor:
     """``a / b``, rounded up."""
-    return -binary("floordiv", unary("neg", a), b)
+    # Not -(-a // b), because an unsigned integer cannot be negated.
+    return binary("floordiv", a, b) + (binary("mod", a, b) != 0)
 
 
+@explained
 def squared_difference(a: Operand, b: Operand) -> Tensor:
     """``(a - b) ** 2``."""
     difference = binary("sub", a, b)
     return difference * difference
 
 
+@explained
 def maximum(a: Operand, b: Operand, *other_tensors: Operand) -> Tensor:
     """The largest of the operands."""
     return functools.reduce(functools.partial(binary, "maximum"), other_tensors, binary("maximum", a, b))
 
 
+@explained
 def minimum(a: Operand, b: Operand, *other_tensors: Operand) -> Tensor:
     """The smallest of the operands."""
     return functools.reduce(functools.partial(binary, "minimum"), other_tensors, binary("minimum", a, b))
 
 
+@explained
 def opt_logical_and(a: Tensor | bool, b: Tensor | bool) -> Tensor | bool:
     """``a & b``, without computing if one of them is a Python bool."""
     if isinstance(a, bool):
@@ -64,6 +71,7 @@ def opt_logical_and(a: Tensor | bool, b: Tensor | bool) -> Tensor | bool:
     return opt_logical_and(b, a) if isinstance(b, bool) else a & b
 
 
+@explained
 def opt_logical_or(a: Tensor | bool, b: Tensor | bool) -> Tensor | bool:
     """``a | b``, without computing if one of them is a Python bool."""
     if isinstance(a, bool):
@@ -71,6 +79,7 @@ def opt_logical_or(a: Tensor | bool, b: Tensor | bool) -> Tensor | bool:
     return opt_logical_or(b, a) if isinstance(b, bool) else a | b
 
 
+@explained
 def log_add_exp(a: Operand, b: Operand) -> Tensor:
     """``log(exp(a) + exp(b))``, without overflow."""
     first = binary("greater_equal", a, b)
@@ -78,6 +87,7 @@ def log_add_exp(a: Operand, b: Operand) -> Tensor:
     return large + unary("log1p", unary("exp", core.where(unary("is_finite", large), small - large, -math.inf)))
 
 
+@explained
 def lerp(start: Operand, end: Operand, weight: Operand, *, allow_broadcast_all_sources: bool = False) -> Tensor:
     """``start + weight * (end - start)``. One of the three must have all dims, unless allowed."""
     if not allow_broadcast_all_sources:
@@ -118,6 +128,7 @@ def _apply(
     return result.copy_transpose(listed + result.remaining_dims(listed))
 
 
+@explained
 def combine(
     a: Operand,
     kind: str,
@@ -130,11 +141,13 @@ def combine(
     return _apply(_COMBINATIONS, a, kind, b, allow_broadcast_all_sources, dim_order)
 
 
+@explained
 def combine_bc(a: Operand, kind: str, b: Operand, *, dim_order: Sequence[Dim] | None = None) -> Tensor:
     """``combine``, saying that each operand may have dims which the other lacks."""
     return _apply(_COMBINATIONS, a, kind, b, True, dim_order)
 
 
+@explained
 def compare(
     a: Operand,
     kind: str,
@@ -147,16 +160,19 @@ def compare(
     return _apply(_COMPARISONS, a, kind, b, allow_broadcast_all_sources, dim_order)
 
 
+@explained
 def compare_bc(a: Operand, kind: str, b: Operand, *, dim_order: Sequence[Dim] | None = None) -> Tensor:
     """``compare``, saying that each operand may have dims which the other lacks."""
     return _apply(_COMPARISONS, a, kind, b, True, dim_order)
 
 
+@explained
 def where(cond: Operand, true_: Operand, false_: Operand, *, allow_broadcast_all_sources: bool = False) -> Tensor:
     """``true_`` where ``cond`` holds, and else ``false_``. One of the three must have all dims, unless allowed."""
     return core.where(cond, true_, false_, broadcast=allow_broadcast_all_sources)
 
 
+@explained
 def clip_by_value(
     x: Tensor,
     clip_value_min: Operand | None = None,

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from seqloom.backend import Backend, Scalar, get_backend
 from seqloom.backend.dtypes import check_dtype, is_float_dtype
 from seqloom.errors import DimError
+from seqloom.ops.diagnosis import explained, wrong_type
 from seqloom.ops.reshaping import expand_dims
 from seqloom.ops.support import dim_of_sizes, positions_like, result_dim
 from seqloom.tensor import (
@@ -24,7 +25,7 @@ from seqloom.tensor import (
     where,
     wrap,
 )
-from seqloom.tensor.axes import missing_dim
+from seqloom.tensor.axes import calling_op, missing_dim
 from seqloom.tensor.defaults import dtype_of_scalar, get_default_device, get_default_float_dtype
 
 
@@ -43,6 +44,7 @@ def new_layout(dims: Sequence[Dim], feature_dim: Dim | None, sparse_dim: Dim | N
     return Layout.padded(dims, feature_dim, sparse_dim)
 
 
+@explained
 def full(
     *,
     dims: Sequence[Dim],
@@ -67,6 +69,7 @@ def full(
 fill = full
 
 
+@explained
 def constant(
     fill_value: Scalar | Tensor,
     *,
@@ -89,6 +92,7 @@ def constant(
     )
 
 
+@explained
 def zeros(
     dims: Sequence[Dim],
     *,
@@ -104,6 +108,7 @@ def zeros(
     )
 
 
+@explained
 def ones(
     dims: Sequence[Dim],
     *,
@@ -124,16 +129,19 @@ def _filled_like(other: Tensor, value: int) -> Tensor:
     return wrap(backend.full(other.layout.shape(), value, other.dtype, device), other.layout)
 
 
+@explained
 def zeros_like(other: Tensor) -> Tensor:
     """Zeros with the dims, roles and dtype of ``other``."""
     return _filled_like(other, 0)
 
 
+@explained
 def ones_like(other: Tensor) -> Tensor:
     """Ones with the dims, roles and dtype of ``other``."""
     return _filled_like(other, 1)
 
 
+@explained
 def range_over_dim(dim: Dim, *, dtype: str | None = None, device: str | None = None) -> Tensor:
     """0, 1, ... over the padded width of ``dim``, which is also the sparse dim unless they are floats."""
     backend, device = placement(device, None)
@@ -142,11 +150,12 @@ def range_over_dim(dim: Dim, *, dtype: str | None = None, device: str | None = N
     return wrap(backend.arange(dim.width, dtype, device), layout)
 
 
+@explained
 def range_over_dim_strided(
     dim: Dim, *, stride: int | Tensor, out_dim: Dim | None = None, dtype: str | None = None, device: str | None = None
 ) -> tuple[Tensor, Dim]:
     """0, stride, 2 * stride, ... along ``out_dim``, by default as far as ``dim`` goes, and that dim."""
-    if out_dim is None or (out_dim.is_dynamic() and out_dim.lengths() is None):
+    if out_dim is None or (out_dim.is_dynamic() and out_dim._lengths() is None):
         divisor = dim_of_sizes(stride, "stride") if isinstance(stride, Tensor) else stride
         out_dim = result_dim(out_dim, dim.ceildiv_right(divisor))
     positions = range_over_dim(out_dim, dtype=dtype, device=device)
@@ -154,14 +163,16 @@ def range_over_dim_strided(
     return positions * stride, out_dim
 
 
+@explained
 def range_over_merged_dims(dims: Sequence[Dim], *, dtype: str | None = None, device: str | None = None) -> Tensor:
     """Over ``dims``, each entry's row-major position in the padded array. Integers are labels of the dims' product."""
     backend, device = placement(device, None)
     dims, dtype = as_dims(dims), check_dtype(dtype or "int32")
-    layout = Layout.padded(dims, None, None if is_float_dtype(dtype) or not dims else Dim.product(dims))
+    layout = Layout.padded(dims, None, None if is_float_dtype(dtype) or not dims else Dim._product(dims))
     return wrap(backend.reshape(backend.arange(math.prod(layout.shape()), dtype, device), layout.shape()), layout)
 
 
+@explained
 def sequence_mask(dims: Dim | Sequence[Dim], *, device: str | None = None, like: Tensor | None = None) -> Tensor:
     """True where all of ``dims`` are within their sizes. It has those that can have padding, and their sizes' dims."""
     dims = as_dims(dims)
@@ -173,6 +184,7 @@ def sequence_mask(dims: Dim | Sequence[Dim], *, device: str | None = None, like:
     return mask.copy_transpose([dim for dim in order if dim in mask.dims])
 
 
+@explained
 def num_elements_of_shape(
     dims: Dim | Sequence[Dim],
     *,
@@ -194,6 +206,7 @@ def num_elements_of_shape(
     return cast(count, "int64") if summed and isinstance(count, Tensor) else count
 
 
+@explained
 def last_frame_position_of_dim(
     dim: Dim, *, device: str | None = None, allow_scalar_on_cpu: bool = True
 ) -> int | Tensor:
@@ -205,6 +218,7 @@ def last_frame_position_of_dim(
     return set_sparse_dim(binary("maximum", sizes - 1, 0), dim)
 
 
+@explained
 def sparse_to_dense(
     labels: Tensor | int, *, label_value: Operand, other_value: Operand, axis: Dim | None = None
 ) -> Tensor:
@@ -212,23 +226,30 @@ def sparse_to_dense(
     labels = convert_to_tensor(labels)
     axis = axis or labels.sparse_dim
     if axis is None:
-        raise DimError(f"the labels {labels} have no sparse dim to say how many classes there are. Pass axis=.")
+        raise DimError(f"{calling_op()} needs labels with a sparse dim, but got {labels}. See sl.set_sparse_dim.")
+    if axis in labels.dims:
+        raise DimError(f"{calling_op()} cannot add the classes {axis} to {labels}, which has that dim already.")
     chosen = (labels == positions_like(axis, labels)).copy_transpose([*labels.dims, axis])
     return where(chosen, label_value, other_value, broadcast=True)
 
 
+@explained
 def one_hot(source: Tensor) -> Tensor:
     """Floats that are 1 at the label and 0 elsewhere, with the classes last."""
     return cast(sparse_to_dense(source, label_value=1.0, other_value=0.0), get_default_float_dtype())
 
 
+@explained
 def set_sparse_dim(source: Tensor, sparse_dim: Dim | None) -> Tensor:
     """The same values as labels of ``sparse_dim``."""
+    if not isinstance(sparse_dim, Dim | None):
+        raise wrong_type("sparse_dim", sparse_dim, Dim | None)
     result = source.copy()
     result.sparse_dim = sparse_dim
     return result
 
 
+@explained
 def copy(tensor: Tensor) -> Tensor:
     """The same values in an array of their own. Gradients flow through it."""
     _, (raw,) = align(tensor)
@@ -236,6 +257,7 @@ def copy(tensor: Tensor) -> Tensor:
     return wrap(backend.where(backend.full((), True, "bool", tensor.device), raw, raw), tensor.layout)
 
 
+@explained
 def copy_to_device(x: Tensor, device: str | None = None) -> Tensor:
     """``x`` on a device, by default the default one."""
     return x.to_device(str(device) if device else get_default_device())

@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 
-from seqloom.errors import ArgumentError
+from seqloom.ops.checks import require_axes, require_probability
+from seqloom.ops.diagnosis import explained
 from seqloom.ops.random import random_uniform
+from seqloom.ops.support import as_floats
 from seqloom.run_ctx import get_run_ctx
 from seqloom.switches import get_switches
-from seqloom.tensor import Dim, Layout, Tensor, as_dims, cast, where, wrap
+from seqloom.tensor import Dim, Layout, Tensor, align, as_dims, cast, where, wrap
 from seqloom.tensor.axes import axis_of
 
 
+@explained
 def dropout(
     source: Tensor,
     drop_prob: float | Tensor,
@@ -21,29 +24,28 @@ def dropout(
 
     The mask has only the dims in ``axis`` and is shared over the others. None or False gives a full mask.
     """
-    if isinstance(drop_prob, Tensor):
-        active = on_forward or get_run_ctx().is_train_flag_enabled(func=dropout)
-        return _dropout_by_tensor(source, drop_prob, axis) if active else source
-    if not 0 <= drop_prob <= 1:
-        raise ArgumentError(f"dropout needs a probability from 0 to 1, but got {drop_prob}.")
-    if drop_prob == 0 or not (on_forward or get_run_ctx().is_train_flag_enabled(func=dropout)):
+    require_probability("drop_prob", drop_prob)
+    if not isinstance(drop_prob, Tensor) and drop_prob == 0:
         return source
+    if not (on_forward or get_run_ctx().is_train_flag_enabled(func=dropout)):
+        return source
+    source, backend = as_floats(source), source.backend
+    if isinstance(drop_prob, Tensor):
+        return _dropout_by_tensor(source, drop_prob.to_device(source.device), axis)
     if drop_prob == 1:
         return source * 0
-    backend = source.backend
     if axis is None or isinstance(axis, bool):
-        return wrap(backend.dropout(source.storage, drop_prob), source.layout)
+        layout, (raw,) = align(source)
+        return wrap(backend.dropout(raw, drop_prob), layout)
     layout = Layout.padded(tuple(source.dims[axis_of(source.dims, dim)] for dim in as_dims(axis)))
     scales = backend.dropout(backend.full(layout.shape(), 1, source.dtype, source.device), drop_prob)
     return source * wrap(scales, layout)
 
 
 def _dropout_by_tensor(source: Tensor, probability: Tensor, axis: Dim | Sequence[Dim] | bool | None) -> Tensor:
-    dims, probability = (
-        source.dims if axis is None or isinstance(axis, bool) else axis,
-        probability.to_device(source.device),
-    )
-    keep = random_uniform(as_dims(dims), dtype="float32", like=source) >= probability
+    dims = source.dims if axis is None or isinstance(axis, bool) else as_dims(axis)
+    require_axes("the tensor", source, *dims)
+    keep = random_uniform(dims, dtype="float32", like=source) >= probability
     return source * cast(where(keep, 1 / (1 - probability), 0.0, broadcast=True), source.dtype)
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 from seqloom.ops.checks import feature_dim_of
+from seqloom.ops.diagnosis import explained, wrong_type
 from seqloom.ops.slicing import split
 from seqloom.ops.support import renamed, result_dim
 from seqloom.tensor import Dim, Tensor, binary, unary, where
@@ -13,6 +14,8 @@ _SMALLEST = {"float16": 2.0**-24, "bfloat16": 2.0**-133, "float32": 2.0**-149, "
 
 def _unary(name: str, doc: str) -> Callable[[Tensor], Tensor]:
     def function(a: Tensor) -> Tensor:
+        if isinstance(a, tuple):
+            raise wrong_type("a", a, Tensor)
         return unary(name, a)
 
     return renamed(function, name, doc)
@@ -48,31 +51,37 @@ def identity(x: Tensor) -> Tensor:
     return x
 
 
+@explained
 def square(a: Tensor) -> Tensor:
     """``a * a``."""
     return a * a
 
 
+@explained
 def reciprocal(a: Tensor) -> Tensor:
     """``1 / a``."""
     return binary("truediv", 1.0, a)
 
 
+@explained
 def relu_square(x: Tensor) -> Tensor:
     """``relu(x) ** 2``."""
     return square(relu(x))
 
 
+@explained
 def is_infinite(a: Tensor) -> Tensor:
     """Whether a value is infinite, with either sign."""
     return binary("equal", abs(a), math.inf)
 
 
+@explained
 def is_neg_infinite(a: Tensor) -> Tensor:
     """Whether a value is minus infinity."""
     return binary("equal", a, -math.inf)
 
 
+@explained
 def safe_log(a: Tensor, *, eps: float | None = None) -> Tensor:
     """``log(max(a, eps))``. By default ``eps`` is the smallest positive value of the dtype."""
     eps = _SMALLEST.get(a.dtype, _SMALLEST["float32"]) if eps is None else eps
@@ -81,6 +90,7 @@ def safe_log(a: Tensor, *, eps: float | None = None) -> Tensor:
     return where(small, math.log(eps) if eps else -math.inf, log(where(small, 1, a)))
 
 
+@explained
 def gating(
     x: Tensor,
     *,

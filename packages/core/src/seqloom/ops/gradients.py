@@ -5,12 +5,15 @@ from contextlib import AbstractContextManager
 
 from seqloom.backend import Array, get_backend
 from seqloom.errors import ArgumentError, DimError
+from seqloom.ops.checks import require_floats
+from seqloom.ops.diagnosis import explained
 from seqloom.ops.reduce import reduce_sum
 from seqloom.tensor import Dim, Operand, Tensor, arrange, cast, fill_padding, unary, wrap
 from seqloom.tensor.alignment import no_values
 from seqloom.tensor.axes import calling_op
 
 
+@explained
 def stop_gradient(source: Tensor) -> Tensor:
     """The same values, through which no gradient flows."""
     if source.storage is None:
@@ -27,11 +30,13 @@ def _map_gradient(source: Tensor, function: Callable[[Tensor], Tensor]) -> Tenso
     return wrap(source.backend.map_gradient(source.storage, on_arrays), layout)
 
 
+@explained
 def scaled_gradient(source: Tensor, scale: Operand) -> Tensor:
     """The same values, whose gradient is multiplied by ``scale``. A negative one reverses it."""
     return scaled_gradient_ext(source, scale=scale)
 
 
+@explained
 def scaled_gradient_ext(
     source: Tensor, *, scale: Operand, shift: Operand | None = None, scale_shift_by_sum_over_axis: Dim | None = None
 ) -> Tensor:
@@ -54,13 +59,16 @@ def scaled_gradient_ext(
     return _map_gradient(source, changed)
 
 
+@explained
 def set_requires_gradient(source: Tensor) -> None:
     """Record what is computed from ``source`` from now on, so that ``gradient`` can differentiate by it."""
     if source.raw_tensor is None:  # Reading it also settles which array holds the values.
         raise no_values(source)
+    require_floats("values", source)
     vars(source)["_recording"] = source.backend.start_recording(source.storage)
 
 
+@explained
 def gradient(y: Tensor, x: Tensor) -> Tensor:
     """The gradient of the scalar ``y`` by ``x``. Call ``set_requires_gradient(x)`` before computing ``y``."""
     if y.dims:

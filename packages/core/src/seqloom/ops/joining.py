@@ -4,8 +4,10 @@ import functools
 import operator
 from collections.abc import Sequence
 
+from seqloom.backend import Size
 from seqloom.errors import ArgumentError, DimError
-from seqloom.ops.checks import feature_dim_of, one_of
+from seqloom.ops.checks import feature_dim_of, filler_for, one_of, require_at_least, require_axes
+from seqloom.ops.diagnosis import explained
 from seqloom.ops.indexing import gather
 from seqloom.ops.reshaping import expand_dim
 from seqloom.ops.slicing import slice
@@ -20,7 +22,20 @@ from seqloom.ops.support import (
     with_roles,
 )
 from seqloom.switches import get_switches
-from seqloom.tensor import Dim, Operand, Tensor, align, arrange, binary, cast, fill_padding, unpacked, where, wrap
+from seqloom.tensor import (
+    Dim,
+    Operand,
+    Tensor,
+    align,
+    arrange,
+    as_dims,
+    binary,
+    cast,
+    fill_padding,
+    unpacked,
+    where,
+    wrap,
+)
 from seqloom.tensor.alignment import joint_layout
 from seqloom.tensor.axes import calling_op, show_dims
 from seqloom.tensor.elementwise import common_dtype
@@ -30,6 +45,7 @@ Amount = int | Dim | Tensor
 _ONE_STEP = Dim(1, name="step")
 
 
+@explained
 def concat(
     *sources: tuple[Tensor, Dim],
     allow_broadcast: bool = False,
@@ -42,7 +58,7 @@ def concat(
     whose padding then counts as real.
     """
     if not sources:
-        raise ArgumentError("concat needs at least one (tensor, dim) pair.")
+        raise ArgumentError(f"{calling_op()} needs at least one tensor.")
     dims = parts = [dim for _, dim in sources]
     if handle_dynamic_dims is False and any(dim.need_masking() for dim in dims[:-1]):
         parts = [dim_of_width(dim.width, x.backend, "padded") for x, dim in sources]
@@ -63,30 +79,39 @@ def concat(
     for x, own in zip(tensors, layouts, strict=True):
         raws.append(broadcast(backend, arrange(wrap(cast(x, dtype).storage, own), layout.axes), layout.axes, own.dims))
     raw = backend.concat(raws, place)
-    gaps = [dim for dim in dims[:-1] if dim.need_masking() and dim.current_lengths().padded]
+    gaps = [dim for dim in dims[:-1] if dim.need_masking() and dim._current_lengths().padded]
     if not gaps or handle_dynamic_dims is False:
         return wrap(fit_width(backend, raw, place, out_dim.width) if ragged else raw, layout), out_dim
     padded = dim_of_width(backend.shape(raw)[place], backend, "joined")
-    joined = wrap(raw, layout.replace(out_dim, padded))
-    positions = positions_like(out_dim, joined)
-    picks, end = positions, positions.backend.full((), 0, "int32", joined.device)
-    for dim, part in zip(dims[:-1], raws, strict=False):
-        size, width = sizes_like(dim, joined), backend.full((), backend.shape(part)[place], "int32", joined.device)
+    widths = [(dim, backend.shape(part)[place]) for dim, part in zip(dims, raws, strict=True)]
+    return _without_gaps(wrap(raw, layout.replace(out_dim, padded)), padded, widths, out_dim), out_dim
+
+
+def _without_gaps(joined: Tensor, axis: Dim, parts: Sequence[tuple[Dim, Size]], out_dim: Dim) -> Tensor:
+    """Drop the padding between the parts of ``axis``, each of which is given as its dim and its padded width."""
+    backend, positions = joined.backend, positions_like(out_dim, joined)
+    picks, end = positions, backend.full((), 0, "int32", joined.device)
+    for dim, width in parts[:-1]:
+        size = sizes_like(dim, joined)
         end = size + end
-        picks = picks + where(positions >= end, width - size, 0, broadcast=True)
-    return gather(joined, indices=picks, axis=padded, clip_to_valid=True), out_dim
+        gap = backend.full((), width, "int32", joined.device) - size
+        picks = picks + where(positions >= end, gap, 0, broadcast=True)
+    return gather(joined, indices=picks, axis=axis, clip_to_valid=True)
 
 
+@explained
 def concat_features(*sources: Tensor, allow_broadcast: bool = False) -> Tensor:
     """Join tensors along their feature dims, whose sum is the result's."""
     result, dim = concat(*((x, feature_dim_of(x)) for x in sources), allow_broadcast=allow_broadcast)
     return with_roles(result, dim, None)
 
 
+@explained
 def cum_concat_step(
     source: Tensor, *, prev_accum: Tensor, axis: Dim, out_spatial_dim: Dim | None = None
 ) -> tuple[Tensor, Dim]:
     """Append ``source`` as one frame at the end of each sequence of ``prev_accum``. The new dim is ``axis + 1``."""
+    require_axes("prev_accum", prev_accum, axis)
     out_dim = result_dim(out_spatial_dim, axis + 1)
     layout = prev_accum.layout
     alike = source.dtype == prev_accum.dtype and {*source.dims, axis} == set(layout.dims) and axis not in source.dims
@@ -98,6 +123,7 @@ def cum_concat_step(
     return with_roles(result, prev_accum.feature_dim, result.sparse_dim), out_dim
 
 
+@explained
 def pad(
     source: Tensor,
     *,
@@ -114,6 +140,8 @@ def pad(
     ``handle_dynamic_dims=False`` appends to the padded array, whose padding then counts as real.
     """
     one_of("mode", mode, ("constant", "reflect", "replicate", "circular"))
+    axes, value = as_dims(axes), value if isinstance(value, Tensor) else filler_for(source, value)
+    require_axes("the tensor", source, *axes)
     if len(padding) != len(axes) or (out_dims is not None and len(out_dims) != len(axes)):
         raise ArgumentError(f"pad needs one (left, right) pair and at most one out dim for each of {show_dims(axes)}.")
     each = get_switches().pad_each_sequence if handle_dynamic_dims is None else handle_dynamic_dims
@@ -124,7 +152,7 @@ def pad(
         kept = dim_of_width(axis.width, source.backend, "padded") if whole else axis
         out_dim = result_dim(out_dims[i] if out_dims else None, left + kept + right)
         left = left.dimension if isinstance(left, Dim) and left.dimension is not None else left
-        source = _pad_axis(source, axis, left, right, out_dim, mode, 0 if value is None else value, each)
+        source = _pad_axis(source, axis, left, right, out_dim, mode, value, each)
         result_dims.append(out_dim)
     return source, result_dims
 
@@ -157,19 +185,24 @@ def _pad_axis(
     return with_roles(result, feature_dim, source.sparse_dim)
 
 
+@explained
 def shift_right(source: Tensor, *, axis: Dim, pad_value: Operand, amount: int = 1) -> Tensor:
     """Move each sequence towards its end. ``pad_value`` enters at the start, and the dim stays."""
+    require_at_least("amount", amount, 0)
     longer, (dim,) = pad(source, axes=[axis], padding=[(amount, 0)], value=pad_value, handle_dynamic_dims=True)
     layout, (raw,) = align(longer, along=[dim])
     return wrap(source.backend.slice(raw, layout.axis_of(dim), 0, axis.width), layout.replace(dim, axis))
 
 
+@explained
 def shift_left(source: Tensor, *, axis: Dim, pad_value: Operand, amount: int = 1) -> Tensor:
     """Move each sequence towards its start. ``pad_value`` enters at its own end, and the dim stays."""
+    require_at_least("amount", amount, 0)
     longer, (dim,) = pad(source, axes=[axis], padding=[(0, amount)], value=pad_value, handle_dynamic_dims=True)
     return slice(longer, axis=dim, start=amount, size=axis)[0]
 
 
+@explained
 def reverse_sequence(tensor: Tensor, *, axis: Dim, handle_dynamic_dims: bool = True) -> Tensor:
     """Reverse each sequence. ``handle_dynamic_dims=False`` flips the padded array."""
     layout, (raw,) = align(tensor, along=[axis])

@@ -3,13 +3,17 @@
 import math
 from collections.abc import Sequence
 
+from seqloom.backend import Array, Shape
+from seqloom.ops.checks import require_axes
+from seqloom.ops.diagnosis import explained
 from seqloom.ops.indexing import gather
+from seqloom.ops.support import padding_met
 from seqloom.tensor import Dim, Layout, Tensor, arrange, as_dims, cast, fill_padding, unpacked, wrap
 from seqloom.tensor.alignment import explain_failure
-from seqloom.tensor.axes import missing_dim
 from seqloom.tensor.elementwise import common_dtype
 
 
+@explained
 def matmul(a: Tensor, b: Tensor, *, reduce: Dim | Sequence[Dim], use_mask: bool = True) -> Tensor:
     """Multiply, and sum over ``reduce``. The result has ``[shared dims, a's others, b's others]``.
 
@@ -22,16 +26,10 @@ def matmul(a: Tensor, b: Tensor, *, reduce: Dim | Sequence[Dim], use_mask: bool 
             return picked.copy_transpose(
                 _result_dims(*(x.remaining_dims(reduced if x is table else ()) for x in (a, b)))
             )
-    for holder, operand in (("the left operand", a), ("the right operand", b)):
-        for dim in reduced:
-            if dim not in operand.dims:
-                raise missing_dim(dim, operand.dims, holder)
+    require_axes("the left operand", a, *reduced)
+    require_axes("the right operand", b, *reduced)
     if use_mask:
-        # Summing over the batch meets the padding of time too.
-        ragged = {*a.layout.ragged(), *b.layout.ragged()}
-        masked = [dim for dim in ragged if dim in reduced or not set(reduced).isdisjoint(dim.size_dims)]
-        if masked:
-            a, b = (fill_padding(x, [dim for dim in x.dims if dim in masked], 0) for x in (a, b))
+        a, b = (fill_padding(x, padding_met(x, reduced), 0) for x in (a, b))
     dtype, b = common_dtype([a, b]), unpacked(b)
     if a.layout.packing is not None and (b.layout.ragged() or set(a.dims) & set(b.remaining_dims(reduced))):
         a = unpacked(a)
@@ -45,7 +43,7 @@ def matmul(a: Tensor, b: Tensor, *, reduce: Dim | Sequence[Dim], use_mask: bool 
     rows, columns = (tuple(dim for dim in side.axes if dim not in shared) for side in (left, right))
     backend = a.backend
 
-    def matrices(x: Tensor, outer: tuple[Dim, ...], inner: tuple[Dim, ...]) -> tuple[object, Sequence[object]]:
+    def matrices(x: Tensor, outer: tuple[Dim, ...], inner: tuple[Dim, ...]) -> tuple[Array, Shape]:
         raw = arrange(cast(x, dtype), (*shared, *outer, *inner))
         shape, cut = backend.shape(raw), len(shared) + len(outer)
         sizes = (*shape[: len(shared)], math.prod(shape[len(shared) : cut]), math.prod(shape[cut:]))
@@ -58,9 +56,8 @@ def matmul(a: Tensor, b: Tensor, *, reduce: Dim | Sequence[Dim], use_mask: bool 
         explain_failure(a, b)
         raise
     shape = (*x_shape[: len(shared) + len(rows)], *y_shape[len(shared) + len(reduced) :])
-    return wrap(
-        backend.reshape(product, shape), Layout(_result_dims(left.dims, right.dims), (*shared, *rows, *columns))
-    )
+    layout = Layout(_result_dims(left.dims, right.dims), (*shared, *rows, *columns))
+    return wrap(backend.reshape(product, shape), layout)
 
 
 dot = matmul

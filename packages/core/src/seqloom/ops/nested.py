@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from seqloom.errors import ArgumentError, DimError
+from seqloom.ops.diagnosis import explained
 from seqloom.ops.indexing import gather, masked_scatter, masked_select
 from seqloom.ops.support import dim_of_sizes, fit_width, sizes_like
 from seqloom.tensor import Dim, Tensor, align, as_dims, where, wrap
@@ -14,6 +15,7 @@ T = TypeVar("T")
 DimMap = dict[Dim, Dim]
 
 
+@explained
 def gather_nested(s: T, *, indices: Tensor, dim_map: DimMap | None = None) -> T:
     """Gather along ``indices.sparse_dim`` in everything that has it."""
     axis = indices.sparse_dim
@@ -22,6 +24,7 @@ def gather_nested(s: T, *, indices: Tensor, dim_map: DimMap | None = None) -> T:
     return _reindex(s, [axis], lambda x: gather(x, indices=indices), indices, {} if dim_map is None else dim_map)
 
 
+@explained
 def masked_select_nested(
     s: T,
     *,
@@ -44,6 +47,7 @@ def masked_select_nested(
     return _reindex(s, dims, select, on_host, dim_map), selected, dim_map
 
 
+@explained
 def masked_scatter_nested(
     s: T,
     backup: T,
@@ -71,6 +75,7 @@ def masked_scatter_nested(
     return _merge(s, backup, scatter, on_host, originals, masked_scatter_dim_map)
 
 
+@explained
 def mask_nested(
     s: T,
     *,
@@ -98,6 +103,7 @@ def mask_nested(
     return _merge(s, mask_value, choose, on_host, {}, dim_map)
 
 
+@explained
 def where_nested(x: T, y: T, *, condition: Tensor, condition_cpu: Tensor | None = None) -> T:
     """``x`` where the condition holds, and elsewhere ``y``."""
     return mask_nested(x, mask=condition, mask_cpu=condition_cpu, mask_value=y)
@@ -146,7 +152,11 @@ def _merge(
     unmerged: set[Dim] = set()
 
     def merge_dims(a: Any, b: Any) -> None:
-        if not isinstance(a, Dim) or a == b or (a, b) in merged:
+        if not isinstance(a, Dim):
+            return
+        if not isinstance(b, Dim):
+            raise _no_choice(a, b)
+        if a == b or (a, b) in merged:
             return
         if a in dim_map and dim_map[a] == dim_map.get(b):
             merged[a, b] = dim_map[a]
@@ -164,7 +174,7 @@ def _merge(
             return merged.get((a, b), a)
         if not isinstance(a, Tensor):
             if isinstance(b, Tensor) or a != b:
-                raise ArgumentError(f"{calling_op()} can only choose between tensors or dims, but got {a!r} and {b!r}.")
+                raise _no_choice(a, b)
             return a
         for (own, other), dim in merged.items() if isinstance(b, Tensor) else ():
             if own in a.dims and other in b.dims:
@@ -173,6 +183,10 @@ def _merge(
 
     map_structure(merge_dims, first, second)
     return map_structure(merge_leaves, first, second)
+
+
+def _no_choice(a: Any, b: Any) -> ArgumentError:
+    return ArgumentError(f"{calling_op()} can only choose between tensors or dims, but got {a!r} and {b!r}.")
 
 
 def _with_dim(tensor: Tensor, old: Dim, new: Dim) -> Tensor:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from seqloom.errors import ArgumentError, DimError
 from seqloom.ops.creation import sequence_mask
+from seqloom.ops.diagnosis import explained
 from seqloom.ops.indexing import masked_scatter, masked_select
 from seqloom.ops.support import dim_of_width, fit_width, result_dim
 from seqloom.tensor import Dim, Layout, Packing, Tensor, arrange, as_dims, packed, unpacked, wrap
@@ -11,11 +12,13 @@ from seqloom.tensor.axes import calling_op, missing_dim
 from seqloom.tensor.storage import packing_for
 
 
+@explained
 def is_packed(source: Tensor) -> bool:
     """Whether only the real frames of ``source`` are stored. This changes no value."""
     return source.layout.packing is not None
 
 
+@explained
 def pack(
     source: Tensor,
     *,
@@ -53,11 +56,13 @@ def packed_regap(
     return source
 
 
+@explained
 def unpack(source: Tensor) -> Tensor:
     """A packed tensor in padded storage, with zeros in the padding. Others stay as they are."""
     return unpacked(source)
 
 
+@explained
 def packed_flat_content(source: Tensor, *, out_dim: Dim | None = None) -> tuple[Tensor, Dim]:
     """The real frames of all sequences in a row, as the first axis, and its dim."""
     source = packed(source)
@@ -72,6 +77,7 @@ def packed_flat_content(source: Tensor, *, out_dim: Dim | None = None) -> tuple[
     return wrap(raw, Layout(dims, (out_dim, *layout.axes[1:]), feature_dim, layout.sparse_dim)), out_dim
 
 
+@explained
 def pack_import(
     inner_flat: Tensor, *, batch_dim: Dim, spatial_dim: Dim, packed_dim: Dim, feature_dim: Dim | None = None
 ) -> Tensor:
@@ -88,6 +94,7 @@ def pack_import(
     return wrap(raw, Layout((batch_dim, spatial_dim, *rest), (packing, *rest), feature_dim, inner_flat.sparse_dim))
 
 
+@explained
 def pack_padded(
     source: Tensor, *, dims: Sequence[Dim], enforce_sorted: bool = False, out_dim: Dim | None = None
 ) -> tuple[Tensor, Dim]:
@@ -102,6 +109,7 @@ def pack_padded(
     return masked_select(source, mask=sequence_mask(dims, device="cpu", like=source), dims=dims, out_dim=out_dim)
 
 
+@explained
 def pad_packed(source: Tensor, *, in_dim: Dim, dims: Sequence[Dim]) -> Tensor:
     """The inverse of ``pack_padded``, with zeros in the padding."""
     return masked_scatter(source, mask=sequence_mask(dims, like=source), dims=dims, in_dim=in_dim)

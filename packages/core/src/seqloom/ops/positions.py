@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqloom.backend import Backend
-from seqloom.errors import DimError
+from seqloom.errors import ArgumentError, DimError
 from seqloom.ops.creation import placement
+from seqloom.ops.diagnosis import explained
 from seqloom.ops.support import dim_of_width
 from seqloom.tensor import Dim, Layout, Tensor, align, arrange, cast, convert_to_tensor, single_step_dim, wrap
 from seqloom.tensor.axes import calling_op
@@ -29,6 +30,8 @@ def _sinusoids(positions: Tensor, feat_dim: Dim, frequencies: NDArray[np.float64
 
 def _falling(size: int, base: float, steps: float) -> NDArray[np.float64]:
     """The frequencies of ``size`` features. They start at 1, and fall to ``1 / base`` in that many steps."""
+    if base <= 0:
+        raise ArgumentError(f"{calling_op()} needs a base above 0, but got {base}.")
     return np.exp(np.arange(size // 2, dtype=np.float64) * (-math.log(base) / steps))
 
 
@@ -37,11 +40,13 @@ def rotary_frequencies(size: int, base: float = 1e4) -> NDArray[np.float64]:
     return _falling(size, base, size / 2)
 
 
+@explained
 def sinusoidal_encoding(indices: Tensor, *, feat_dim: Dim, base: float = 1e4, dtype: str | None = None) -> Tensor:
     """Encode any positions, with frequencies that fall from 1 to ``1 / base``. ``feat_dim`` comes last."""
     return _sinusoids(indices, feat_dim, _falling(feat_dim.width, base, max(feat_dim.width // 2 - 1, 1)), dtype)
 
 
+@explained
 def sinusoidal_positional_encoding(
     *,
     spatial_dim: Dim,
@@ -95,7 +100,7 @@ def relative_positions(
     if queries == single_step_dim:
         if isinstance(query_offset, Tensor) or query_offset:
             raise DimError("a single step is at the last key, so it takes no query_offset.")
-        lengths = keys.current_lengths()
+        lengths = keys._current_lengths()
         positions = wrap(backend.arange(keys.width, "int32", device), Layout.padded((keys,)))
         return positions + 1 - wrap(lengths.sizes(backend, device), Layout.padded(lengths.dims)), keys
     width = backend.larger_size(queries.width + keys.width - 1, 0)
@@ -105,6 +110,7 @@ def relative_positions(
     return distances if query_offset is None else distances - query_offset, dim
 
 
+@explained
 def relative_positional_encoding(
     *,
     query_spatial_dim: Dim,
@@ -121,7 +127,7 @@ def relative_positional_encoding(
         distances, dim = relative_positions(query_spatial_dim, key_value_spatial_dim, query_offset, backend, device)
         return _sinusoids(distances, feat_dim, rotary_frequencies(feat_dim.width), dtype), dim
 
-    lengths = query_spatial_dim.lengths()
+    lengths = query_spatial_dim._lengths()
     if lengths is None or key_value_spatial_dim != query_spatial_dim or isinstance(query_offset, Tensor):
         return encode()
     # Every layer of an encoder asks for the same one.

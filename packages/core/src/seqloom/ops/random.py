@@ -11,11 +11,14 @@ from seqloom.backend.dtypes import check_dtype, is_float_dtype
 from seqloom.errors import ArgumentError
 from seqloom.ops.checks import one_of
 from seqloom.ops.creation import new_layout, placement
+from seqloom.ops.diagnosis import explained
 from seqloom.ops.support import sizes_like, with_roles
 from seqloom.tensor import Dim, Operand, Tensor, binary, cast, convert_to_tensor, unary, wrap
+from seqloom.tensor.axes import calling_op
 from seqloom.tensor.defaults import get_default_float_dtype
 
 
+@explained
 def set_random_seed(seed: int) -> None:
     """Start the selected backend's random stream again."""
     get_backend().set_random_seed(int(seed) % 2**63)
@@ -26,11 +29,13 @@ def get_random_state() -> dict[str, bytes]:
     return get_backend().get_random_state()
 
 
+@explained
 def set_random_state(state: dict[str, bytes]) -> None:
     """Go back to a result of ``get_random_state``."""
     get_backend().set_random_state(state)
 
 
+@explained
 def random(
     dims: Sequence[Dim],
     *,
@@ -79,19 +84,10 @@ def random(
     if bound is not None:
         minval, maxval = -bound, bound
     if distribution == "uniform":
-        if maxval is None and not is_float_dtype(dtype):
-            if sparse_dim is None:
-                raise ArgumentError("random integers need a maxval or a sparse_dim.")
-            maxval = sizes_like(sparse_dim, x)
-        low, high = 0 if minval is None else minval, 1 if maxval is None else maxval
-        x = x * (high - low) + low
-        x = x if is_float_dtype(dtype) else unary("floor", x)
+        x = _uniform(x, minval, maxval, integers=not is_float_dtype(dtype), classes=sparse_dim)
     else:
         mean, stddev = 0.0 if mean is None else mean, 1.0 if stddev is None else stddev
-        if distribution == "truncated_normal":
-            low = -2.0 if minval is None else (minval - mean) / stddev
-            high = 2.0 if maxval is None else (maxval - mean) / stddev
-            x = _truncated_normal(x, low, high)
+        x = x if distribution == "normal" else _truncated_normal(x, mean, stddev, minval, maxval)
         x = x * stddev + mean
     x = with_roles(cast(x, dtype), feature_dim, sparse_dim)
     if out is None:
@@ -108,21 +104,48 @@ def _draw(
         return backend.random(source, shape, dtype, device)
     if not all(isinstance(size, int) for size in shape):
         raise ArgumentError("a seed needs dims whose widths are known while tracing. Remove it, or use static dims.")
+    if np.min(seed) < 0:
+        raise ArgumentError(f"{calling_op()} needs a seed from 0 up, but got {seed}.")
     generator = np.random.default_rng(seed)
     draw: Any = generator.random if source == "uniform" else generator.standard_normal
     return backend.from_numpy(np.asarray(draw(tuple(shape), dtype)), device)
 
 
-def _truncated_normal(uniform: Tensor, low: Operand, high: Operand) -> Tensor:
-    """Invert the standard normal distribution function between two limits."""
+def _uniform(unit: Tensor, low: Operand | None, high: Operand | None, *, integers: bool, classes: Dim | None) -> Tensor:
+    """Stretch values from 0 to 1 between two limits."""
+    if high is None and integers:
+        if classes is None:
+            raise ArgumentError("random integers need a maxval or a sparse_dim.")
+        high = sizes_like(classes, unit)
+    low, high = 0 if low is None else low, 1 if high is None else high
+    _require_in_order(low, high)
+    x = unit * (high - low) + low
+    return unary("floor", x) if integers else x
+
+
+def _truncated_normal(
+    unit: Tensor, mean: Operand, stddev: Operand, minval: Operand | None, maxval: Operand | None
+) -> Tensor:
+    """Standard normal values that stay within the limits when scaled, by inverting the distribution function."""
+    _require_in_order(minval, maxval)
+    if not isinstance(stddev, Tensor) and stddev == 0:
+        return unit  # Scaling leaves only the mean.
+    low = -2.0 if minval is None else (minval - mean) / stddev
+    high = 2.0 if maxval is None else (maxval - mean) / stddev
     first, last = (
-        unary("erf", convert_to_tensor(limit / math.sqrt(2), _backend=uniform.backend, device=uniform.device))
+        unary("erf", convert_to_tensor(limit / math.sqrt(2), _backend=unit.backend, device=unit.device))
         for limit in (low, high)
     )
-    x = unary("erfinv", uniform * (last - first) + first) * math.sqrt(2)
+    x = unary("erfinv", unit * (last - first) + first) * math.sqrt(2)
     return binary("minimum", binary("maximum", x, low), high)
 
 
+def _require_in_order(low: Operand | None, high: Operand | None) -> None:
+    if isinstance(low, int | float) and isinstance(high, int | float) and low > high:
+        raise ArgumentError(f"{calling_op()} cannot draw from {low} up to {high}. Is minval above maxval?")
+
+
+@explained
 def random_uniform(
     dims: Sequence[Dim],
     *,
@@ -160,6 +183,7 @@ def random_uniform(
     )
 
 
+@explained
 def random_normal(
     dims: Sequence[Dim],
     *,
@@ -197,6 +221,7 @@ def random_normal(
     )
 
 
+@explained
 def random_truncated_normal(
     dims: Sequence[Dim],
     *,

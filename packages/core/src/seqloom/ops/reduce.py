@@ -7,9 +7,10 @@ from typing import Protocol
 from seqloom.backend import Scalar
 from seqloom.backend.dtypes import FLOAT, HALF_PRECISION, KINDS, highest, lowest
 from seqloom.errors import ArgumentError, DimError
-from seqloom.ops.checks import feature_dim_of, one_of
+from seqloom.ops.checks import feature_dim_of, one_of, require_at_least
+from seqloom.ops.diagnosis import explained, wrong_type
 from seqloom.ops.reshaping import split_dims
-from seqloom.ops.support import in_reverse_order, renamed, result_dim, with_roles
+from seqloom.ops.support import as_floats, in_reverse_order, may_be_zero, padding_met, renamed, result_dim, with_roles
 from seqloom.switches import get_switches
 from seqloom.tensor import (
     Dim,
@@ -25,13 +26,13 @@ from seqloom.tensor import (
     unpacked,
     wrap,
 )
-from seqloom.tensor.defaults import get_default_float_dtype
 
 Axes = Dim | Sequence[Dim]
 
 _MODES = ("sum", "max", "min", "mean", "logsumexp", "logmeanexp", "any", "all", "argmax", "argmin")
 
 
+@explained
 def reduce(source: Tensor, *, mode: str, axis: Axes, use_mask: bool = True, distributed: bool = False) -> Tensor:
     """Remove ``axis`` by the reduction ``reduce_MODE``. A ``distributed`` sum or mean covers all processes of a run."""
     dims = as_dims(axis)
@@ -39,21 +40,19 @@ def reduce(source: Tensor, *, mode: str, axis: Axes, use_mask: bool = True, dist
         return _over_processes(source, mode, dims, use_mask)
     if one_of("mode", mode, _MODES) in ("argmax", "argmin"):
         return _best_index(source, mode, dims, use_mask)
-    dtype = source.dtype
     if mode in ("any", "all"):
         source = cast(source, "bool")
-    elif KINDS[dtype] < FLOAT and mode not in ("max", "min"):
-        dtype = "int64" if mode == "sum" else get_default_float_dtype()
-        source = cast(source, dtype)
+    elif KINDS[source.dtype] < FLOAT and mode not in ("max", "min"):
+        source = cast(source, "int64") if mode == "sum" else as_floats(source)
     if not dims:
         return source
-    masked = _masked_dims(source, dims) if use_mask else []
-    if mode == "mean" and masked:
-        return _masked_mean(source, dims, masked, dtype)
+    masked = padding_met(source, dims) if use_mask else []
+    if mode == "mean" and (masked or any(dim in source.dims and may_be_zero(dim.width) for dim in dims)):
+        return _counted_mean(source, dims, masked)
     if mode == "logmeanexp":
         count = _count(source, dims, masked)
         total = _reduce(source, "logsumexp", dims, masked)
-        return total - (math.log(count) if isinstance(count, int) else unary("log", cast(count, dtype)))
+        return total - (math.log(count) if isinstance(count, int) else unary("log", cast(count, source.dtype)))
     return _reduce(source, mode, dims, masked)
 
 
@@ -70,18 +69,12 @@ def _over_processes(source: Tensor, mode: str, dims: tuple[Dim, ...], use_mask: 
 
 def _joint_count(source: Tensor, dims: tuple[Dim, ...], use_mask: bool) -> Tensor:
     """How many elements go into each result, in all processes together."""
-    return _over_processes(_ones(source, dims, _masked_dims(source, dims)), "sum", dims, use_mask)
+    return _over_processes(_ones(source, dims, padding_met(source, dims)), "sum", dims, use_mask)
 
 
 def _ones(source: Tensor, dims: tuple[Dim, ...], masked: list[Dim]) -> Tensor:
     layout = Layout.padded(tuple(dim for dim in source.dims if dim in dims or dim in masked))
     return wrap(source.backend.full(layout.shape(), 1, "int32", source.device), layout)
-
-
-def _masked_dims(source: Tensor, dims: tuple[Dim, ...]) -> list[Dim]:
-    """The dims whose padding would get into the result. Summing over the batch meets the padding of time too."""
-    ragged = source.layout.ragged()
-    return ragged if ragged == [*dims] else [d for d in ragged if d in dims or not set(dims).isdisjoint(d.size_dims)]
 
 
 def _neutral(mode: str, dtype: str) -> Scalar:
@@ -121,9 +114,10 @@ def _count(source: Tensor, dims: tuple[Dim, ...], masked: list[Dim]) -> int | Te
     return max(count, 1) if isinstance(count, int) else binary("maximum", count, 1)
 
 
-def _masked_mean(source: Tensor, dims: tuple[Dim, ...], masked: list[Dim], dtype: str) -> Tensor:
-    if dtype in HALF_PRECISION:
-        return cast(_masked_mean(cast(source, "float32"), dims, masked, "float32"), dtype)
+def _counted_mean(source: Tensor, dims: tuple[Dim, ...], masked: list[Dim]) -> Tensor:
+    """The mean where the backend's would count padding, or divide by 0. Half precision cannot hold every sum."""
+    if source.dtype in HALF_PRECISION:
+        return cast(_counted_mean(cast(source, "float32"), dims, masked), source.dtype)
     return _reduce(source, "sum", dims, masked) / _count(source, dims, masked)
 
 
@@ -133,11 +127,10 @@ def _best_index(source: Tensor, mode: str, dims: tuple[Dim, ...], use_mask: bool
     source = cast(source, "int32") if source.dtype in ("bool", "uint8") else source
     source = in_reverse_order(source) if mode == "argmin" else source
     if use_mask:
-        source = fill_padding(source, dims, lowest(source.dtype))
+        source = fill_padding(source, padding_met(source, dims), lowest(source.dtype))
     layout, (raw,) = align(source, along=dims)
     backend, axis = source.backend, layout.axis_of(dims[0])
-    width = backend.shape(raw)[axis]
-    if not isinstance(width, int) or width == 0:
+    if may_be_zero(backend.shape(raw)[axis]):
         raw = backend.pad(raw, axis, 0, 1, lowest(source.dtype))
     return wrap(backend.argmax(raw, axis), layout.without(dims).with_roles(None, dims[0]))
 
@@ -155,6 +148,7 @@ def _reduction(mode: str, doc: str) -> Reduction:
     return renamed(function, f"reduce_{mode}", doc)
 
 
+@explained
 def reduce_sum(source: Tensor, *, axis: Axes, use_mask: bool = True, distributed: bool = False) -> Tensor:
     """The sum over ``axis``, and if ``distributed`` over all processes. That of integers is int64."""
     return reduce(source, mode="sum", axis=axis, use_mask=use_mask, distributed=distributed)
@@ -162,13 +156,14 @@ def reduce_sum(source: Tensor, *, axis: Axes, use_mask: bool = True, distributed
 
 def reduce_mean(source: Tensor, *, axis: Axes, use_mask: bool = True) -> Tensor:
     """The mean of the real elements of ``axis``. An empty sequence gives 0."""
-    if not use_mask or source.layout.ragged() != [axis] or (dtype := source.dtype) not in ("float32", "float64"):
+    common = use_mask and isinstance(source, Tensor) and source.layout.ragged() == [axis]
+    if not common or (dtype := source.dtype) not in ("float32", "float64"):
         return reduce(source, mode="mean", axis=axis, use_mask=use_mask)
     # The mean over the one ragged dim is by far the most common, so its divisor is cached, ready to broadcast.
     assert isinstance(axis, Dim)
     source, backend = fill_padding(source, (axis,), 0), source.backend
     total, layout = backend.reduce("sum", source.storage, (source.layout.axis_of(axis),)), source.layout.replace(axis)
-    counts = axis.current_lengths().divisor(layout.axes, dtype, backend, backend.device(total))
+    counts = axis._current_lengths().divisor(layout.axes, dtype, backend, backend.device(total))
     layout = layout if layout.feature_dim is None else layout.with_roles(None, None)
     return wrap(backend.binary("truediv", total, counts), layout)
 
@@ -183,17 +178,22 @@ reduce_argmax = _reduction("argmax", "The first position of the maximum, as int6
 reduce_argmin = _reduction("argmin", "The first position of the minimum, as int64 labels of ``axis``.")
 
 
+@explained
 def reduce_out(source: Tensor, *, mode: str, num_pieces: int, out_dim: Dim | None = None) -> Tensor:
     """Reduce each group of ``num_pieces`` neighbouring features, as maxout does. The groups are the new feature dim."""
+    require_at_least("num_pieces", num_pieces, 1)
     pieces, features = Dim(num_pieces, name="pieces"), feature_dim_of(source)
     out_dim = result_dim(out_dim, features // num_pieces)
     result = reduce(split_dims(source, axis=features, dims=(out_dim, pieces)), mode=mode, axis=pieces)
     return with_roles(result, out_dim, result.sparse_dim)
 
 
+@explained
 def cumsum(source: Tensor, *, spatial_dim: Dim) -> Tensor:
     """The sum up to and with each position of ``spatial_dim``. Bools are counted in int32."""
     source = cast(source, "int32") if source.dtype == "bool" else source
+    # The dim's own padding comes after every real position.
+    source = fill_padding(source, [dim for dim in padding_met(source, [spatial_dim]) if dim != spatial_dim], 0)
     layout, (raw,) = align(source, along=[spatial_dim])
     return wrap(source.backend.cumsum(raw, layout.axis_of(spatial_dim)), layout)
 
@@ -209,20 +209,25 @@ def log_softmax(a: Tensor, *, axis: Dim, use_mask: bool = True) -> Tensor:
 
 
 def _normalise(scores: Tensor, axis: Dim, use_mask: bool, *, log: bool) -> Tensor:
-    dims = (axis,) if type(axis) is Dim else as_dims(axis)
+    if not isinstance(scores, Tensor):
+        raise wrong_type("the scores", scores, Tensor)
+    if not isinstance(axis, Dim):
+        raise wrong_type("axis", axis, Dim)
     if KINDS[scores.dtype] < FLOAT:
-        scores = cast(scores, get_default_float_dtype())
-    masked = use_mask and axis.need_masking()
-    # A sequence that is all -inf would give NaN, so where there may be an empty one, padding is low but finite.
-    empty = masked and not axis.current_lengths().shortest
+        scores = as_floats(scores)
+    dims = (axis,)
+    masked = padding_met(scores, dims) if use_mask else []
+    # Nothing but -inf would give NaN, so where all of the axis may be padding, that is low but finite.
+    empty = masked and (masked != [axis] or not axis._current_lengths().shortest)
     if masked:
-        scores = fill_padding(scores, dims, (-6e4 if scores.dtype == "float16" else -1e38) if empty else -math.inf)
+        scores = fill_padding(scores, masked, (-6e4 if scores.dtype == "float16" else -1e38) if empty else -math.inf)
     layout, (raw,) = align(scores, along=dims)
     kernel = scores.backend.log_softmax if log else scores.backend.softmax
     result = wrap(kernel(raw, layout.axis_of(axis)), layout)
-    return fill_padding(result, dims, -math.inf if log else 0.0) if empty else result
+    return fill_padding(result, masked, -math.inf if log else 0.0) if empty else result
 
 
+@explained
 def moments(
     x: Tensor,
     axis: Axes,
@@ -246,12 +251,13 @@ def moments(
     centred = x - mean
     variance = reduce(centred * centred, mode="mean", axis=dims, use_mask=use_mask, distributed=distributed)
     if isinstance(correction, Tensor) or correction:
-        masked = _masked_dims(x, dims) if use_mask else []
+        masked = padding_met(x, dims) if use_mask else []
         count = _joint_count(x, dims, use_mask) if distributed else _count(x, dims, masked)
         variance = cast(variance * (count / (count - correction)), variance.dtype)
     return mean, variance
 
 
+@explained
 def normalize(a: Tensor, *, axis: Axes, epsilon: float = 1e-6) -> Tensor:
     """``(a - mean) / sqrt(variance + epsilon)``, with the ``moments`` over ``axis``."""
     mean, variance = moments(a, axis)

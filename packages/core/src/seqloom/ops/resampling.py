@@ -2,9 +2,10 @@
 
 import math
 
-from seqloom.backend import Size
+from seqloom.backend import Scalar, Size
 from seqloom.errors import ArgumentError, DimError
-from seqloom.ops.checks import one_of, require_integers
+from seqloom.ops.checks import filler_for, one_of, require_at_least, require_axes, require_integers, values_on_host
+from seqloom.ops.diagnosis import explained
 from seqloom.ops.indexing import gather
 from seqloom.ops.reduce import cumsum, reduce_sum
 from seqloom.ops.reshaping import expand_dims
@@ -13,6 +14,7 @@ from seqloom.ops.support import dim_of_sizes, is_masked, positions_like, result_
 from seqloom.tensor import Dim, Tensor, align, binary, cast, convert_to_tensor, fill_padding, where, wrap
 
 
+@explained
 def window(
     source: Tensor,
     *,
@@ -31,8 +33,9 @@ def window(
     "valid" keeps the windows within each sequence. With "same" they reach ``window_left`` frames back and
     ``window_right`` ahead, by default half each and an odd one ahead, and hold ``pad_value`` (0) beyond the ends.
     """
-    if stride < 1:
-        raise ArgumentError(f"window needs a stride from 1 up, but got {stride}.")
+    require_at_least("stride", stride, 1)
+    require_axes("the tensor", source, spatial_dim)
+    value = filler_for(source, pad_value)
     if window_dim.need_masking():
         raise DimError(f"window needs a window_dim that has one size for all sequences, but got {window_dim}.")
     if one_of("padding", padding.lower(), ("same", "valid")) == "valid":
@@ -40,9 +43,9 @@ def window(
     else:
         starts, left = spatial_dim, _reach_back(window_dim, window_left, window_right)
         if is_masked("window", use_mask):
-            source = fill_padding(source, [spatial_dim], pad_value or 0)
+            source = fill_padding(source, [spatial_dim], value)
     out_dim = result_dim(out_spatial_dim, starts.ceildiv_right(stride))
-    result = cut_windows(source, spatial_dim, out_dim, window_dim, stride, left, pad_value or 0)
+    result = cut_windows(source, spatial_dim, out_dim, window_dim, stride, left, value)
     order = (window_dim, out_dim) if stride == 1 else (out_dim, window_dim)
     return result.copy_transpose(source.layout.unpacked().replace(spatial_dim, *order).dims), out_dim
 
@@ -59,7 +62,7 @@ def _reach_back(window_dim: Dim, left: Dim | int | None, right: Dim | int | None
 
 
 def cut_windows(
-    source: Tensor, axis: Dim, out_dim: Dim, window_dim: Dim, stride: int, left: Size = 0, value: float = 0
+    source: Tensor, axis: Dim, out_dim: Dim, window_dim: Dim, stride: int, left: Size = 0, value: Scalar = 0
 ) -> Tensor:
     """Replace ``axis`` by ``out_dim`` and ``window_dim``. The first window starts ``left`` before the padded array."""
     layout, (raw,) = align(source, along=source.dims if out_dim.need_masking() else [axis])
@@ -75,6 +78,7 @@ def cut_windows(
     return wrap(raw, layout.with_roles(None, layout.sparse_dim) if source.feature_dim == axis else layout)
 
 
+@explained
 def repeat(
     values: Tensor,
     *,
@@ -88,11 +92,14 @@ def repeat(
     Where a sequence would grow to more than ``max_len_factor`` times its length, the repetitions after each frame's
     first shrink in proportion.
     """
+    require_axes("the tensor", values, in_spatial_dim)
     repeats = convert_to_tensor(repeats, _backend=values.backend).to_device(values.device)
     require_integers("repeats", repeats)
     repeats = with_roles(repeats, None, None)
     repeats = cast(repeats if in_spatial_dim in repeats.dims else expand_dims(repeats, [in_spatial_dim]), "int64")
     repeats = fill_padding(repeats, repeats.dims, 0)
+    if (known := values_on_host(repeats)) is not None and (known < 0).any():
+        raise ArgumentError(f"repeat cannot give a frame {known.min()} times.")
     if max_len_factor is not None:
         repeats = _limited(repeats, in_spatial_dim, sizes_like(in_spatial_dim, values) * max_len_factor)
     out_dim = result_dim(out_spatial_dim, dim_of_sizes(reduce_sum(repeats, axis=in_spatial_dim), "repeated"))

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 from seqloom.backend import Scalar, Size
 from seqloom.errors import ArgumentError, DimError
-from seqloom.ops.support import broadcast, dim_of_width, fit_width, result_dim
+from seqloom.ops.checks import filler_for
+from seqloom.ops.diagnosis import explained
+from seqloom.ops.support import ZERO, broadcast, dim_of_width, fit_width, result_dim
 from seqloom.tensor import Dim, Layout, Packing, Tensor, align, arrange, as_dims, cast, fill_padding, wrap
 from seqloom.tensor.alignment import joint_layout
 from seqloom.tensor.axes import calling_op, show_dims
@@ -18,25 +20,23 @@ def merge_dims(source: Tensor, *, dims: Sequence[Dim], out_dim: Dim | None = Non
     Padding anywhere but in the outermost dim cannot stay at the end. It is set to 0 and becomes part of the result.
     """
     dims = as_dims(dims)
+    if dims and out_dim is None and _ends_with(source, dims):
+        merged = Dim._product(dims)
+        if (size := merged.dimension) and not merged.need_masking():
+            return _with_last_axes(source, len(dims), (merged,), (size,)), merged
+    return _merged(source, dims, out_dim)
+
+
+@explained
+def _merged(source: Tensor, dims: tuple[Dim, ...], out_dim: Dim | None) -> tuple[Tensor, Dim]:
     if not dims:
         out_dim = result_dim(out_dim, Dim(1, name="merged"))
         return expand_dim(source, out_dim), out_dim
-    merged = Dim.product(dims)
-    ragged = merged.need_masking()
-    if ragged and (any(d.need_masking() for d in dims[1:]) or set(dims) & set(dims[0].size_dims)):
-        source = fill_padding(source, dims, 0)
+    merged = Dim._product(dims)
+    if merged.need_masking() and (any(d.need_masking() for d in dims[1:]) or set(dims) & set(dims[0].size_dims)):
+        source = fill_padding(source, dims, ZERO)
         merged = dim_of_width(math.prod(dim.width for dim in dims), source.backend, "merged")
-    out_dim = merged if out_dim is None else result_dim(out_dim, merged)
-    layout, raw, backend, count = source.layout, source.storage, source.backend, len(dims)
-    size = merged.dimension
-    if (
-        out_dim is merged
-        and size
-        and not ragged
-        and raw is not None
-        and layout.axes[-count:] == dims == layout.dims[-count:]
-    ):
-        return _with_last_axes(source, count, (merged,), (size,)), merged
+    out_dim, backend, count = result_dim(out_dim, merged), source.backend, len(dims)
     layout, (raw,) = align(source, along=dims)
     axes, end = layout.axes, layout.axis_of(dims[-1]) + 1
     if end < count or axes[end - count : end] != dims:
@@ -57,8 +57,15 @@ def merge_dims(source: Tensor, *, dims: Sequence[Dim], out_dim: Dim | None = Non
     return wrap(raw, Layout(out_dims, out_axes, feature_dim, layout.sparse_dim)), out_dim
 
 
+def _ends_with(source: Tensor, dims: tuple[Dim, ...]) -> bool:
+    """Whether ``dims`` come last in a tensor that has values, and are also stored last."""
+    if not isinstance(source, Tensor) or source.storage is None:
+        return False
+    return source.layout.axes[-len(dims) :] == dims == source.layout.dims[-len(dims) :]
+
+
 def _with_last_axes(source: Tensor, count: int, dims: tuple[Dim, ...], sizes: tuple[Size, ...]) -> Tensor:
-    """Reshape the last dims, which are also stored last. Attention heads are split and merged like this."""
+    """Reshape the last dims. Attention heads are split and merged like this, in half the time of the general way."""
     layout, backend = source.layout, source.backend
     raw = backend.reshape(source.storage, backend.shape(source.storage)[:-count] + sizes)
     feature_dim = layout.feature_dim
@@ -80,39 +87,53 @@ def split_dims(
 
     A dynamic axis is filled up with ``pad_value`` (0) where the dims hold more, unless ``pad_to_multiples`` is false.
     """
-    dims, layout, zero_padded = as_dims(dims), source.layout, source.zero_padded
+    dims = as_dims(dims)
     sizes: tuple[Size, ...] = ()
     for dim in dims:
         sizes += (dim.dimension,)
-    last = layout.axes and layout.axes[-1] is axis is layout.dims[-1] and layout.dims.count(axis) == 1
-    if last and dims and source.storage is not None and None not in sizes and math.prod(sizes) == axis.dimension:
+    static = dims and None not in sizes and _ends_with(source, (axis,))
+    if static and math.prod(sizes) == axis.dimension and source.layout.dims.count(axis) == 1:
         return _with_last_axes(source, 1, dims, sizes)
+    return _split(source, axis, dims, pad_to_multiples, pad_value)
+
+
+@explained
+def _split(
+    source: Tensor, axis: Dim, dims: tuple[Dim, ...], pad_to_multiples: bool | None, pad_value: Scalar | None
+) -> Tensor:
     layout, (raw,) = align(source, along=(axis,))
     backend, place = source.backend, layout.axis_of(axis)
-    if pad_to_multiples or None in sizes or (size := axis.dimension) is None:
-        for dim in dims:
-            if dim.is_dynamic() and dim.lengths() is None:
-                others = tuple(other for other in dims if other is not dim)
-                result_dim(dim, axis.ceildiv_right(Dim.product(others)) if others else axis)
-        sizes, zero_padded = tuple(dim.width for dim in dims), False
-        if pad_to_multiples is not False:
-            filled, total = fill_padding(wrap(raw, layout), [axis], pad_value or 0), math.prod(sizes)
-            raw = backend.pad(filled.storage, place, 0, backend.larger_size(total - axis.width, 0), pad_value or 0)
-            raw = backend.slice(raw, place, 0, total)
-    elif math.prod(sizes) != size:
-        raise DimError(f"{calling_op()} cannot split {axis} into {show_dims(dims)}, whose sizes have another product.")
+    static = axis.is_static() and all(dim.is_static() for dim in dims)
+    for dim in dims:
+        if dim.is_dynamic() and dim._lengths() is None:
+            others = tuple(other for other in dims if other is not dim)
+            result_dim(dim, axis.ceildiv_right(Dim._product(others)) if others else axis)
+    sizes = tuple(dim.width for dim in dims)
+    total, fills = math.prod(sizes), not static if pad_to_multiples is None else pad_to_multiples
+    needed = axis._current_lengths().longest if fills else axis.width
+    if isinstance(total, int) and isinstance(needed, int) and (total < needed if fills else total != needed):
+        raise DimError(
+            f"{calling_op()} cannot split {axis}, which has {needed} entries, into {show_dims(dims)}, which hold "
+            f"{total}."
+        )
+    if fills:
+        value = filler_for(source, pad_value)
+        raw = fill_padding(wrap(raw, layout), [axis], value).storage
+        raw = backend.pad(raw, place, 0, backend.larger_size(total - axis.width, 0), value)
+        raw = backend.slice(raw, place, 0, total)
     shape = backend.shape(raw)
     raw = backend.reshape(raw, shape[:place] + sizes + shape[place + 1 :])
-    return wrap(raw, layout.replace(axis, *dims), zero_padded)
+    return wrap(raw, layout.replace(axis, *dims), source.zero_padded and static and not fills)
 
 
+@explained
 def reshape(source: Tensor, in_dims: Sequence[Dim], out_dims: Sequence[Dim]) -> Tensor:
     """Read the padded array's ``in_dims`` as ``out_dims``, both in row-major order, at the first of their places.
 
     Where the result can show the source's padding, that is 0.
     """
     in_dims, out_dims = as_dims(in_dims), as_dims(out_dims)
-    source = fill_padding(source, in_dims, 0)
+    source = fill_padding(source, in_dims, ZERO)
     layout, backend = source.layout.unpacked().with_last(in_dims), source.backend
     raw, kept = arrange(source, layout.axes), layout.without(in_dims)
     shape, widths = backend.shape(raw), [dim.width for dim in out_dims]
@@ -125,6 +146,7 @@ def reshape(source: Tensor, in_dims: Sequence[Dim], out_dims: Sequence[Dim]) -> 
     return wrap(backend.reshape(raw, (*shape[: len(kept.axes)], *widths)), result)
 
 
+@explained
 def expand_dim(source: Tensor, dim: Dim) -> Tensor:
     """Repeat ``source`` along a new dim, which comes before the feature dim if there is one, and else last.
 
@@ -145,37 +167,38 @@ def expand_dim(source: Tensor, dim: Dim) -> Tensor:
     return wrap(broadcast(source.backend, arrange(source, result.axes), result.axes, source.dims), result)
 
 
+@explained
 def expand_dims(source: Tensor, dims: Sequence[Dim]) -> Tensor:
     """``expand_dim`` for each of ``dims``."""
-    for dim in dims:
+    for dim in as_dims(dims):
         source = expand_dim(source, dim)
     return source
 
 
+@explained
 def squeeze(source: Tensor, axis: Dim) -> Tensor:
     """Remove a dim of size 1."""
-    if axis.dimension not in (1, None):
-        raise DimError(f"squeeze removes a dim of size 1, but got {axis}.")
     layout, (raw,) = align(source, along=[axis])
     place, shape = layout.axis_of(axis), source.backend.shape(raw)
+    if isinstance(shape[place], int) and shape[place] != 1:
+        raise DimError(f"squeeze removes a dim of size 1, but {axis} is {shape[place]} wide.")
     return wrap(source.backend.reshape(raw, shape[:place] + shape[place + 1 :]), layout.replace(axis))
 
 
+@explained
 def stack(sources: Sequence[Tensor], *, out_dim: Dim | None = None) -> tuple[Tensor, Dim]:
     """Join tensors along a new first dim, which may be dynamic. They are broadcast to each other's dims."""
-    if not sources:
-        raise ArgumentError("stack needs at least one tensor.")
+    if isinstance(sources, Tensor) or not sources:
+        raise ArgumentError("stack needs a list of at least one tensor.")
     out_dim = result_dim(out_dim, Dim(len(sources), name="stack"))
-    joint, backend, dtype = (
-        joint_layout([x.layout for x in sources]).unpacked(),
-        sources[0].backend,
-        common_dtype(sources),
-    )
+    joint = joint_layout([x.layout for x in sources]).unpacked()
+    backend, dtype = sources[0].backend, common_dtype(sources)
     raws = [broadcast(backend, arrange(cast(x, dtype), joint.axes), joint.axes, x.dims) for x in sources]
     raw = fit_width(backend, backend.concat([backend.expand_axes(raw, [0]) for raw in raws], 0), 0, out_dim.width)
     return wrap(raw, Layout((out_dim, *joint.dims), (out_dim, *joint.axes), None, joint.sparse_dim)), out_dim
 
 
+@explained
 def unstack(source: Tensor, *, axis: Dim) -> tuple[Tensor, ...]:
     """One tensor for each position in the padded width of ``axis``."""
     one = Dim(1, name="entry")
@@ -184,6 +207,7 @@ def unstack(source: Tensor, *, axis: Dim) -> tuple[Tensor, ...]:
     return tuple(squeeze(wrap(part, layout.replace(axis, one)), one) for part in parts)
 
 
+@explained
 def replace_dim(source: Tensor, *, in_dim: Dim, out_dim: Dim | None = None) -> tuple[Tensor, Dim]:
     """Give an axis another dim of the same width. A missing or unknown ``out_dim`` takes over the sizes."""
     out_dim = in_dim.copy(same_as_self=False) if out_dim is None else result_dim(out_dim, in_dim)
@@ -193,7 +217,7 @@ def replace_dim(source: Tensor, *, in_dim: Dim, out_dim: Dim | None = None) -> t
         axes = (Packing.of(out_dim) or out_dim, *layout.axes[1:])
         return wrap(source.storage, Layout(dims, axes, layout.feature_dim, layout.sparse_dim)), out_dim
     layout, (raw,) = align(source, along=[in_dim])
-    if out_dim.lengths() is not in_dim.lengths() and out_dim != in_dim.twin():
+    if out_dim._lengths() is not in_dim._lengths() and out_dim != in_dim.twin():
         if isinstance(in_dim.width, int) and out_dim.is_static() and in_dim.width != out_dim.width:
             raise DimError(
                 f"replace_dim only renames, but {in_dim} is {in_dim.width} wide and {out_dim} {out_dim.width}. "

@@ -4,11 +4,21 @@ import math
 from collections.abc import Sequence
 from typing import Protocol
 
-from seqloom.backend.dtypes import FLOAT, KINDS, highest, lowest
+from seqloom.backend.dtypes import highest, lowest
 from seqloom.errors import DimError
-from seqloom.ops.checks import explain_labels, one_of, require_integers
+from seqloom.ops.checks import explain_labels, one_of, require_axes, require_integers
+from seqloom.ops.diagnosis import explained
 from seqloom.ops.indexing import gather
-from seqloom.ops.support import broadcast, dim_of_width, is_masked, positions_like, renamed, sizes_like, with_roles
+from seqloom.ops.support import (
+    as_floats,
+    broadcast,
+    dim_of_width,
+    is_masked,
+    positions_like,
+    renamed,
+    sizes_like,
+    with_roles,
+)
 from seqloom.switches import get_switches
 from seqloom.tensor import (
     Dim,
@@ -25,8 +35,7 @@ from seqloom.tensor import (
     wrap,
 )
 from seqloom.tensor.alignment import explain_failure
-from seqloom.tensor.axes import calling_op, missing_dim
-from seqloom.tensor.defaults import get_default_float_dtype
+from seqloom.tensor.axes import calling_op
 
 Dims = Dim | Sequence[Dim]
 
@@ -34,9 +43,20 @@ _MODES = ("sum", "max", "min", "mean", "logsumexp", "logmeanexp", "argmax")
 
 
 class _Bins:
-    """Entries and bins as two flat axes. Bin 0 is a spare one for what is ignored, and never reaches a result."""
+    """Entries and bins as two flat axes.
 
-    def __init__(self, indices: Tensor, along: tuple[Dim, ...], out_dims: tuple[Dim, ...], use_mask: bool) -> None:
+    Bin 0 never reaches a result. It gets what is ignored: the padding, and the entries that are not ``counted``.
+    """
+
+    def __init__(
+        self,
+        indices: Tensor,
+        along: tuple[Dim, ...],
+        out_dims: tuple[Dim, ...],
+        *,
+        use_mask: bool,
+        counted: Tensor | None = None,
+    ) -> None:
         self.indices, self.out_dims = indices, out_dims
         backend = self.backend = indices.backend
         masks = [size_dim for dim in (*indices.dims, *along) for size_dim in dim.size_dims]
@@ -51,6 +71,7 @@ class _Bins:
         offsets = backend.reshape(backend.arange(count, "int32", indices.device), outer_shape)
         stride = backend.full((), count, "int32", indices.device)
         numbers = cast(indices, "int32") * stride + wrap(offsets + 1, Layout.padded(self.outer))
+        numbers = numbers if counted is None else where(counted, numbers, 0)
         for dim in self.entry_dims:
             if dim.need_masking() and (use_mask or dim in self.outer):
                 numbers = where(dim.get_mask(like=numbers), numbers, 0, broadcast=True)
@@ -70,7 +91,7 @@ class _Bins:
             raw = self.backend.scatter(op, arrange(flat, flat.dims), self.numbers.storage, self.bins.width)
         except Exception:
             explain_failure(flat, self.numbers)
-            explain_labels(fill_padding(self.indices, self.indices.dims, 0), Dim.product(self.out_dims))
+            explain_labels(fill_padding(self.indices, self.indices.dims, 0), Dim._product(self.out_dims))
             raise
         return wrap(raw, Layout.padded((self.bins, *flat.dims[1:])))
 
@@ -90,6 +111,7 @@ class _Bins:
         return wrap(raw, Layout((*self.outer, *self.out_dims, *rest), (*self.out_dims, *self.outer, *rest)))
 
 
+@explained
 def scatter(
     source: Tensor,
     *,
@@ -111,11 +133,8 @@ def scatter(
     along, out_dim = as_dims(indices_dim), out_dim or indices.sparse_dim
     if out_dim is None:
         raise DimError(f"{calling_op()} needs an out_dim, because the indices {indices} have no sparse dim.")
-    for dim in along:
-        if dim not in indices.dims and dim not in source.dims:
-            raise missing_dim(dim, indices.dims, "the tensor of indices")
-    if mode not in ("max", "min", "sum", "argmax") and KINDS[source.dtype] < FLOAT:
-        source = cast(source, get_default_float_dtype())
+    require_axes("the tensor of indices", indices, *(dim for dim in along if dim not in source.dims))
+    source = source if mode in ("max", "min", "sum", "argmax") else as_floats(source)
     labels = along[0] if mode == "argmax" else source.sparse_dim
     source = cast(source, "int32") if source.dtype == "bool" and mode in ("sum", "argmax") else source
     empty = {"sum": 0, "mean": 0, "min": highest(source.dtype)}.get(mode, lowest(source.dtype))
@@ -126,7 +145,7 @@ def scatter(
     elif use_mask:  # Collecting over the batch meets the padding of time too.
         met = [dim for dim in source.dims if dim not in (*along, *indices.dims) and set(dim.size_dims) & set(along)]
         source = fill_padding(source, met, empty)
-    bins = _Bins(indices.to_device(source.device), along, as_dims(out_dim), use_mask)
+    bins = _Bins(indices.to_device(source.device), along, as_dims(out_dim), use_mask=use_mask)
     result = bins.shaped(_combine(bins, bins.flat(source), mode, along))
     if fill_value is not None or mode not in ("sum", "mean"):
         fill_value = fill_value if fill_value is not None else -1 if mode == "argmax" else empty
@@ -159,8 +178,8 @@ def _combine(bins: _Bins, entries: Tensor, mode: str, along: tuple[Dim, ...]) ->
 def count_positions(positions: Tensor, counted: Tensor | bool, along: Dim, out_dim: Dim) -> Tensor:
     """How often each position of ``out_dim`` occurs ``along`` a dim where ``counted`` holds. Others are dropped."""
     inside = (positions < sizes_like(out_dim, positions)) & counted
-    bins = _Bins(where(inside, positions, 0), (along,), (out_dim,), use_mask=True)
-    return bins.shaped(bins.collect("sum", bins.flat(cast(inside, "int32"))))
+    bins = _Bins(where(inside, positions, 0), (along,), (out_dim,), use_mask=True, counted=inside)
+    return bins.shaped(bins.counts())
 
 
 class Scatter(Protocol):
@@ -198,6 +217,7 @@ scatter_logsumexp = _with_mode("logsumexp")
 scatter_logmeanexp = _with_mode("logmeanexp")
 
 
+@explained
 def scatter_argmax(
     source: Tensor, *, indices: Tensor, indices_dim: Dims, invalid_idx: int | None = -1, out_dim: Dims | None = None
 ) -> Tensor:

@@ -4,12 +4,15 @@ from collections.abc import Sequence
 
 from seqloom.errors import ArgumentError, DimError
 from seqloom.ops.arithmetic import clip_by_value
+from seqloom.ops.checks import require_axes
+from seqloom.ops.diagnosis import explained
 from seqloom.ops.indexing import gather
-from seqloom.ops.support import dim_of_sizes, fit_width, positions_like, result_dim, sizes_like, with_roles
+from seqloom.ops.support import ZERO, dim_of_sizes, fit_width, positions_like, result_dim, sizes_like, with_roles
 from seqloom.tensor import Dim, Tensor, align, as_dims, binary, fill_padding, where, wrap
-from seqloom.tensor.axes import show_dims
+from seqloom.tensor.axes import calling_op, show_dims
 
 
+@explained
 def slice(
     source: Tensor,
     *,
@@ -25,6 +28,7 @@ def slice(
     A ``size``, or an int ``end`` from 0 up, sets the new dim whatever the lengths are. What then lies beyond a
     sequence is 0.
     """
+    require_axes("the tensor", source, axis)
     step = 1 if step is None else step
     if step == 0 or (end is not None and size is not None):
         raise ArgumentError("slice takes either end or size, and a step other than 0.")
@@ -52,7 +56,7 @@ def slice(
     out_dim = result_dim(out_dim, _as_dim(size))
     positions = first.to_device(source.device) + positions_like(out_dim, source) * step
     result = gather(source, indices=positions, axis=axis, clip_to_valid=True)
-    inside = where((positions >= 0) & (positions < sizes_like(axis, source)), result, 0)
+    inside = where((positions >= 0) & (positions < sizes_like(axis, source)), result, ZERO)
     return with_roles(inside, result.feature_dim, result.sparse_dim), out_dim
 
 
@@ -76,13 +80,14 @@ def _slice_alike(
         out_dim = result_dim(given, (axis.sub_left(start) + (end or 0)).ceildiv_right(step))
     else:
         out_dim = result_dim(given, _as_dim(len(range(start, end or 0, step)) if size is None else size))
-        source = fill_padding(source, [axis], 0)
+        source = fill_padding(source, [axis], ZERO)
     layout, (raw,) = align(source, along=source.dims if out_dim.need_masking() else [axis])
     backend, place = source.backend, layout.axis_of(axis)
     raw = backend.slice(raw, place, start, start + out_dim.width * step, step)
     return wrap(fit_width(backend, raw, place, out_dim.width), layout.replace(axis, out_dim)), out_dim
 
 
+@explained
 def replace_dim_v2(
     source: Tensor, *, in_dim: Dim, out_dim: Dim, allow_expand: bool = True, allow_shrink: bool = True
 ) -> Tensor:
@@ -96,6 +101,7 @@ def replace_dim_v2(
     return slice(source, axis=in_dim, size=out_dim)[0]
 
 
+@explained
 def split(source: Tensor, *, axis: Dim, out_dims: Sequence[Dim]) -> tuple[Tensor, ...]:
     """Cut each sequence of ``axis`` into consecutive parts: the inverse of ``concat``."""
     out_dims = as_dims(out_dims)
@@ -108,7 +114,7 @@ def split(source: Tensor, *, axis: Dim, out_dims: Sequence[Dim]) -> tuple[Tensor
         return tuple(parts)
     widths = [dim.width for dim in out_dims]
     if sum(widths) != axis.width:
-        raise DimError(f"split cannot cut {axis} into {show_dims(out_dims)}, whose sizes have another sum.")
+        raise DimError(f"{calling_op()} cannot cut {axis} into {show_dims(out_dims)}, whose sizes have another sum.")
     layout, (raw,) = align(source, along=[axis])
     pieces = zip(source.backend.split(raw, widths, layout.axis_of(axis)), out_dims, strict=True)
     return tuple([wrap(piece, layout.replace(axis, dim), zero_padded=source.zero_padded) for piece, dim in pieces])

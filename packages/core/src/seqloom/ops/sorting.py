@@ -8,24 +8,29 @@ import numpy as np
 from seqloom.backend import Array, Size
 from seqloom.backend.dtypes import highest, is_float_dtype, lowest
 from seqloom.errors import ArgumentError, DimError
-from seqloom.ops.checks import one_of
+from seqloom.ops.checks import one_of, require_at_least
 from seqloom.ops.control_flow.loops import while_loop
 from seqloom.ops.creation import zeros
+from seqloom.ops.diagnosis import explained
 from seqloom.ops.indexing import gather
 from seqloom.ops.reduce import cumsum, reduce_sum
-from seqloom.ops.support import dim_of_sizes, in_reverse_order, result_dim, sizes_like, with_roles
+from seqloom.ops.support import dim_of_sizes, in_reverse_order, padding_met, result_dim, sizes_like, with_roles
 from seqloom.tensor import Dim, Layout, Tensor, align, arrange, as_dims, binary, cast, fill_padding, where, wrap
 
 
 def _argsort(source: Tensor, axis: Dim, descending: bool) -> Tensor:
     """The positions of ``axis`` in the order of their values, along that dim, which is last."""
     keys = in_reverse_order(source) if descending else source
-    keys = fill_padding(keys, [axis], highest(keys.dtype))
+    if met := padding_met(keys, [axis]):
+        # NaN would be sorted behind the padding.
+        keys = where(keys == keys, keys, math.inf) if is_float_dtype(keys.dtype) else keys
+        keys = fill_padding(keys, met, highest(keys.dtype))
     layout = align(keys, along=[axis])[0].with_last([axis])
     order = keys.backend.argsort(arrange(keys, layout.axes))
     return wrap(order, Layout((*keys.remaining_dims(axis), axis), layout.axes, None, axis))
 
 
+@explained
 def sort(source: Tensor, *, axis: Dim, descending: bool = False, stable: bool = True) -> tuple[Tensor, Tensor, Dim]:
     """The sorted values, their int64 positions in ``axis``, and their new dim, which is last.
 
@@ -38,6 +43,7 @@ def sort(source: Tensor, *, axis: Dim, descending: bool = False, stable: bool = 
     return with_roles(values, feature_dim, source.sparse_dim), indices, out_dim
 
 
+@explained
 def search_sorted(
     sorted_seq: Tensor, values: Tensor, *, axis: Dim, side: str = "left", out_dtype: str = "int32"
 ) -> Tensor:
@@ -63,11 +69,13 @@ def search_sorted(
     return with_roles(result, None, axis)
 
 
+@explained
 def top_k_mask(values: Tensor, *, axis: Dim, k: int | Tensor) -> Tensor:
     """True at the ``k`` largest entries of ``axis``, which comes last. Of equal ones, the first are taken."""
     return _ranks(_argsort(values, axis, descending=True), axis) < k
 
 
+@explained
 def top_p_mask(
     probs: Tensor, *, axis: Dim, p: float | Tensor, one_more: bool = True, min_tokens_to_keep: int = 1
 ) -> Tensor:
@@ -82,6 +90,7 @@ def _ranks(order: Tensor, axis: Dim) -> Tensor:
     return _argsort(order, axis, descending=False)
 
 
+@explained
 def top_k(
     source: Tensor,
     *,
@@ -96,12 +105,8 @@ def top_k(
     in order whatever ``sorted`` says.
     """
     dims, backend = as_dims(axis), source.backend
-    if k is None and k_dim is None:
-        raise ArgumentError("top_k needs k or k_dim.")
-    if k is not None:
-        k_dim = result_dim(k_dim, dim_of_sizes(k, "top-k") if isinstance(k, Tensor) else Dim(k, name="top-k"))
-    assert k_dim is not None
-    filled = fill_padding(source, dims, lowest(source.dtype))
+    k_dim, met = _k_dim(k, k_dim), padding_met(source, dims)
+    filled = fill_padding(source, met, lowest(source.dtype))
     layout = align(filled, along=source.dims if k_dim.need_masking() else dims)[0].with_last(dims)
     widths = [dim.width for dim in dims]
     entries, static = math.prod(widths), all(dim.is_static() for dim in (*dims, k_dim))
@@ -112,14 +117,14 @@ def top_k(
     def in_rows(x: Tensor) -> Array:
         raw = arrange(x, layout.axes)
         raw = backend.reshape(raw, (*backend.shape(raw)[:last], entries))
-        return (
-            raw if static else backend.pad(raw, last, 0, backend.larger_size(k_dim.width - entries, 0), lowest(x.dtype))
-        )
+        if static:
+            return raw
+        return backend.pad(raw, last, 0, backend.larger_size(k_dim.width - entries, 0), lowest(x.dtype))
 
     if filled is source:
         values, flat = backend.top_k(in_rows(source), k_dim.width)
     else:
-        _, flat = backend.top_k(in_rows(_above_padding(source, dims)), k_dim.width)
+        _, flat = backend.top_k(in_rows(_above_padding(source, met)), k_dim.width)
         values = backend.take_along(in_rows(filled), flat, last)
     kept = layout.without(dims)
     feature_dim = k_dim if layout.feature_dim in dims else layout.feature_dim
@@ -133,7 +138,18 @@ def top_k(
     return wrap(values, result), indices[0] if isinstance(axis, Dim) else indices[::-1], k_dim
 
 
-def _above_padding(source: Tensor, dims: tuple[Dim, ...]) -> Tensor:
+def _k_dim(k: int | Tensor | None, given: Dim | None) -> Dim:
+    if isinstance(k, Tensor):
+        return result_dim(given, dim_of_sizes(k, "top-k"))
+    if k is not None:
+        require_at_least("k", k, 0)
+        return result_dim(given, Dim(k, name="top-k"))
+    if given is None:
+        raise ArgumentError("top_k needs k or k_dim.")
+    return given
+
+
+def _above_padding(source: Tensor, dims: Sequence[Dim]) -> Tensor:
     """Values in the order of ``source``, among which even a real -inf is larger than the padding of ``dims``."""
     if is_float_dtype(source.dtype):
         dtype = "float64" if source.dtype == "float64" else "float32"

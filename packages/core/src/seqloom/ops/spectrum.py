@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from seqloom.errors import ArgumentError
+from seqloom.ops.checks import require_at_least, require_axes
+from seqloom.ops.diagnosis import explained
 from seqloom.ops.resampling import cut_windows
 from seqloom.ops.support import is_masked, result_dim
 from seqloom.tensor import Dim, Layout, Tensor, align, arrange, cast, fill_padding, wrap
 
 
+@explained
 def stft(
     x: Tensor,
     *,
@@ -29,11 +31,10 @@ def stft(
     ``window_enforce_even``. It stands at the start of the ``fft_length`` samples, or else in their middle.
     """
     fft_length = fft_length or frame_length
-    if not (frame_step >= 1 and 1 <= frame_length <= fft_length):
-        raise ArgumentError(
-            "stft needs a frame_step from 1 up and a frame_length from 1 to fft_length, but got "
-            f"{frame_step}, {frame_length} and {fft_length}."
-        )
+    require_at_least("frame_step", frame_step, 1)
+    require_at_least("frame_length", frame_length, 1)
+    require_at_least("fft_length", fft_length, frame_length)
+    require_axes("the signal", x, in_spatial_dim)
     length = frame_length - frame_length % 2 if window_enforce_even else frame_length
     hann = np.pad(np.hanning(length + 1)[:-1], (0 if align_window_left else (fft_length - length) // 2, 0))
     needed = frame_length if window_use_frame_length else fft_length

@@ -4,13 +4,17 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from seqloom.backend import Array, Backend, Size
-from seqloom.backend.dtypes import BOOL, INT, KINDS, highest, lowest
+from seqloom.backend.dtypes import BOOL, FLOAT, INT, KINDS, highest, lowest
 from seqloom.errors import DimError
 from seqloom.switches import get_switches
-from seqloom.tensor import Dim, Layout, Tensor, wrap
+from seqloom.tensor import Dim, Layout, Tensor, cast, wrap
 from seqloom.tensor.axes import calling_op
+from seqloom.tensor.defaults import get_default_float_dtype
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+ZERO = False
+"""0 in every dtype. Filling with an int would turn a tensor of bools into integers."""
 
 
 def renamed(function: Function, name: str, doc: str) -> Function:
@@ -25,12 +29,28 @@ def is_masked(op: str, use_mask: bool | None) -> bool:
     return op in get_switches().masked_ops if use_mask is None else use_mask
 
 
+def as_floats(tensor: Tensor) -> Tensor:
+    """Integers and bools in the default float dtype, and other values as they are."""
+    return cast(tensor, get_default_float_dtype()) if KINDS[tensor.dtype] < FLOAT else tensor
+
+
+def may_be_zero(size: Size) -> bool:
+    """Whether a size is 0, or a tracer's symbol, which may stand for 0."""
+    return not isinstance(size, int) or size == 0
+
+
+def padding_met(source: Tensor, dims: Sequence[Dim]) -> list[Dim]:
+    """The dims whose padding an op along ``dims`` meets. One along the batch meets that of time too."""
+    ragged = source.layout.ragged()
+    return ragged if ragged == [*dims] else [d for d in ragged if d in dims or not set(dims).isdisjoint(d.size_dims)]
+
+
 def result_dim(given: Dim | None, computed: Dim) -> Dim:
     """The dim of a result: the caller's if there is one. If that has no sizes yet, it gets the computed ones."""
     if given is None or given == computed:
         return computed
     if given.is_dynamic():
-        given.fill_from(computed)
+        given._fill_from(computed)
     elif computed.is_static() and given.dimension != computed.dimension:
         raise DimError(f"{calling_op()} gives {computed.dimension} entries, which do not fit the dim {given}.")
     return given
@@ -50,7 +70,7 @@ def dim_of_sizes(sizes: Tensor, name: str) -> Dim:
 
 def sizes_like(dim: Dim, like: Tensor, device: str | None = None) -> Tensor:
     """The sizes of ``dim`` on the backend of a tensor, and by default on its device."""
-    lengths = dim.current_lengths()
+    lengths = dim._current_lengths()
     return wrap(lengths.sizes(like.backend, device or like.device), Layout.padded(lengths.dims))
 
 
@@ -86,7 +106,7 @@ def broadcast(backend: Backend, raw: Array, axes: Sequence[Dim], own: Sequence[D
     """Expand the axes of an arranged array that had size 1 because their dims are not among ``own``."""
     if set(own).issuperset(axes):
         return raw
-    lacking = [not any(part in own for part in dim.unpacked()) for dim in axes]
+    lacking = [not any(part in own for part in dim._parts()) for dim in axes]
     if not any(lacking):
         return raw
     sizes = zip(axes, backend.shape(raw), lacking, strict=True)

@@ -6,6 +6,8 @@ from typing import Any
 from seqloom.backend import Array, Backend
 from seqloom.ops.attention.key_value_cache import attend_cached
 from seqloom.ops.attention.packed import DistanceBias, attend_packed
+from seqloom.ops.checks import require_axes, require_floats, require_probability
+from seqloom.ops.diagnosis import explained
 from seqloom.ops.dropout import dropout
 from seqloom.ops.matmul import matmul
 from seqloom.ops.reduce import softmax
@@ -15,11 +17,11 @@ from seqloom.run_ctx import get_run_ctx
 from seqloom.switches import get_switches
 from seqloom.tensor import Dim, Layout, Tensor, arrange, binary, cast, fill_padding, unpacked, where, wrap
 from seqloom.tensor.alignment import explain_failure
-from seqloom.tensor.axes import missing_dim
 from seqloom.tensor.elementwise import common_dtype
 from seqloom.tensor.storage import unpacked_for_good
 
 
+@explained
 def dot_attention(
     query: Tensor,
     keys: Tensor,
@@ -39,10 +41,10 @@ def dot_attention(
     ``scale`` defaults to ``1 / sqrt(key_dim)``. With ``causal_query_spatial_dim``, the queries along that dim are the
     last positions of ``axis``, and see no later key. ``att_dropout_broadcast`` shares one mask over all queries.
     """
-    needed = (("query", query, key_dim), ("keys", keys, key_dim), ("keys", keys, axis), ("values", values, axis))
-    for holder, tensor, dim in needed:
-        if dim not in tensor.layout.dims:
-            raise missing_dim(dim, tensor.dims, f"the tensor of the {holder}")
+    require_axes("the tensor of the query", query, key_dim)
+    require_axes("the tensor of the keys", keys, key_dim, axis)
+    require_axes("the tensor of the values", values, axis)
+    require_probability("att_dropout", att_dropout)
     if axis in query.layout.dims:
         twin = axis.twin()
         keys, values = (replace_dim(x, in_dim=axis, out_dim=twin)[0] for x in (keys, values))
@@ -69,6 +71,7 @@ def dot_attention(
             return _attend_fused(query, keys, values, key_dim, axis, scale, bias, causal, rate)
         except Exception:
             explain_failure(query, keys, values)
+            require_floats("the query", query)
             raise
     scores = matmul(query * scale, keys, reduce=key_dim)
     scores = scores if bias is None else scores + bias
@@ -116,7 +119,7 @@ def _attend_fused(
     mask = None
     if causal is not None and not plainly_causal:
         mask = _per_score(_causal_mask(causal, axis, query), batch, rows, axis)
-    elif causal is None and axis.need_masking() and (lengths := axis.current_lengths()).padded:
+    elif causal is None and axis.need_masking() and (lengths := axis._current_lengths()).padded:
         # The first key is always visible. In an empty sequence it is padding with the value 0, which gives 0.
         mask = lengths.mask(axis, (*batch, key_dim, axis), backend, query.device, at_least=1)
     raw = backend.attention(

@@ -63,7 +63,7 @@ class KeyValueCache:
         views = _views([fill_padding(x, [history], 0) for x in parts], axes, features, parts[0].dtype)
         if views is None or not math.prod(shape := views[0].shape[:-3]):
             return None
-        width, lengths = views[0].shape[-2], history.current_lengths()
+        width, lengths = views[0].shape[-2], history._current_lengths()
         sizes = np.broadcast_to(permute(HOST, lengths.values, lengths.dims, dims), shape)
         past = ancestry.unrelated(shape, tuple(sizes.ravel().tolist()), width)
         arrays = [np.zeros((past.count, heads.width, past.capacity, x.shape[-1]), x.dtype) for x in views]

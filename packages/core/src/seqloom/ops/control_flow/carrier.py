@@ -84,14 +84,14 @@ class Carrier:
             if not isinstance(first, Tensor):
                 return renamed.get(first, first) if isinstance(first, Dim) else first
             tensor = tensor_of(next(raws), first.layout)
-            return original.holding(tensor) if isinstance(original, TensorArray) else tensor
+            return original._holding(tensor) if isinstance(original, TensorArray) else tensor
 
         return map_structure(leaf_of, self._first[0])
 
     def _plain(self, leaf: Any) -> Any:
         if isinstance(leaf, int | float):
             return convert_to_tensor(leaf, keep_scalar_on_cpu=True, _backend=self._backend)
-        return leaf.stacked() if isinstance(leaf, TensorArray) else leaf
+        return leaf._stacked() if isinstance(leaf, TensorArray) else leaf
 
     def _note_varying(self, current: dict[Dim, Dim]) -> None:
         first_of, varying = {dim: first for first, dim in current.items()}, dict(self._varying)

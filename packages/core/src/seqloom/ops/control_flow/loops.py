@@ -13,6 +13,7 @@ from seqloom.errors import ArgumentError, DimError
 from seqloom.ops.control_flow.carrier import Carrier
 from seqloom.ops.control_flow.tensor_array import TensorArray
 from seqloom.ops.creation import full
+from seqloom.ops.diagnosis import explained
 from seqloom.ops.nested import mask_nested
 from seqloom.ops.reduce import reduce_any
 from seqloom.ops.support import dim_of_sizes, result_dim
@@ -24,6 +25,7 @@ S = TypeVar("S")
 Body = Callable[[Any, Any], tuple[Any, Any]]
 
 
+@explained
 def cond(pred: bool | Tensor, true_fn: Callable[[], S], false_fn: Callable[[], S]) -> S:
     """Call one of two functions, as a scalar says. Under a tracer, their results must correspond."""
     if not isinstance(pred, Tensor) or not pred.backend.is_tracing():
@@ -36,6 +38,7 @@ def cond(pred: bool | Tensor, true_fn: Callable[[], S], false_fn: Callable[[], S
     return result
 
 
+@explained
 def while_loop(cond: Callable[[S], bool | Tensor], body: Callable[[S], S], initial: S) -> S:
     """Replace the state by ``body(state)`` while the scalar ``cond(state)`` holds, and return the last one."""
     backend, state = get_backend(), initial
@@ -73,6 +76,7 @@ def control_flow_ctx(ctx: None = None) -> Iterator[None]:
     yield
 
 
+@explained
 def scan(
     *,
     spatial_dim: Dim | None = None,
@@ -95,7 +99,7 @@ def scan(
     keeps the last state for which the condition held. The first step always runs unless ``cond_before_body`` is set.
     """
     outputs = map_structure(lambda y: None if y is None else TensorArray(y), ys)
-    known = spatial_dim is not None and (spatial_dim.is_static() or spatial_dim.lengths() is not None)
+    known = spatial_dim is not None and (spatial_dim.is_static() or spatial_dim._lengths() is not None)
     if spatial_dim is not None and known and cond is None and max_seq_len is None:
         outputs, state = _scan_along(spatial_dim, xs, body, outputs, initial)
     elif not known and cond is not None and cond_dims is not None and xs is None:
@@ -114,11 +118,11 @@ def scan(
 def _scan_along(dim: Dim, xs: Any, body: Body, outputs: Any, state: Any) -> tuple[Any, Any]:
     inputs = map_structure(lambda x: None if x is None else TensorArray.unstack(x, axis=dim), xs)
     width = dim.width if isinstance(dim.width, int) else dim.get_dim_value_tensor()
-    padded = dim.need_masking() and dim.current_lengths().padded
+    padded = dim.need_masking() and dim._current_lengths().padded
 
     def advance(carried: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
         step, outputs, state = carried
-        y, new_state = body(map_structure(lambda array: array and array[step], inputs), state)
+        y, new_state = _step(body, map_structure(lambda array: array and array[step], inputs), state)
         if padded:
             new_state = _frozen(new_state, state, dim.get_size_tensor() > step)
         return step + 1, _pushed(outputs, y), new_state
@@ -144,13 +148,20 @@ def _scan_until(
 
     def advance(carried: tuple[Tensor, Any, Any, Tensor]) -> tuple[Tensor, Any, Any, Tensor]:
         running, outputs, state, sizes = carried
-        y, new_state = body(None, state)
+        y, new_state = _step(body, None, state)
         sizes = sizes + cast(running, "int32")
         running = running & cond(None, new_state).to_device(sizes.device)
         return within_limit(running, sizes), _pushed(outputs, y), _frozen(new_state, state, running), sizes
 
     first = (within_limit(running, sizes), outputs, state, sizes)
     return while_loop(lambda carried: reduce_any(carried[0], axis=carried[0].dims), advance, first)[1:]
+
+
+def _step(body: Body, x: Any, state: Any) -> tuple[Any, Any]:
+    result = body(x, state)
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise ArgumentError(f"the body of scan must return (y, state), either of which may be None, not {result!r}.")
+    return result[0], result[1]
 
 
 def _pushed(arrays: Any, y: Any) -> Any:

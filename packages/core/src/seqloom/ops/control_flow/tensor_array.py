@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from seqloom.errors import ArgumentError, DimError
 from seqloom.ops.creation import zeros
+from seqloom.ops.diagnosis import explained, wrong_type
 from seqloom.ops.indexing import gather
 from seqloom.ops.joining import cum_concat_step
 from seqloom.ops.reshaping import replace_dim, stack, unstack
@@ -26,18 +27,18 @@ class TensorArray:
         self._entries: tuple[Tensor, ...] | Tensor = ()
 
     @classmethod
+    @explained
     def unstack(cls, tensor: Tensor, *, axis: Dim) -> TensorArray:
         """The entries of ``tensor`` over the padded width of ``axis``."""
         array = cls(tensor.copy_template_excluding_axis(tensor.get_axis_from_description(axis)))
         if not tensor.backend.is_tracing():
-            return array.holding(unstack(tensor, axis=axis))
+            return array._holding(unstack(tensor, axis=axis))
         layout, (raw,) = align(tensor, along=[axis])
         count = dim_of_width(axis.width, tensor.backend, "entries")
-        return array.holding(
-            wrap(raw, layout.replace(axis, count)).copy_transpose([count, *array.tensor_template.dims])
-        )
+        entries = wrap(raw, layout.replace(axis, count))
+        return array._holding(entries.copy_transpose([count, *array.tensor_template.dims]))
 
-    def holding(self, entries: tuple[Tensor, ...] | Tensor) -> TensorArray:
+    def _holding(self, entries: tuple[Tensor, ...] | Tensor) -> TensorArray:
         """An array like this one with other entries, which may be one tensor whose first dim counts them."""
         array = copy.copy(self)
         array._entries = entries
@@ -45,19 +46,22 @@ class TensorArray:
 
     def push_back(self, tensor: Tensor) -> TensorArray:
         """This array with one more entry."""
+        if not isinstance(tensor, Tensor):
+            raise wrong_type("tensor", tensor, Tensor)
         entries = self._entries
         if isinstance(entries, Tensor):
-            return self.holding(
-                cum_concat_step(cast(tensor, entries.dtype), prev_accum=entries, axis=entries.dims[0])[0]
-            )
-        return self.holding((*entries, tensor))
+            longer, _ = cum_concat_step(cast(tensor, entries.dtype), prev_accum=entries, axis=entries.dims[0])
+            return self._holding(longer)
+        return self._holding((*entries, tensor))
 
     def __getitem__(self, index: int | Tensor) -> Tensor:
         if isinstance(self._entries, tuple):
             known = index.backend.host_values(index.storage) if isinstance(index, Tensor) else index
             if known is not None:
+                if not -len(self._entries) <= int(known) < len(self._entries):
+                    raise ArgumentError(f"a TensorArray of {len(self._entries)} entries has none at {int(known)}.")
                 return self._entries[int(known)]
-        entries = self.stacked()
+        entries = self._stacked()
         if isinstance(index, Tensor):
             index = index % entries.dims[0].get_size_tensor(device=index.device)
         return gather(entries, indices=index, axis=entries.dims[0])
@@ -67,7 +71,7 @@ class TensorArray:
             raise ArgumentError("a traced TensorArray has no known length. Loop over it with sl.while_loop or sl.scan.")
         return iter(self._entries)
 
-    def stacked(self) -> Tensor:
+    def _stacked(self) -> Tensor:
         """All entries as one tensor, whose first dim is a new one that counts them."""
         entries = self._entries
         return entries if isinstance(entries, Tensor) else self.stack(axis=Dim(len(entries), name="entries"))

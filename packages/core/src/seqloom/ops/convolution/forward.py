@@ -5,14 +5,17 @@ from collections.abc import Sequence
 
 from seqloom.backend import Array
 from seqloom.errors import DimError
+from seqloom.ops.checks import require_at_least
 from seqloom.ops.convolution.packed import PackedImages
-from seqloom.ops.convolution.windows import Images, Ints, Padding, hide_padding, sliding_windows
+from seqloom.ops.convolution.windows import Images, Ints, Padding, hide_padding, require_bias_of, sliding_windows
+from seqloom.ops.diagnosis import explained
 from seqloom.ops.layers.linear import explain_mismatch
 from seqloom.ops.support import is_masked
-from seqloom.tensor import Dim, Tensor, arrange
+from seqloom.tensor import Dim, Tensor, arrange, as_dims
 from seqloom.tensor.axes import calling_op
 
 
+@explained
 def conv(
     source: Tensor,
     *,
@@ -33,8 +36,12 @@ def conv(
 
     The result has ``[other dims, out_dim, spatial dims]``, and comes with its spatial dims.
     """
+    in_spatial_dims, backend, groups = as_dims(in_spatial_dims), source.backend, 1 if groups is None else groups
     windows = sliding_windows(in_spatial_dims, filter_size, strides, dilation_rate, padding)
-    backend = source.backend
+    require_bias_of(out_dim, bias)
+    require_at_least("groups", groups, 1)
+    if in_dim.width % groups or out_dim.width % groups:
+        raise DimError(f"{calling_op()} cannot divide both {in_dim} and {out_dim} into {groups} groups.")
     images: Images | PackedImages | None = None
     if out_spatial_dims is None and is_masked("conv", use_mask):
         products = math.prod(dim.width for dim in (*filter.dims, *in_spatial_dims[1:]))
@@ -45,12 +52,12 @@ def conv(
     try:
         raw = backend.conv(
             images.raw,
-            _filter_array(filter, out_dim, filter_size, in_dim.width // (groups or 1)),
+            _filter_array(filter, out_dim, filter_size, in_dim.width // groups),
             None if bias is None else bias.storage,
             strides=[window.stride for window in windows],
             dilations=[window.dilation for window in windows],
             padding=[window.margins(backend) for window in windows],
-            groups=groups or 1,
+            groups=groups,
         )
     except Exception:
         explain_mismatch(source, filter)

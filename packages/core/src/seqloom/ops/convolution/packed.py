@@ -14,16 +14,18 @@ from seqloom.tensor import Dim, Layout, Packing, Tensor, arrange, auto_packed, w
 class PackedImages:
     """Like ``Images``, with ``n = 1``. Each sequence starts on the grid of the stride, so its windows are its own."""
 
-    def __init__(self, source: Tensor, packing: Packing, windows: Sequence[Window], channels: Dim, spans: Array):
+    def __init__(
+        self, source: Tensor, packing: Packing, windows: Sequence[Window], channels: Dim, spans: Array
+    ) -> None:
         backend, device, frames = source.backend, source.device, packing.frames
         self.backend, self.out_dims = backend, [window.out_dim() for window in windows]
-        self.packing = Packing.of(self.out_dims[0])
-        assert self.packing is not None  # Its sizes run over the same dim as the input's.
+        out_packing = Packing.of(self.out_dims[0])
+        assert out_packing is not None  # Its sizes run over the same dim as the input's.
+        self.packing = out_packing
         self.packing.in_use |= packing.in_use
         computer, stride = frames.computer, windows[0].stride
 
         def plan() -> tuple[Size, Array, Array]:
-            assert self.packing is not None
             starts = computer.cumsum(spans, 0) - spans
             size = computer.binary("maximum", computer.reduce("sum", spans, [0]), frames.width)
             size = int(size) if frames.known else computer.room_for(computer.as_size(size))
@@ -44,7 +46,7 @@ class PackedImages:
         """
         time = windows[0]
         packing = Packing.of(time.dim) if source.layout.ragged() == [time.dim] else None
-        if packing is None or len(source.dims) != len(windows) + 2:
+        if packing is None or {*source.dims} != {packing.batch, *(window.dim for window in windows), channels}:
             return None
         if time.padding == "same" and time.stride > 1 and not get_switches().consistent_same_padding:
             return None
@@ -60,7 +62,6 @@ class PackedImages:
 
     def result(self, raw: Array, channels: tuple[Dim, ...], dims: Sequence[Dim], feature_dim: Dim | None) -> Tensor:
         """Wrap the real rows of a kernel's output."""
-        assert self.packing is not None
         raw = self.backend.take(self.backend.reshape(raw, self.backend.shape(raw)[1:]), self._outputs, 0)
         for axis, dim in enumerate(self.out_dims[1:], 1):
             raw = fit_width(self.backend, raw, axis, dim.width)

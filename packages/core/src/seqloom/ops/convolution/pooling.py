@@ -9,9 +9,12 @@ from seqloom.backend.dtypes import lowest
 from seqloom.errors import ArgumentError
 from seqloom.ops.checks import one_of
 from seqloom.ops.convolution.windows import Images, Ints, Padding, Window, hide_padding, sliding_windows
+from seqloom.ops.diagnosis import explained
+from seqloom.ops.support import ZERO, as_floats
 from seqloom.tensor import Dim, Layout, Tensor, as_dims, binary, fill_padding, unpacked, wrap
 
 
+@explained
 def pool(
     source: Tensor,
     *,
@@ -32,18 +35,18 @@ def pool(
     spatial = as_dims(in_spatial_dims)
     if nd not in (None, len(spatial)):
         raise ArgumentError(f"pool{nd}d got {len(spatial)} spatial dims.")
-    windows = sliding_windows(spatial, pool_size, strides or pool_size, dilation_rate, padding)
+    windows = sliding_windows(spatial, pool_size, pool_size if strides is None else strides, dilation_rate, padding)
     given = None if out_spatial_dims is None else as_dims(out_spatial_dims)
     if one_of("mode", mode, ("max", "avg")) == "max":
         result, dims = _pool(source, windows, given, use_mask, "max")
         if any(window.dim.need_masking() and window.reach for window in windows):
-            result = fill_padding(result, dims, 0)  # Windows of nothing but padding hold -inf.
+            result = fill_padding(result, dims, ZERO)  # Windows of nothing but padding hold -inf.
         return result, dims
-    total, dims = _pool(source, windows, given, use_mask, "sum")
+    total, dims = _pool(as_floats(source), windows, given, use_mask, "sum")
     if all(window.padding in ("valid", 0) for window in windows):
         return total / math.prod(window.size for window in windows), dims
     layout = Layout.padded(spatial)
-    ones = wrap(source.backend.full(layout.shape(), 1, source.dtype, source.device), layout)
+    ones = wrap(source.backend.full(layout.shape(), 1, total.dtype, source.device), layout)
     return total / binary("maximum", _pool(ones, windows, dims, use_mask, "sum")[0], 1), dims
 
 
@@ -69,6 +72,7 @@ def _pool(
     return images.result(raw, channels, others, feature_dim), images.out_dims
 
 
+@explained
 def pool1d(
     source: Tensor,
     *,
@@ -95,6 +99,7 @@ def pool1d(
     return result, dim
 
 
+@explained
 def pool2d(
     source: Tensor,
     *,
@@ -120,6 +125,7 @@ def pool2d(
     )
 
 
+@explained
 def pool3d(
     source: Tensor,
     *,
@@ -145,6 +151,7 @@ def pool3d(
     )
 
 
+@explained
 def max_pool(
     source: Tensor,
     *,
@@ -168,6 +175,7 @@ def max_pool(
     )
 
 
+@explained
 def max_pool1d(
     source: Tensor,
     *,

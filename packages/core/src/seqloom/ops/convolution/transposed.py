@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from seqloom.ops.checks import one_of, one_per_axis
-from seqloom.ops.convolution.windows import Images, Ints, Window, sliding_windows
-from seqloom.ops.support import is_masked
-from seqloom.tensor import Dim, Tensor, arrange, cast, fill_padding
-from seqloom.tensor.alignment import explain_failure
+from seqloom.ops.checks import one_of, one_per_axis, require_axes
+from seqloom.ops.convolution.windows import Images, Ints, Window, require_bias_of, sliding_windows
+from seqloom.ops.diagnosis import explained
+from seqloom.ops.layers.linear import explain_mismatch
+from seqloom.ops.support import is_masked, may_be_zero
+from seqloom.tensor import Dim, Tensor, arrange, as_dims, cast, fill_padding
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class _Spread(Window):
         return self.dim * self.stride + (self._bounds()[1] - 2 * self.trim)
 
 
+@explained
 def transposed_conv(
     source: Tensor,
     *,
@@ -55,8 +57,12 @@ def transposed_conv(
     middle ``L * s``. An ``output_padding`` makes that ``(L - 1) * s + k + output_padding``, for "same" without
     ``k // 2`` at each end. ``remove_padding`` cuts both ends further. The result is arranged like that of ``conv``.
     """
+    in_spatial_dims, filter_size = as_dims(in_spatial_dims), as_dims(filter_size)
+    require_axes("the filter", filter, in_dim, out_dim, *filter_size)
+    require_bias_of(out_dim, bias)
     count, padding = len(in_spatial_dims), one_of("padding", str(padding).lower(), ("valid", "same"))
-    windows = sliding_windows(in_spatial_dims, filter_size, strides or [dim.width for dim in filter_size], 1, padding)
+    strides = [dim.width for dim in filter_size] if strides is None else strides
+    windows = sliding_windows(in_spatial_dims, filter_size, strides, 1, padding)
     trims = one_per_axis("remove_padding", remove_padding, count)
     extras: list[int | None] = one_per_axis("output_padding", output_padding, count)
     spreads = [_Spread(**vars(w), trim=trim, extra=n) for w, trim, n in zip(windows, trims, extras, strict=True)]
@@ -65,14 +71,14 @@ def transposed_conv(
     images, backend = Images(source, spreads, (in_dim,), out_spatial_dims), source.backend
     raw = images.raw
     for axis, spread in enumerate(spreads, 1):
-        if not isinstance(spread.dim.width, int) or spread.dim.width == 0:
+        if may_be_zero(spread.dim.width):
             raw = backend.pad(raw, axis, 0, 1)
     order = (in_dim, out_dim, *filter_size)
     weight = arrange(filter, filter.dims if filter.dims == order else order)  # The first two may be the same dim.
     try:
         raw = backend.transposed_conv(raw, weight, strides=[spread.stride for spread in spreads])
     except Exception:
-        explain_failure(source, filter)
+        explain_mismatch(source, filter)
         raise
     for axis, (spread, dim) in enumerate(zip(spreads, images.out_dims, strict=True), 1):
         raw = backend.slice(raw, axis, spread.start, spread.start + dim.width)

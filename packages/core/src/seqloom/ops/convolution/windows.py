@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from seqloom.backend import Array, Backend, Scalar, Size
-from seqloom.errors import ArgumentError
-from seqloom.ops.checks import one_of, one_per_axis
+from seqloom.errors import ArgumentError, DimError
+from seqloom.ops.checks import one_of, one_per_axis, require_at_least, require_axes
+from seqloom.ops.diagnosis import explained
 from seqloom.ops.support import fit_width, is_masked, result_dim
 from seqloom.switches import get_switches
 from seqloom.tensor import Dim, Layout, Tensor, arrange, as_dims, fill_padding, wrap
@@ -36,9 +37,8 @@ class Window:
         """The dim of its places."""
         if self.padding == "same":
             return self.dim.ceildiv_right(self.stride)
-        return (self.dim + (2 * (0 if isinstance(self.padding, str) else self.padding) - self.reach)).ceildiv_right(
-            self.stride
-        )
+        margin = 0 if isinstance(self.padding, str) else self.padding
+        return (self.dim + (2 * margin - self.reach)).ceildiv_right(self.stride)
 
     def margins(self, backend: Backend) -> tuple[Size, Size]:
         """What to add before and after the padded array. At least one window then fits."""
@@ -61,20 +61,34 @@ def sliding_windows(
     padding: Padding,
 ) -> list[Window]:
     """A window for each of ``dims``, from a user's arguments."""
-    count = len(dims)
-    if isinstance(padding, str):
-        padding = one_of("padding", padding.lower(), ("valid", "same"))
-    settings: list[list[Any]] = [
-        [n.dimension if isinstance(n, Dim) else n for n in one_per_axis("the window size", sizes, count)],
-        one_per_axis("strides", strides or 1, count),
-        one_per_axis("dilation_rate", dilations or 1, count),
-        one_per_axis("padding", padding, count),
-    ]
-    if not 1 <= count <= 3 or any(n < 1 for numbers in settings[:3] for n in numbers):
-        raise ArgumentError(f"{calling_op()} needs one to three spatial dims, and sizes and strides from 1 up.")
-    return [Window(*fields) for fields in zip(as_dims(dims), *settings, strict=True)]
+    dims = as_dims(dims)
+    if not 1 <= len(dims) <= 3:
+        raise ArgumentError(f"{calling_op()} works on one to three spatial dims, but got {len(dims)}.")
+
+    def counts(argument: str, value: Any) -> list[int]:
+        numbers: list[Any] = [
+            n.dimension or n if isinstance(n, Dim) else n for n in one_per_axis(argument, value, len(dims))
+        ]
+        for n in numbers:
+            require_at_least(argument, n, 1)
+        return numbers
+
+    def margin(value: str | int) -> str | int:
+        if isinstance(value, str):
+            return one_of("padding", value.lower(), ("valid", "same"))
+        require_at_least("padding", value, 0)
+        return value
+
+    settings = (
+        counts("the window size", sizes),
+        counts("strides", 1 if strides is None else strides),
+        counts("dilation_rate", 1 if dilations is None else dilations),
+        [margin(value) for value in one_per_axis("padding", padding, len(dims))],
+    )
+    return [Window(*fields) for fields in zip(dims, *settings, strict=True)]
 
 
+@explained
 def make_conv_out_spatial_dims(
     in_spatial_dims: Sequence[Dim],
     *,
@@ -95,10 +109,12 @@ class Images:
 
     def __init__(
         self, source: Tensor, windows: Sequence[Window], channels: tuple[Dim, ...], given: Sequence[Dim] | None
-    ):
+    ) -> None:
         spatial = [window.dim for window in windows]
-        self.source, self.backend = source, source.backend
-        self.out_dims = [result_dim(given[i] if given else None, window.out_dim()) for i, window in enumerate(windows)]
+        require_axes("the input", source, *spatial, *channels)
+        self.backend = source.backend
+        wanted = one_per_axis("out_spatial_dims", given or None, len(windows))
+        self.out_dims = [result_dim(dim, window.out_dim()) for dim, window in zip(wanted, windows, strict=True)]
         layout = source.layout.unpacked().with_last([*spatial, *channels])
         self.outer_axes = layout.axes[: -len(spatial) - len(channels)]
         raw = arrange(source, layout.axes)
@@ -113,6 +129,12 @@ class Images:
         inner = (*self.out_dims, *channels)
         raw = self.backend.reshape(raw, (*self.outer_shape, *(dim.width for dim in inner)))
         return wrap(raw, Layout((*dims, *self.out_dims), (*self.outer_axes, *inner), feature_dim))
+
+
+def require_bias_of(out_dim: Dim, bias: Tensor | None) -> None:
+    """Refuse a bias that is not one value for each output channel."""
+    if bias is not None and bias.dims != (out_dim,):
+        raise DimError(f"{calling_op()} needs a bias with just the dim {out_dim}, but got {bias}.")
 
 
 def hide_padding(source: Tensor, op: str, windows: list[Window], use_mask: bool | None, value: Scalar) -> Tensor:

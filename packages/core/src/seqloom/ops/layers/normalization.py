@@ -49,7 +49,7 @@ def batch_norm(
     """Standardise each entry of ``dim`` over all other dims. Also gives the mean and the biased variance."""
     others: Sequence[Dim] = source.remaining_dims(dim)
     rows = source if use_mask else unpacked(source)
-    padded = [d.current_lengths() for d in source.layout.ragged() if use_mask and d.current_lengths().padded]
+    padded = [d._current_lengths() for d in source.layout.ragged() if use_mask and d._current_lengths().padded]
     if padded and (padded[0].known or source.backend.packing_pays(source.storage)):
         rows = packed(source)
     packing = rows.layout.packing

@@ -3,10 +3,10 @@
 import math
 
 from seqloom.backend import Array
+from seqloom.ops.checks import require_axes
 from seqloom.ops.support import broadcast, sizes_like
 from seqloom.tensor import Dim, Layout, Tensor, arrange, cast, fill_padding, wrap
 from seqloom.tensor.alignment import explain_failure
-from seqloom.tensor.axes import missing_dim
 
 
 def lstm(
@@ -23,9 +23,8 @@ def lstm(
 
     ``weights`` are those for the input, those for h, and the bias. The result is 0 in the padding.
     """
-    for tensor, dim, holder in ((source, spatial_dim, "input"), (source, in_dim, "input"), (h, out_dim, "state")):
-        if dim not in tensor.dims:
-            raise missing_dim(dim, tensor.dims, f"the {holder}")
+    require_axes("the input", source, spatial_dim, in_dim)
+    require_axes("the state", h, out_dim)
     source = fill_padding(source, source.layout.ragged(), 0)
     others = source.remaining_dims([spatial_dim, in_dim]) + h.remaining_dims(out_dim) + c.remaining_dims(out_dim)
     batch, backend, dtype = tuple(dict.fromkeys(others)), source.backend, weights[0].dtype

@@ -2,31 +2,34 @@
 
 import math
 
-from seqloom.ops.checks import explain_labels, one_of, require_integers
+from seqloom.errors import DimError
+from seqloom.ops.checks import explain_labels, one_of, require_axes, require_integers
+from seqloom.ops.diagnosis import explained
 from seqloom.ops.functions import log
 from seqloom.ops.indexing import gather
 from seqloom.ops.reduce import log_softmax, reduce_sum
-from seqloom.ops.support import broadcast
+from seqloom.ops.support import as_floats, broadcast
 from seqloom.tensor import Dim, Layout, Tensor, arrange, cast, fill_padding, where, wrap
 from seqloom.tensor.alignment import explain_failure, joint_layout
 from seqloom.tensor.axes import missing_dim
 
 
+@explained
 def cross_entropy(*, estimated: Tensor, target: Tensor, axis: Dim, estimated_type: str) -> Tensor:
     """``-sum(target * log(p))`` over ``axis``. The target is labels, or a distribution that has ``axis``.
 
     ``estimated_type`` says whether p is given as "logits", "log-probs" or "probs".
     """
     one_of("estimated_type", estimated_type, ("logits", "log-probs", "probs"))
-    if axis not in estimated.dims:
-        raise missing_dim(axis, estimated.dims, "the estimate")
+    require_axes("the estimate", estimated, axis)
     labels = axis not in target.dims
     if labels:
         if target.sparse_dim not in (None, axis):
             raise missing_dim(axis, [*target.dims, target.sparse_dim], "the target, counting its sparse dim,")
         require_integers("labels", target)
         if estimated_type == "logits" and not axis.need_masking():
-            return _from_logits_and_labels(estimated, target, axis)
+            _require_same_positions(estimated, target)
+            return _from_logits_and_labels(as_floats(estimated), target, axis)
     if estimated_type == "logits":
         estimated = log_softmax(estimated, axis=axis)
     if labels:
@@ -36,6 +39,17 @@ def cross_entropy(*, estimated: Tensor, target: Tensor, axis: Dim, estimated_typ
     # A class that cannot be counts for nothing, even if its estimate is log(0).
     estimated = where(target == 0, 1.0 if estimated_type == "probs" else 0.0, estimated, broadcast=True)
     return -reduce_sum((log(estimated) if estimated_type == "probs" else estimated) * target, axis=axis)
+
+
+def _require_same_positions(logits: Tensor, target: Tensor) -> None:
+    """Refuse to score every frame against every label, which is what a mix-up of two time dims would do."""
+    frames, labels = {*logits.layout.ragged()}, {*target.layout.ragged()}
+    if frames - labels and labels - frames:
+        raise DimError(
+            f"cross_entropy got logits along {next(iter(frames - labels))}, but labels along "
+            f"{next(iter(labels - frames))}. Dims match by identity. Share one Dim, or convert with "
+            "sl.replace_dim(x, in_dim=..., out_dim=...)."
+        )
 
 
 def _order(target: Tensor, dims: tuple[Dim, ...]) -> tuple[Dim, ...]:

@@ -1,22 +1,20 @@
 """Connectionist temporal classification."""
 
 from seqloom.backend.compositions import ctc as composition
-from seqloom.ops.checks import feature_dim_of, require_integers
+from seqloom.ops.checks import class_index, feature_dim_of, require_axes
+from seqloom.ops.diagnosis import explained
 from seqloom.ops.indexing import masked_select
 from seqloom.ops.joining import shift_right
-from seqloom.ops.losses.lattice import Lattices, blank_class
+from seqloom.ops.losses.lattice import Lattices
 from seqloom.ops.reduce import log_softmax, reduce_argmax, reduce_sum
+from seqloom.ops.support import as_floats, may_be_zero, sizes_like
 from seqloom.run_ctx import get_run_ctx
-from seqloom.tensor import Dim, Layout, Tensor, cast, fill_padding, unpacked, wrap
+from seqloom.tensor import Dim, Tensor, cast, fill_padding, unpacked
 
 
 def _tally_impossible(targets: Tensor, labels: Dim, frames: Dim, label_loop: bool) -> None:
     """Count the targets that do not fit into their frames, so that the engine can report them."""
-    backend, tallies = targets.backend, get_run_ctx().tallies
-    needed, available = (
-        wrap(n.sizes(backend, targets.device), Layout.padded(n.dims))
-        for n in (labels.current_lengths(), frames.current_lengths())
-    )
+    tallies, needed, available = get_run_ctx()._tallies, sizes_like(labels, targets), sizes_like(frames, targets)
     if label_loop:  # Two equal neighbours need a blank between them.
         targets = cast(targets, "int32")
         repeats = cast(targets == shift_right(targets, axis=labels, pad_value=-1), "int32")
@@ -26,6 +24,7 @@ def _tally_impossible(targets: Tensor, labels: Dim, frames: Dim, label_loop: boo
     tallies[name] = reduce_sum(impossible, axis=impossible.dims) + tallies.get(name, 0)
 
 
+@explained
 def ctc_loss(
     *,
     logits: Tensor,
@@ -44,16 +43,16 @@ def ctc_loss(
     and without ``label_loop`` a label lasts one frame. The backend picks the kernel, whatever ``use_native_op`` says.
     """
     classes, backend = feature_dim_of(logits), logits.backend
-    blank, plain = blank_class(blank_index, classes), label_loop and not max_approx
-    require_integers("targets", targets)
-    if get_run_ctx().stage == "train_step":
-        _tally_impossible(targets, targets_spatial_dim, input_spatial_dim, label_loop)
+    blank, plain = class_index("blank_index", blank_index, classes), label_loop and not max_approx
     if not plain and not logits_normalized:
         logits = log_softmax(logits, axis=classes)
     time = input_spatial_dim
-    lattices = Lattices(fill_padding(logits, [time], 0), targets, time, targets_spatial_dim)
-    maybe_empty = not isinstance(time.width, int) or time.width == 0
-    scores = backend.pad(lattices.scores, 1, 0, 1) if maybe_empty else lattices.scores
+    require_axes("the tensor of logits", logits, time)
+    lattices = Lattices(fill_padding(as_floats(logits), [time], 0), targets, time, targets_spatial_dim)
+    lattices.refuse_as_target(blank, only_warn=True)  # RETURNN computes a loss all the same, so configs may rely on it.
+    if get_run_ctx().stage == "train_step":
+        _tally_impossible(targets, targets_spatial_dim, time, label_loop)
+    scores = backend.pad(lattices.scores, 1, 0, 1) if may_be_zero(time.width) else lattices.scores
     arrays = scores, lattices.labels, lattices.lengths, lattices.label_lengths
     if plain:
         losses = backend.ctc_loss(*arrays, blank=blank, normalize=not logits_normalized)
@@ -62,6 +61,7 @@ def ctc_loss(
     return lattices.result(losses)
 
 
+@explained
 def ctc_greedy_decode(
     logits: Tensor,
     *,
@@ -76,7 +76,7 @@ def ctc_greedy_decode(
     The classes are ``wb_target_dim`` or the feature dim. The labels keep their ids, with ``target_dim`` as sparse dim.
     """
     classes = wb_target_dim or feature_dim_of(logits)
-    blank = blank_class(blank_index, classes)
+    blank = class_index("blank_index", blank_index, classes)
     best = unpacked(cast(reduce_argmax(logits, axis=classes), "int32"))
     emitted = (best != blank) & (best != shift_right(best, axis=in_spatial_dim, pad_value=blank))
     labels, dim = masked_select(best, mask=emitted, dims=[in_spatial_dim], out_dim=out_spatial_dim)

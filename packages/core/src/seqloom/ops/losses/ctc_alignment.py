@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from seqloom.backend.compositions.viterbi import best_ctc_path
 from seqloom.errors import DimError
-from seqloom.ops.checks import feature_dim_of, require_integers
+from seqloom.ops.checks import class_index, feature_dim_of, require_integers
+from seqloom.ops.diagnosis import explained
 from seqloom.ops.gradients import stop_gradient
 from seqloom.ops.indexing import gather
 from seqloom.ops.joining import shift_right
-from seqloom.ops.losses.lattice import Lattices, blank_class, widened
+from seqloom.ops.losses.lattice import Lattices, widened
 from seqloom.ops.reduce import cumsum, log_softmax, reduce_sum
 from seqloom.ops.scatter import count_positions, scatter
 from seqloom.ops.support import dim_of_sizes, dim_of_width, positions_like, result_dim, sizes_like, with_roles
@@ -39,6 +40,7 @@ class CtcAlignment(NamedTuple):
         return start, end
 
 
+@explained
 def ctc_best_path(
     *,
     logits: Tensor,
@@ -55,9 +57,12 @@ def ctc_best_path(
     Normalising a frame shifts all paths alike, so the result is the same whatever ``logits_normalized`` says.
     """
     lattices = Lattices(stop_gradient(widened(logits)), targets, input_spatial_dim, targets_spatial_dim)
-    return _best_path(lattices, input_spatial_dim, blank_class(blank_index, lattices.classes), label_loop)[0]
+    blank = class_index("blank_index", blank_index, lattices.classes)
+    lattices.refuse_as_target(blank, only_warn=True)
+    return _best_path(lattices, input_spatial_dim, blank, label_loop)[0]
 
 
+@explained
 def ctc_align(
     *,
     logits: Tensor,
@@ -70,7 +75,7 @@ def ctc_align(
 ) -> CtcAlignment:
     """Forced alignment: where each label of ``targets`` lies on the path of ``ctc_best_path``. It has no gradient."""
     time, labels, classes = input_spatial_dim, targets_spatial_dim, feature_dim_of(logits)
-    logits, blank = stop_gradient(widened(logits)), blank_class(blank_index, classes)
+    logits, blank = stop_gradient(widened(logits)), class_index("blank_index", blank_index, classes)
     lattices = Lattices(logits, targets, time, labels)
     lattices.refuse_as_target(blank)
     path, states = _best_path(lattices, time, blank, label_loop)
@@ -98,6 +103,7 @@ def _best_path(lattices: Lattices, time: Dim, blank: int, label_loop: bool) -> t
     return with_roles(path, None, lattices.classes).copy_transpose([time, *lattices.dims]), states
 
 
+@explained
 def ctc_durations_from_path(
     *,
     path: Tensor,
@@ -121,6 +127,7 @@ def ctc_durations_from_path(
     return count_positions(states, True, time, out_dim), out_dim
 
 
+@explained
 def ctc_no_label_loop_blank_durations_from_path(
     *,
     path: Tensor,
@@ -140,19 +147,19 @@ def ctc_no_label_loop_blank_durations_from_path(
 
 def _is_label(path: Tensor, blank_index: int) -> Tensor:
     require_integers("labels", path)
-    blank = blank_index if path.sparse_dim is None else blank_class(blank_index, path.sparse_dim)
+    blank = blank_index if path.sparse_dim is None else class_index("blank_index", blank_index, path.sparse_dim)
     return binary("not_equal", path, blank)
 
 
 def _labels_dim(starts: Tensor, time: Dim, given: Dim | None, check: bool, stop: bool) -> Dim:
     """The dim of the labels that start at these frames."""
     counts = reduce_sum(starts, axis=time)
-    if given is None or (given.is_dynamic() and given.lengths() is None):
+    if given is None or (given.is_dynamic() and given._lengths() is None):
         return result_dim(given, dim_of_sizes(counts, "labels"))
     differs = counts.backend.host_values((counts != sizes_like(given, counts)).storage) if check else None
     if differs is not None and differs.any():
         message = f"{calling_op()} got {differs.sum()} paths whose number of labels is not their size in {given}."
         if stop:
             raise DimError(message)
-        warnings.warn(message, stacklevel=3)
+        warnings.warn(message, stacklevel=4)
     return given

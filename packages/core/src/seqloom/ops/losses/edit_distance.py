@@ -2,6 +2,7 @@
 
 from seqloom.ops.arithmetic import minimum
 from seqloom.ops.control_flow.loops import while_loop
+from seqloom.ops.diagnosis import explained
 from seqloom.ops.indexing import gather
 from seqloom.ops.joining import shift_right
 from seqloom.ops.reshaping import expand_dims
@@ -13,6 +14,7 @@ _UNREACHED = 2**30
 _State = tuple[int | Tensor, Tensor, Tensor]
 
 
+@explained
 def edit_distance(a: Tensor, a_spatial_dim: Dim, b: Tensor, b_spatial_dim: Dim, *, dtype: str = "int32") -> Tensor:
     """The fewest insertions, deletions and substitutions that turn each sequence of ``a`` into that of ``b``."""
     # The table is filled by anti-diagonals, whose cells do not depend on each other. On diagonal d, cell i compares

@@ -5,8 +5,9 @@ import operator
 from collections.abc import Sequence
 
 from seqloom.errors import DimError
-from seqloom.ops.checks import feature_dim_of
+from seqloom.ops.checks import class_index, feature_dim_of, require_axes, require_probability
 from seqloom.ops.creation import sparse_to_dense
+from seqloom.ops.diagnosis import explained
 from seqloom.ops.gradients import scaled_gradient_ext
 from seqloom.ops.support import positions_like, sizes_like
 from seqloom.tensor import Dim, Operand, Tensor, cast, where
@@ -22,24 +23,31 @@ def _share(smoothing: Operand, axis: Dim, like: Tensor, excluded: int = 0) -> Op
     return smoothing / (axis.dimension - excluded - 1)
 
 
+@explained
 def smooth_one_hot(source: Tensor, *, label_prob: Operand) -> Tensor:
     """Give labels an axis for their classes, last, with ``label_prob`` at the label and the rest shared out."""
     if source.sparse_dim is None:
         raise DimError(f"{calling_op()} needs labels with a sparse dim, but got {source}. See sl.set_sparse_dim.")
+    require_probability("label_prob", label_prob)
     other = _share(1.0 - label_prob, source.sparse_dim, source)
     return sparse_to_dense(source, label_value=label_prob, other_value=other)
 
 
+@explained
 def label_smoothing(prob: Tensor, smoothing: Operand, *, axis: Dim | None = None) -> Tensor:
     """Smooth labels, or distributions over ``axis``, by default the feature dim. A label keeps ``1 - smoothing``."""
+    require_probability("smoothing", smoothing)
     if prob.sparse_dim is not None:
         if axis not in (None, prob.sparse_dim):
             raise missing_dim(axis, [prob.sparse_dim], "the tensor of labels, by its sparse dim,")
         return smooth_one_hot(prob, label_prob=1.0 - smoothing)
-    share = _share(smoothing, axis or feature_dim_of(prob), prob)
+    axis = axis or feature_dim_of(prob)
+    require_axes("the distribution", prob, axis)
+    share = _share(smoothing, axis, prob)
     return prob * (1.0 - smoothing - share) + share
 
 
+@explained
 def label_smoothed_log_prob_gradient(
     log_prob: Tensor, smoothing: Operand, *, axis: Dim | None = None, exclude_labels: Sequence[int] | None = None
 ) -> Tensor:
@@ -48,6 +56,10 @@ def label_smoothed_log_prob_gradient(
     The classes are ``axis`` or the feature dim. ``exclude_labels``, such as a blank, keep their own gradient.
     """
     axis, excluded = axis or feature_dim_of(log_prob), set(exclude_labels or ())
+    require_axes("the tensor", log_prob, axis)
+    require_probability("smoothing", smoothing)
+    if axis.is_static():
+        excluded = {class_index("exclude_labels", label, axis) for label in excluded}
     if not isinstance(smoothing, Tensor) and smoothing == 0:
         return log_prob
     share = _share(smoothing, axis, log_prob, len(excluded))

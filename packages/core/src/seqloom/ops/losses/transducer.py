@@ -2,12 +2,15 @@
 
 from seqloom.backend.compositions import transducer as composition
 from seqloom.errors import DimError
-from seqloom.ops.losses.lattice import Lattices, blank_class, widened
+from seqloom.ops.checks import class_index
+from seqloom.ops.diagnosis import explained
+from seqloom.ops.losses.lattice import Lattices, widened
 from seqloom.ops.support import fit_width
 from seqloom.tensor import Dim, Tensor
 from seqloom.tensor.axes import show_dims
 
 
+@explained
 def transducer_loss(
     *,
     logits: Tensor,
@@ -27,7 +30,7 @@ def transducer_loss(
     predictions = prediction_spatial_dim or _find_predictions(logits, targets_spatial_dim)
     _require_one_more(predictions, targets_spatial_dim)
     lattices = Lattices(widened(logits), targets, input_spatial_dim, targets_spatial_dim, predictions)
-    backend, blank = lattices.backend, blank_class(blank_index, lattices.classes)
+    backend, blank = lattices.backend, class_index("blank_index", blank_index, lattices.classes)
     lattices.refuse_as_target(blank)
     labels = fit_width(backend, lattices.labels, 1, backend.shape(lattices.scores)[2])
     arrays = lattices.scores, labels, lattices.lengths, lattices.label_lengths
@@ -46,7 +49,7 @@ def _find_predictions(logits: Tensor, labels: Dim) -> Dim:
 
 
 def _require_one_more(predictions: Dim, labels: Dim) -> None:
-    have, needed = predictions.current_lengths(), labels.current_lengths()
+    have, needed = predictions._current_lengths(), labels._current_lengths()
     comparable = have.known and needed.known and have.dims in ((), needed.dims)
     if predictions == labels or (comparable and (have.values <= needed.values).any()):
         raise DimError(

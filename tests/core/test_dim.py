@@ -149,6 +149,8 @@ def test_capacity_is_skipped(backend):
         (lambda: Dim([4, 2]), "For one size per sequence"),
         (lambda: Dim(np.array([4, 2])), "For one size per sequence"),
         (lambda: Dim(5, capacity=3), "capacity 3"),
+        (lambda: Dim(5, capacity="9"), "must be an int"),
+        (lambda: Dim(3).declare_same_as(3), "another Dim"),
         (lambda: Dim(4) // 0, "divided by zero"),
         (lambda: Dim(4) + 0.5, "Dim or an int"),
         (lambda: ragged([2, -1], Dim(2)).get_mask(), "must not be negative"),

@@ -171,6 +171,11 @@ def test_numbers_and_scalar_tensors_do_not_widen_a_tensor(backend):
         (lambda x, *_: Tensor("x", x.dims, "float"), DTypeError, "is not a dtype"),
         (lambda x, *_: setattr(x, "feature_dim", Dim(9)), DimError, "needs the dim"),
         (lambda x, *_: Tensor("x", shape=(None, 3), dim=4), DimError, "contradicts"),
+        (lambda x, *_: Tensor("x", x.dims, sparse_dim=5), DimError, "must be a Dim"),
+        (lambda x, b, t, f: sl.softmax(sl.ones([b, t + 1]), axis=t), DimError, r"Its 'time\+1'.* is derived from"),
+        (lambda *_: sl.convert_to_tensor([[1, 2], [3]]), ArgumentError, "lists of one length"),
+        (lambda x, *_: sl.convert_to_tensor([x, x]), ArgumentError, "use sl.stack"),
+        (lambda *_: TensorDict([1]), DTypeError, "a list of Tensors"),
         (lambda x, *_: Tensor("x", x.dims, sparsedim=Dim(2)), ArgumentError, "Did you mean 'sparse_dim'"),
     ],
 )
@@ -194,6 +199,17 @@ def test_a_tensor_dict_round_trips_through_raw_arrays(backend):
     assert tensors.copy_template()["x"].raw_tensor is None and tensors["x"].raw_tensor is not None
     tensors.reset_content()
     assert (tensors["x"].raw_tensor, time.dyn_size, sl.batch_dim.dyn_size) == (None, None, None)
+
+
+def test_assigning_too_few_raw_arrays_changes_nothing():
+    x, _, time, _ = example()
+    with pytest.raises(DataError, match=r"needs \['x:size1'\]"):
+        TensorDict({"x": x}).assign_from_raw_tensor_dict_({"x": 2 * DATA})
+    assert time.dyn_size.tolist() == [3, 1] and np.array_equal(x.raw_tensor, DATA)
+
+
+def test_a_list_of_strings_stays_on_numpy(backend):
+    assert sl.convert_to_tensor(["a", "bc"]).raw_tensor.tolist() == ["a", "bc"]
 
 
 def test_a_missing_key_suggests_the_closest():

@@ -243,8 +243,11 @@ else:
 
     def __getattr__(name: str) -> object:
         if name not in _LATER:
-            raise AttributeError(f"module 'seqloom' has no attribute {name!r}", name=name)
+            raise AttributeError(f"module 'seqloom' has no attribute {name!r}")
         return globals().setdefault(name, pkgutil.resolve_name(_LATER[name]))
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LATER})
 
 
 __version__ = "0.1.0"

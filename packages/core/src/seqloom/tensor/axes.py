@@ -85,7 +85,9 @@ def missing_dim(dim: Dim, dims: Sequence[Dim], holder: str = "the tensor") -> Di
     dims = [part for d in dims for part in d._parts()]
     message = f"{calling_op()} needs the dim {dim}, but {holder} has dims {show_dims(dims)}."
     same_size = [d for d in dims if d.dimension == dim.dimension]
-    if lookalikes := [d for d in same_size if d.name == dim.name] or same_size:
+    if derived := [d for d in dims if dim in d._operands()]:
+        message += f" Its {derived[0]} is derived from that one. Use the dim that was returned with the tensor."
+    elif lookalikes := [d for d in same_size if d.name == dim.name] or same_size:
         message += (
             f" Its {lookalikes[-1]} is a different Dim, and dims match by identity. Share one Dim, or convert with "
             "sl.replace_dim(x, in_dim=..., out_dim=...)."

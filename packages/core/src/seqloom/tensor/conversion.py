@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from seqloom.backend import Backend, backend_of, get_backend
 from seqloom.backend.dtypes import check_dtype
-from seqloom.errors import DimError
+from seqloom.errors import ArgumentError, DimError
 from seqloom.tensor.axes import show_dims
 from seqloom.tensor.defaults import dtype_of_scalar, get_default_device
-from seqloom.tensor.dim import Dim
+from seqloom.tensor.dim import Dim, as_dims
 from seqloom.tensor.tensor import Tensor
 
 
@@ -33,15 +34,18 @@ def convert_to_tensor(
     the default float dtype; lists and arrays keep NumPy's dtype.
     """
     dims = shape if dims is None else dims
+    dims = None if dims is None else as_dims(dims)
     if isinstance(value, Tensor):
         if dims is not None and set(dims) != set(value.dims):
             raise DimError(f"convert_to_tensor got {value}, which does not have the dims {show_dims(dims)}.")
         return value
     if dtype is not None:
         check_dtype(dtype)
+    if isinstance(value, list | tuple):
+        value = _rectangular(value)
     if isinstance(value, str) or (isinstance(value, np.ndarray) and value.dtype.kind in "USO"):
         backend, raw = get_backend("numpy"), np.asarray(value)
-    elif isinstance(value, np.ndarray | np.generic | list | tuple):
+    elif isinstance(value, np.ndarray | np.generic):
         backend, values = _backend or get_backend(), np.array(value)
         on_host = keep_scalar_on_cpu and not values.ndim
         raw = backend.from_numpy(values, device or ("cpu" if on_host else get_default_device()))
@@ -57,3 +61,16 @@ def convert_to_tensor(
         sizes = [size if isinstance(size, int) else None for size in backend.shape(raw)]
         dims = [Dim(size, name=f"axis{axis}") for axis, size in enumerate(sizes)]
     return Tensor(name or "constant", dims, sparse_dim=sparse_dim, feature_dim=feature_dim, raw_tensor=raw)
+
+
+def _rectangular(items: Sequence[Any]) -> NDArray[Any]:
+    try:
+        values = np.array(items)
+    except ValueError as error:
+        raise ArgumentError(
+            "convert_to_tensor needs lists of one length. Pad the sequences, and give their lengths to the Dim of "
+            "that axis."
+        ) from error
+    if values.dtype.kind == "O":
+        raise ArgumentError("convert_to_tensor needs a list of numbers or of strings. To join tensors, use sl.stack.")
+    return values

@@ -73,6 +73,8 @@ class Dim(DimSizes, DimArithmetic):
         vocab: Any = None,
         match_priority: int = 0,
     ) -> None:
+        if capacity is not None and not hasattr(capacity, "__index__"):
+            raise DimError(f"the capacity of the Dim {name!r} must be an int, not {capacity!r}.")
         if dimension is not None and isinstance(dimension, tensors.Tensor):
             dimension, dyn_size_ext = None, dimension
         elif dimension is not None:
@@ -200,6 +202,8 @@ class Dim(DimSizes, DimArithmetic):
 
     def declare_same_as(self, other: Dim) -> None:
         """Make this dim and ``other`` equal for good. They share their sizes, and the hash of one of them changes."""
+        if not isinstance(other, Dim):
+            raise DimError(f"{self} can be declared the same as another Dim, not as {other!r}.")
         alias, root = self._root(), other._root()
         if alias is root:
             return

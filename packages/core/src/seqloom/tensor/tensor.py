@@ -66,6 +66,10 @@ class Tensor(Operators, AxisMethods):
     ) -> None:
         if not isinstance(name, str):
             raise DTypeError("Tensor takes a name first. To wrap an array, use sl.convert_to_tensor(x, dims=[...]).")
+        if sparse_dim is not None and not isinstance(sparse_dim, Dim):
+            raise DimError(
+                f"the sparse_dim of {name!r} must be a Dim, such as Dim(10) for 10 labels, not {sparse_dim!r}."
+            )
         if dtype is None and raw_tensor is not None:
             dtype = backend_of(raw_tensor).dtype(raw_tensor)
         if older or dims is None or version == 1:

@@ -52,7 +52,12 @@ class TensorDict:
         """Add tensors. With ``auto_convert``, a value may also be the keywords of ``Tensor``, or a raw array."""
         if isinstance(data, TensorDict):
             data = data.data
-        for key, value in data.items() if isinstance(data, Mapping) else ((tensor.name, tensor) for tensor in data):
+        elif not isinstance(data, Mapping):
+            tensors = list(data)
+            if not all(isinstance(tensor, Tensor) for tensor in tensors):
+                raise DTypeError("a TensorDict takes a dict, or a list of Tensors, whose names become the keys.")
+            data = {tensor.name: tensor for tensor in tensors}
+        for key, value in data.items():
             if isinstance(value, Tensor):
                 self.data[key] = value.copy(key) if auto_convert else value
             elif not auto_convert:
@@ -109,11 +114,13 @@ class TensorDict:
         duplicate_dims_are_excluded: bool = False,
     ) -> None:
         """The inverse of ``as_raw_tensor_dict``. Of a dim that is listed twice, the first sizes count."""
-        for key, dim in self._axes(once=True):
-            if dim.is_static():
-                continue
+        dynamic = {key: dim for key, dim in self._axes(once=True) if dim.is_dynamic()}
+        needed = [*self.data, *(key for key, dim in dynamic.items() if with_scalar_dyn_sizes or dim.size_dims)]
+        if missing := [key for key in needed if key not in raw_tensor_dict]:
+            raise MissingKeyError(f"assign_from_raw_tensor_dict_ needs {missing}, but got {list(raw_tensor_dict)}.")
+        for key, dim in dynamic.items():
             dim.reset_eager()
-            if not with_scalar_dyn_sizes and not dim.size_dims and key not in raw_tensor_dict:
+            if key not in raw_tensor_dict:
                 continue
             sizes = raw_tensor_dict[key]
             dims = dim.size_dims

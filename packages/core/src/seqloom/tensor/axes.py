@@ -97,9 +97,12 @@ def missing_dim(dim: Dim, dims: Sequence[Dim], holder: str = "the tensor") -> Di
 
 def calling_op() -> str:
     """The name of the function or module of seqloom that the user called, for a message."""
-    name = "seqloom"
+    outermost = None
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and frame.f_globals.get("__name__", "").startswith("seqloom."):
-        name = frame.f_code.co_qualname
-        frame = frame.f_back
-    return name.removesuffix(".__call__").removesuffix(".__init__")
+        outermost, frame = frame, frame.f_back
+    if outermost is None:
+        return "seqloom"
+    if outermost.f_code.co_name in ("__call__", "__init__"):  # They may be those of a base that the user never saw.
+        return type(outermost.f_locals["self"]).__name__
+    return outermost.f_code.co_qualname

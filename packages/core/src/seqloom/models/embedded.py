@@ -3,13 +3,13 @@
 from typing import Any
 
 from seqloom.errors import ArgumentError
-from seqloom.models.parts import make_pos_enc
-from seqloom.nn.building import as_dim, build_part
+from seqloom.models.parts import add_positions, make_pos_enc
+from seqloom.nn.arguments import as_dim, require_dims
+from seqloom.nn.building import build_part
 from seqloom.nn.linear import Linear
 from seqloom.nn.module import Module
 from seqloom.ops.dropout import dropout
-from seqloom.tensor import Dim, Tensor, cast
-from seqloom.tensor.defaults import set_default_device_ctx
+from seqloom.tensor import Dim, Tensor
 
 
 class EmbeddedInput(Module):
@@ -18,14 +18,16 @@ class EmbeddedInput(Module):
     def __init__(
         self,
         vocab_dim: Dim,
-        model_dim: Dim | int,
+        model_dim: Dim,
         embed_dim: Dim | int | None,
         input_embedding: Any,
         pos_enc: Any,
         input_embedding_scale: float,
         input_dropout: float,
     ) -> None:
-        self.vocab_dim, self.model_dim = vocab_dim, as_dim(model_dim, "model")
+        if input_embedding is not None:
+            require_dims(vocab_dim=vocab_dim)
+        self.vocab_dim, self.model_dim = vocab_dim, model_dim
         self.embed_dim = None if embed_dim is None else as_dim(embed_dim, "embedding")
         embedded = self.embed_dim or self.model_dim
         self.input_embedding = None if input_embedding is None else build_part(input_embedding, vocab_dim, embedded)
@@ -36,16 +38,13 @@ class EmbeddedInput(Module):
     def _embed(self, source: Tensor, **where: Any) -> Tensor:
         x = source if self.input_embedding is None else self.input_embedding(source)
         x = x if self.input_embedding_scale == 1 else x * self.input_embedding_scale
-        if self.pos_enc is not None:
-            with set_default_device_ctx(x.device):
-                x = x + cast(self.pos_enc(**where), x.dtype)
-        x = dropout(x, self.input_dropout)
+        x = dropout(add_positions(x, self.pos_enc, **where), self.input_dropout)
         return x if self.input_embedding_proj is None else self.input_embedding_proj(x)
 
 
-def layer_arguments(layer: Any, layer_opts: Any, older: dict[str, Any], role: str) -> tuple[Any, dict[str, Any]]:
+def layer_arguments(layer: Any, layer_opts: Any, older: dict[str, Any], role: str) -> tuple[Any, Any]:
     """``layer`` and ``layer_opts``, which may have been given by their older names ``ROLE_layer`` and so on."""
     layer, layer_opts = older.pop(f"{role}_layer", layer), older.pop(f"{role}_layer_opts", layer_opts)
     if older:
         raise ArgumentError(f"the Transformer {role} has no argument {next(iter(older))!r}.")
-    return layer, dict(layer_opts or {})
+    return layer, layer_opts

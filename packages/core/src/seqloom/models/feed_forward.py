@@ -1,9 +1,11 @@
 """Position-wise feed-forward blocks."""
 
+import math
 from typing import Any
 
 from seqloom.models.parts import Block, specified
-from seqloom.nn.building import as_dim, build_function, build_part
+from seqloom.nn.arguments import as_dim
+from seqloom.nn.building import build_function, build_part
 from seqloom.nn.linear import Linear
 from seqloom.ops.functions import identity, relu, silu
 from seqloom.ops.slicing import split
@@ -24,7 +26,7 @@ class FeedForward(Block):
         with_bias: bool = True,
     ) -> None:
         super().__init__(out_dim, dropout)
-        ff_dim = out_dim * 4 if ff_dim is NotSpecified or ff_dim is None else as_dim(ff_dim, "ff")
+        ff_dim = hidden_dim(ff_dim, default=out_dim * 4)
         self.activation = build_function(activation)
         self.linear_ff = Linear(out_dim, ff_dim, with_bias=with_bias)
         self.linear_out = Linear(ff_dim, out_dim, with_bias=with_bias)
@@ -51,9 +53,7 @@ class FeedForwardGated(Block):
         with_bias: bool = False,
     ) -> None:
         super().__init__(out_dim, dropout)
-        if ff_dim is NotSpecified or ff_dim is None:
-            ff_dim = -(-(8 * out_dim.width // 3) // 256) * 256
-        ff_dim = as_dim(ff_dim, "ff")
+        ff_dim = hidden_dim(ff_dim, default=256 * math.ceil((8 * out_dim.width // 3) / 256))
         self.activation, self.gate_activation = build_function(activation), build_function(gate_activation)
         self.linear_ff = Linear(out_dim, 2 * ff_dim, with_bias=with_bias)
         self.linear_out = Linear(ff_dim, out_dim, with_bias=with_bias)
@@ -63,6 +63,11 @@ class FeedForwardGated(Block):
         hidden = self.linear_out.in_dim
         values, gates = split(self.linear_ff(inp), axis=self.linear_ff.out_dim, out_dims=[hidden, hidden])
         return self.linear_out(self._drop(self.activation(values) * self.gate_activation(gates), hidden))
+
+
+def hidden_dim(ff_dim: Any, *, default: Dim | int) -> Dim:
+    """A block's ``ff_dim``, which may be a dim or a size, or left out."""
+    return as_dim(default if ff_dim is NotSpecified or ff_dim is None else ff_dim, "ff")
 
 
 def build_ff(ff: Any, default: type, out_dim: Dim, ff_dim: Any, activation: Any, dropout: float) -> Any:

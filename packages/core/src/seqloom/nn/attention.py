@@ -1,11 +1,11 @@
-"""Multi-head attention. A fused projection is head-major: ``[heads, (query, key, value)]``."""
+"""Multi-head attention."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from seqloom import init
-from seqloom.errors import DimError
-from seqloom.nn.building import as_dim
+from seqloom.errors import DimError, DTypeError
+from seqloom.nn.arguments import as_dim, require_dims, require_divisible, require_input
 from seqloom.nn.linear import Linear
 from seqloom.nn.module import Module
 from seqloom.nn.state import State
@@ -20,7 +20,8 @@ from seqloom.ops.reshaping import replace_dim
 from seqloom.ops.support import positions_like, sizes_like
 from seqloom.run_ctx import get_run_ctx
 from seqloom.switches import get_switches
-from seqloom.tensor import Dim, Tensor, cast, fill_padding, single_step_dim, where
+from seqloom.tensor import Dim, Tensor, as_dims, cast, fill_padding, single_step_dim, where
+from seqloom.tensor.axes import calling_op
 
 
 class MultiHead(Module):
@@ -39,11 +40,12 @@ class MultiHead(Module):
         att_dropout: float,
         att_dropout_broadcast: bool | None,
     ) -> None:
+        if proj_dim is not None:
+            require_dims(proj_dim=proj_dim)
         self.num_heads = as_dim(num_heads, "heads")
         self.key_dim_total, self.value_dim_total = as_dim(key_dim_total, "keys"), as_dim(value_dim_total, "values")
         for total in (self.key_dim_total, self.value_dim_total):
-            if total.width % self.num_heads.width:
-                raise DimError(f"{type(self).__name__} cannot divide {total} among {self.num_heads.width} heads.")
+            require_divisible(total, self.num_heads.width, "heads")
         self.key_dim_per_head = self.key_dim_total.div_left(self.num_heads)
         self.value_dim_per_head = self.value_dim_total.div_left(self.num_heads)
         self._kv_heads, self._query_heads = self.num_heads, (self.num_heads,)
@@ -81,7 +83,11 @@ class MultiHead(Module):
 
 
 class SelfAttentionBase(MultiHead):
-    """The parameters of self-attention: ``qkv``, and ``proj`` unless ``proj_dim`` is None."""
+    """The parameters of self-attention: ``qkv``, and ``proj`` unless ``proj_dim`` is None.
+
+    ``key_dim_total`` and ``value_dim_total`` are the features of all heads together. ``out_dim`` is ``proj_dim``, or
+    else ``value_dim_total``. The output of ``qkv`` is ``[heads, (query, key, value)]``. Padding is never attended to.
+    """
 
     def __init__(
         self,
@@ -120,6 +126,7 @@ class SelfAttention(SelfAttentionBase):
 
     def __call__(self, source: Tensor, *, axis: Dim) -> Tensor:
         """Map ``{..., axis, in_dim}`` to ``[..., axis, out_dim]``."""
+        require_input(source, axis)
         q, k, v = self.forward_qkv(source)
         k, v, kv_axis = on_twin(k, v, axis)
         return self.attention(q, k, v, kv_axis=kv_axis)
@@ -145,7 +152,7 @@ class CausalSelfAttention(SelfAttentionBase):
         if capacity is not None:
             empty = Dim(zeros((), dtype="int32", device="cpu", like=weight), name="history", capacity=capacity)
         k, v = (
-            zeros([*batch_dims, empty, self._kv_heads, dim], dtype=weight.dtype, like=weight)
+            zeros([*as_dims(batch_dims), empty, self._kv_heads, dim], dtype=weight.dtype, like=weight)
             for dim in (self.key_dim_per_head, self.value_dim_per_head)
         )
         return CausalSelfAttentionState(k_accum=k, v_accum=v, accum_axis=empty)
@@ -157,6 +164,7 @@ class CausalSelfAttention(SelfAttentionBase):
 
         With ``single_step_dim`` as the axis, the input and the result are one position and have no such dim.
         """
+        require_input(source, axis)
         return self._after(state, *self.forward_qkv(source), axis)
 
     def _after(
@@ -204,7 +212,7 @@ def _write_step(
     source: Tensor, *, prev_accum: Tensor, axis: Dim, out_spatial_dim: Dim | None = None
 ) -> tuple[Tensor, Dim]:
     """``cum_concat_step`` within the capacity of ``axis``."""
-    if axis.current_lengths().longest == axis.capacity:
+    if axis._current_lengths().longest == axis.capacity:
         raise DimError(f"the attention's state is full after {axis.capacity} steps. Give it a higher capacity.")
     longer = out_spatial_dim or Dim(axis.get_size_tensor() + 1, name=axis.name, capacity=axis.capacity)
     elsewhere = positions_like(axis, source) != sizes_like(axis, source)
@@ -212,8 +220,20 @@ def _write_step(
     return replace_dim(written, in_dim=axis, out_dim=longer)
 
 
+def require_prepared(encoder: object) -> None:
+    """Refuse an encoder's output that has not been through ``transform_encoder``."""
+    if not isinstance(encoder, dict):
+        raise DTypeError(
+            f"{calling_op()} needs as encoder what its transform_encoder(output, axis=...) returns, but got a "
+            f"{type(encoder).__name__}."
+        )
+
+
 class CrossAttention(MultiHead):
-    """Queries attend to an encoder's output, which ``transform_encoder`` prepares once."""
+    """Queries attend to an encoder's output, which ``transform_encoder`` prepares once.
+
+    See ``SelfAttentionBase`` for the options. The output of ``kv`` is ``[heads, (key, value)]``.
+    """
 
     def __init__(
         self,
@@ -229,6 +249,7 @@ class CrossAttention(MultiHead):
         att_dropout_broadcast: bool | None = None,
     ) -> None:
         super().__init__(proj_dim, key_dim_total, value_dim_total, num_heads, att_dropout, att_dropout_broadcast)
+        require_dims(encoder_dim=encoder_dim, query_in_dim=query_in_dim)
         self.encoder_dim, self.query_in_dim = encoder_dim, query_in_dim
         self.kv_dim_total = self.key_dim_total + self.value_dim_total
         self.kv_dim_per_head = self.key_dim_per_head + self.value_dim_per_head
@@ -240,12 +261,14 @@ class CrossAttention(MultiHead):
 
     def transform_encoder(self, encoder: Tensor, *, axis: Dim) -> State:
         """The keys ``k`` and values ``v`` of ``{..., axis, encoder_dim}``, and their ``kv_axis``."""
+        require_input(encoder, axis)
         parts = (self.key_dim_per_head, self.value_dim_per_head)
         k, v = self._split_heads(self.kv(encoder), self.num_heads, parts)
         return State(k=k, v=v, kv_axis=axis)
 
     def __call__(self, q: Tensor, encoder: State) -> Tensor:
         """Map ``{..., query_in_dim}`` to ``[..., out_dim]``."""
+        require_prepared(encoder)
         (q,) = split_heads(self.q(q), self.key_dim_total, self.num_heads, (self.key_dim_per_head,))
         axis = encoder["kv_axis"]
         by_head = encoder["k"].layout.axes[-2] == axis

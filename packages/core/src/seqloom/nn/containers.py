@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from typing import Any, Generic, Self, TypeVar
 
-from seqloom.errors import DTypeError
+from seqloom.errors import ArgumentError, DTypeError
 from seqloom.nn.module import Module
 from seqloom.nn.parameter import Parameter
 
@@ -20,31 +22,33 @@ class Functional(Module):
         vars(self).update(attribs or {})
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Call the function."""
         return self.func(*args, **kwargs)
 
 
 class _List(Module, Generic[Item]):
-    _item_class: type
+    _item_class: type[Item]
 
     def __init__(self, *items: Any) -> None:
-        if len(items) == 1 and isinstance(items[0], Mapping):
-            vars(self).update({str(key): self._checked(item) for key, item in items[0].items()})
+        only = items[0] if len(items) == 1 else None
+        if isinstance(only, Mapping):
+            for key, item in only.items():
+                self[str(key)] = item
         else:
-            single = (
-                len(items) != 1 or isinstance(items[0], Parameter | Sequential) or not isinstance(items[0], Iterable)
+            self._extended(
+                only if isinstance(only, Iterable) and not isinstance(only, Parameter | Sequential) else items
             )
-            self._extended(items if single else items[0])
 
     def _checked(self, item: Any) -> Item:
         if self._item_class is Module and callable(item) and not isinstance(item, Module | type):
             item = Functional(item)
         if not isinstance(item, self._item_class):
             raise DTypeError(f"a {type(self).__name__} holds instances of {self._item_class.__name__}, not {item!r}.")
-        return item  # type: ignore[return-value]
+        return item
 
     def items(self) -> list[tuple[str, Item]]:
         """The items with their keys."""
-        return [(key, item) for key, item in vars(self).items() if isinstance(item, self._item_class)]  # type: ignore[misc]
+        return [(key, item) for key, item in vars(self).items() if isinstance(item, self._item_class)]
 
     def keys(self) -> list[str]:
         """The keys."""
@@ -55,8 +59,9 @@ class _List(Module, Generic[Item]):
         return [item for _, item in self.items()]
 
     def _extended(self, items: Iterable[Any]) -> Self:
-        for index, item in enumerate(items, len(self)):
-            setattr(self, str(index), self._checked(item))
+        free = (key for key in map(str, itertools.count(len(self))) if key not in vars(self))
+        for item in items:
+            setattr(self, next(free), self._checked(item))
         return self
 
     def _renumber(self, items: list[Item]) -> None:
@@ -71,18 +76,20 @@ class _List(Module, Generic[Item]):
         return iter(self.values())
 
     def __getitem__(self, index: int | str | slice) -> Any:
-        if isinstance(index, slice):
-            return self._slice_class()(self.values()[index])
+        if isinstance(index, slice):  # A user's subclass may have another constructor.
+            return next(cls for cls in type(self).__mro__ if cls.__module__ == __name__)(self.values()[index])
         return dict(self.items())[index] if isinstance(index, str) else self.values()[index]
-
-    def _slice_class(self) -> type[Any]:
-        return next(cls for cls in type(self).__mro__ if cls.__module__ == __name__)
 
     def __setitem__(self, index: int | str | slice, value: Any) -> None:
         if isinstance(index, slice):
             items = self.values()
             items[index] = [self._checked(item) for item in value]
             self._renumber(items)
+        elif isinstance(index, str) and ("." in index or inspect.isfunction(getattr(type(self), index, None))):
+            raise ArgumentError(
+                f"a {type(self).__name__} cannot have the key {index!r}. Keys become attributes, so they must not have "
+                "a dot or be the name of a method."
+            )
         else:
             setattr(self, index if isinstance(index, str) else self.keys()[index], self._checked(value))
 
@@ -96,7 +103,10 @@ class _List(Module, Generic[Item]):
 
 
 class ModuleList(_List[Any]):
-    """Takes modules, one iterable of them, or a dict. A plain function becomes a ``Functional``."""
+    """Takes modules, one iterable of them, or a dict. A plain function becomes a ``Functional``.
+
+    It is indexed by position, slice or key. The keys are "0", "1", ... or those of the dict.
+    """
 
     _item_class = Module
 
@@ -110,7 +120,7 @@ class ModuleList(_List[Any]):
 
 
 class ParameterList(_List[Parameter]):
-    """Takes parameters, one iterable of them, or a dict."""
+    """Takes parameters, one iterable of them, or a dict, and is indexed like a ``ModuleList``."""
 
     _item_class = Parameter
 

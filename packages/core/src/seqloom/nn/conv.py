@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from seqloom import init
-from seqloom.errors import DimError
-from seqloom.nn.building import as_dim
+from seqloom.nn.arguments import as_dim, require_dims, require_divisible, require_input
 from seqloom.nn.linear import dim_match_priority_when_needed
 from seqloom.nn.module import Module
 from seqloom.nn.parameter import Parameter
@@ -26,6 +25,7 @@ class _Filter(Module):
     def __init__(
         self, in_dim: Dim, out_dim: Dim, filter_size: Sizes, padding: Padding, strides: Ints | None, with_bias: bool
     ) -> None:
+        require_dims(in_dim=in_dim, out_dim=out_dim)
         self.in_dim, self.out_dim, self.with_bias = in_dim, out_dim, with_bias
         self.padding, self.strides = padding, strides
         sizes: list[int | Dim] = one_per_axis("filter_size", filter_size, self.nd)
@@ -41,6 +41,7 @@ class _Filter(Module):
     def _convolve(
         self, source: Tensor, in_spatial_dims: Sequence[Dim], out_spatial_dims: Sequence[Dim] | None
     ) -> tuple[Tensor, list[Dim]]:
+        require_input(source)
         return self._op(
             source,
             in_dim=self.in_dim,
@@ -56,8 +57,6 @@ class _Filter(Module):
 
 
 class _Conv(_Filter):
-    """``filter`` is stored as ``[out_dim, in_dim / groups, filter_size...]``. See ``conv`` for the options."""
-
     def __init__(
         self,
         in_dim: Dim,
@@ -70,9 +69,9 @@ class _Conv(_Filter):
         groups: int | None = None,
         with_bias: bool = True,
     ) -> None:
-        if groups and (in_dim.width % groups or out_dim.width % groups):
-            raise DimError(f"{type(self).__name__} cannot divide {in_dim} and {out_dim} into {groups} groups.")
         super().__init__(in_dim, out_dim, filter_size, padding, strides, with_bias)
+        require_divisible(in_dim, groups or 1, "groups")
+        require_divisible(out_dim, groups or 1, "groups")
         self.dilation_rate, self.groups = dilation_rate, groups
         self.filter_in_dim = dim_match_priority_when_needed(in_dim // (groups or 1), out_dim)
         self._add_parameters(out_dim, self.filter_in_dim)
@@ -82,8 +81,6 @@ class _Conv(_Filter):
 
 
 class _TransposedConv(_Filter):
-    """``filter`` is stored as ``[in_dim, out_dim, filter_size...]``. See ``transposed_conv`` for the options."""
-
     def __init__(
         self,
         in_dim: Dim,
@@ -107,7 +104,7 @@ class _TransposedConv(_Filter):
         )
 
 
-class _AlongOneDim(_Filter):
+class _Conv1dCall(_Filter):
     nd = 1
 
     def __call__(
@@ -120,7 +117,7 @@ class _AlongOneDim(_Filter):
         return result, dim
 
 
-class _AlongDims(_Filter):
+class _ConvNdCall(_Filter):
     def __call__(
         self, source: Tensor, *, in_spatial_dims: Sequence[Dim], out_spatial_dims: Sequence[Dim] | None = None
     ) -> tuple[Tensor, list[Dim]]:
@@ -128,33 +125,39 @@ class _AlongDims(_Filter):
         return self._convolve(source, in_spatial_dims, out_spatial_dims)
 
 
-class Conv1d(_Conv, _AlongOneDim):
-    """A convolution along one dim."""
+class Conv1d(_Conv, _Conv1dCall):
+    """A convolution along one dim. It sees zeros behind each sequence's end. See ``conv`` for the options.
+
+    ``filter`` is stored as ``[out_dim, in_dim / groups, filter_size]``.
+    """
 
 
-class Conv2d(_Conv, _AlongDims):
-    """A convolution along two dims."""
+class Conv2d(_Conv, _ConvNdCall):
+    """``Conv1d`` along two dims. A size or stride is one number for both, or a pair."""
 
     nd = 2
 
 
-class Conv3d(_Conv, _AlongDims):
-    """A convolution along three dims."""
+class Conv3d(_Conv, _ConvNdCall):
+    """``Conv1d`` along three dims."""
 
     nd = 3
 
 
-class TransposedConv1d(_TransposedConv, _AlongOneDim):
-    """A transposed convolution along one dim."""
+class TransposedConv1d(_TransposedConv, _Conv1dCall):
+    """A transposed convolution along one dim. See ``transposed_conv`` for the options.
+
+    ``filter`` is stored as ``[in_dim, out_dim, filter_size]``.
+    """
 
 
-class TransposedConv2d(_TransposedConv, _AlongDims):
-    """A transposed convolution along two dims."""
+class TransposedConv2d(_TransposedConv, _ConvNdCall):
+    """``TransposedConv1d`` along two dims."""
 
     nd = 2
 
 
-class TransposedConv3d(_TransposedConv, _AlongDims):
-    """A transposed convolution along three dims."""
+class TransposedConv3d(_TransposedConv, _ConvNdCall):
+    """``TransposedConv1d`` along three dims."""
 
     nd = 3

@@ -17,16 +17,17 @@ HOOKS, PARAMETRIZATIONS = "_forward_hooks", "_parametrizations"
 
 
 class RemovableHandle:
-    """One hook on one module. As a context manager, it removes the hook at the end of the block."""
+    """What ``register_forward_hook`` returns. As a context manager, it removes the hook at the end of the block."""
 
     def __init__(self, module: object, hook: ForwardHook, *, prepend: bool) -> None:
-        self.module, self.hook = module, hook
+        self._module, self._hook = module, hook
         others = vars(module).get(HOOKS, ())
         intercept(module, HOOKS, (self, *others) if prepend else (*others, self))
 
     def remove(self) -> None:
         """Stop calling the hook."""
-        intercept(self.module, HOOKS, tuple(other for other in vars(self.module).get(HOOKS, ()) if other is not self))
+        handles = vars(self._module).get(HOOKS, ())
+        intercept(self._module, HOOKS, tuple(handle for handle in handles if handle is not self))
 
     def __enter__(self) -> RemovableHandle:
         return self
@@ -65,14 +66,14 @@ def _blank(*variant: Any) -> object:
 
 def _with_hooks(call: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(call)
-    def call_with_hooks(self: object, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self: object, /, *args: Any, **kwargs: Any) -> Any:
         result = call(self, *args, **kwargs)
         for handle in vars(self).get(HOOKS, ()):
-            replacement = handle.hook(self, args, kwargs, result)
+            replacement = handle._hook(self, args, kwargs, result)
             result = result if replacement is None else replacement
         return result
 
-    return call_with_hooks
+    return __call__
 
 
 def _parametrized(name: str) -> property:

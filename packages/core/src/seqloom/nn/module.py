@@ -4,27 +4,50 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from seqloom.backend.dtypes import is_float_dtype
+from seqloom.errors import DTypeError
 from seqloom.nn.interception import ForwardHook, RemovableHandle
+from seqloom.nn.mistakes import Container, first_items, warn
 from seqloom.nn.parameter import Parameter
 from seqloom.nn.state import State
 from seqloom.tensor import Dim
 
 
 class Module:
-    """Holds parameters and other modules as attributes. A subclass defines ``__call__``.
+    """Holds parameters and other modules as attributes, whose names become the keys of a checkpoint.
 
-    Only direct attributes count: put lists of them into a ``ModuleList`` or ``ParameterList``.
+    A subclass makes them in ``__init__``, which need not call that of this class, and computes in ``__call__``::
+
+        class Residual(sl.Module):
+            def __init__(self, dim):
+                self.layers = sl.ModuleList(sl.Linear(dim, dim) for _ in range(3))
+
+            def __call__(self, x):
+                for layer in self.layers:
+                    x = x + sl.relu(layer(x))
+                return x
+
+    Only direct attributes count, so a list of them has to be a ``ModuleList`` or ``ParameterList``. What a plain list
+    or dict holds is neither trained nor saved. That gives a warning, unless its name starts with an underscore.
     """
 
     def __init__(self) -> None:
         pass
 
-    if TYPE_CHECKING:
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        owner = next(base for base in cls.__mro__ if "__call__" in vars(base))
+        if "forward" in vars(cls) and owner is not Module and owner.__module__.startswith("seqloom."):
+            warn(f"Calling a {cls.__name__} does not run its forward, but the __call__ of its base class. Rename it.")
 
-        def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """What the module computes. One that only holds other modules need not define it."""
+        advice = "Define that method, or use sl.Sequential to call modules one after the other."
+        if hasattr(self, "forward"):
+            advice = "A seqloom module has no forward: rename that method to __call__."
+        raise DTypeError(f"a {type(self).__name__} was called, but its class defines no __call__. {advice}")
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"
@@ -80,6 +103,8 @@ class Module:
                 if isinstance(value, Parameter) and not (unique and id(value) in seen):
                     seen.add(id(value))
                     yield _join(path, name), value
+        if recurse:
+            _warn_of_plain_containers(self, seen)
 
     def _every_path(self, path: str, ancestors: tuple[int, ...]) -> Iterator[tuple[str, Module]]:
         yield path, self
@@ -122,6 +147,24 @@ class Module:
         for parameter in self.parameters():
             parameter.to(device=device, dtype=dtype if is_float_dtype(parameter.dtype) else None)
         return self
+
+
+def _warn_of_plain_containers(root: Module, counted: set[int]) -> None:
+    """``counted`` has the ids of the parameters that are found. A list may well hold those once more."""
+    for path, module in root.named_modules():
+        for name, value in vars(module).items():
+            if isinstance(value, Container) and not name.startswith("_") and not _parameter_ids(value) <= counted:
+                warn(
+                    f"{type(root).__name__}.{_join(path, name)} is a plain {type(value).__name__}, so the parameters "
+                    "in it are neither trained nor saved. Use sl.ModuleList or sl.ParameterList. If that is meant, "
+                    "start its name with an underscore."
+                )
+
+
+def _parameter_ids(container: Container) -> set[int]:
+    items = list(first_items(container))
+    items += [x for item in items if isinstance(item, Module) for part in item.modules() for x in vars(part).values()]
+    return {id(item) for item in items if isinstance(item, Parameter)}
 
 
 def _join(path: str, name: str) -> str:

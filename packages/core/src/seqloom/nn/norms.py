@@ -3,8 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from seqloom.errors import DimError
-from seqloom.nn.building import as_dim
+from seqloom.nn.arguments import as_dim, require_dims, require_divisible, require_input
 from seqloom.nn.module import Module
 from seqloom.nn.parameter import Parameter
 from seqloom.ops.arithmetic import maximum, where
@@ -27,6 +26,7 @@ class _FeatureNorm(Module):
 
     def __call__(self, x: Tensor) -> Tensor:
         """Normalise ``in_dim`` at each position. The dims stay."""
+        require_input(x)
         return feature_norm(x, as_dims(self.in_dim), self.scale, self.bias, self.eps, centred=self._centred)
 
 
@@ -50,13 +50,14 @@ class RMSNorm(_FeatureNorm):
 
 class _GroupNorm(Module):
     def __init__(self, in_dim: Dim, *, num_groups: int | Dim, eps: float = 1e-6) -> None:
+        require_dims(in_dim=in_dim)
         self.in_dim, self.num_groups, self.eps = in_dim, as_dim(num_groups, "groups"), eps
-        if in_dim.width % self.num_groups.width:
-            raise DimError(f"{type(self).__name__} cannot divide {in_dim} into {self.num_groups.width} groups.")
+        require_divisible(in_dim, self.num_groups.width, "groups")
         self.in_group_dim = in_dim.div_left(self.num_groups)
         self.scale, self.bias = Parameter([in_dim], initial=1.0), Parameter([in_dim], initial=0.0)
 
     def _normalize(self, x: Tensor, *spatial_dims: Dim) -> Tensor:
+        require_input(x, self.in_dim, *spatial_dims)
         groups = (self.num_groups, self.in_group_dim)
         grouped = split_dims(x, axis=self.in_dim, dims=groups)
         grouped = standardize(grouped, *moments(grouped, [*spatial_dims, self.in_group_dim]), None, None, self.eps)
@@ -92,6 +93,7 @@ class Normalize(Module):
 
     def __call__(self, a: Tensor, *, axis: Dim | Sequence[Dim]) -> Tensor:
         """Normalise over the real part of ``axis``. The dims stay."""
+        require_input(a, *(dim for parameter in self.parameters(recurse=False) for dim in parameter.dims))
         return standardize(a, *moments(a, axis), self.scale, self.bias, self.epsilon)
 
 
@@ -114,6 +116,7 @@ class RunningMean(Module):
 
     def __call__(self, x: Tensor) -> Tensor:
         """Move ``mean`` the share ``alpha`` of the way to the mean of the real frames of ``x``, and return it."""
+        require_input(x, *self.shape)
         if not self.update_only_in_train or get_run_ctx().is_train_flag_enabled(func=RunningMean.__call__):
             others = x.remaining_dims(self.shape)
             _follow(self.mean, reduce_mean(x, axis=others), self.alpha, _has_frames(x, others))
@@ -147,6 +150,7 @@ class BatchNorm(Module):
         use_mask: bool | None = None,
         distributed: bool | None = None,
     ) -> None:
+        require_dims(in_dim=in_dim)
         self.distributed = get_switches().batch_norm_distributed if distributed is None else distributed
         self.in_dim, self.affine, self.momentum, self.eps = in_dim, affine, momentum, eps
         self.track_running_stats, self.use_mask = track_running_stats, use_mask
@@ -157,6 +161,7 @@ class BatchNorm(Module):
 
     def __call__(self, source: Tensor) -> Tensor:
         """Normalise ``in_dim`` over all other dims. The dims stay."""
+        require_input(source, self.in_dim)
         running_mean, running_variance = self.running_mean, self.running_variance
         if running_mean is None or running_variance is None:
             return self._by_batch(source)[0]

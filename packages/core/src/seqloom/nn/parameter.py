@@ -13,6 +13,7 @@ from seqloom.backend import Array, backend_of
 from seqloom.backend.dtypes import FLOAT, KINDS
 from seqloom.errors import ArgumentError, DimError
 from seqloom.init import ParamInit
+from seqloom.nn.mistakes import warn_if_in_step
 from seqloom.ops.checks import one_of
 from seqloom.ops.creation import zeros
 from seqloom.ops.indexing import gather
@@ -27,8 +28,12 @@ _copy_behavior = "init"
 class Parameter(Tensor):
     """A tensor with static dims that is saved in checkpoints and, if it is trainable, updated by the optimizer.
 
-    It starts as zeros. An ``auxiliary`` one, such as a running mean, is saved but not trained. ``copy.deepcopy`` gives
-    a parameter that is initialised again, which is how a model gets independent layers from one.
+    It takes its dims, or a tensor to start from. Without that or ``initial`` it starts as zeros. An ``auxiliary`` one,
+    such as a running mean, is saved but not trained. A checkpoint may lack one that is ``non_critical_for_restore``.
+    ``weight_decay`` is only stored: the optimizer's options decide.
+
+    ``copy.deepcopy`` gives a parameter that starts from ``initial`` again, which is how a model gets independent layers
+    from one. So a layer sets ``initial`` in its constructor, since what it would ``assign`` is not in the copies.
     """
 
     def __init__(
@@ -51,8 +56,8 @@ class Parameter(Tensor):
             dtype, sparse_dim, device = dtype or source.dtype, sparse_dim or source.sparse_dim, device or source.device
             initial = source if initial is None and source.storage is not None else initial
         dims = dims_or_tensor if dims is None else dims
-        if dims is None:
-            raise ArgumentError("a Parameter needs dims. Those of a scalar are [].")
+        if dims is None or hasattr(dims, "shape"):
+            raise ArgumentError("a Parameter needs dims, which for a scalar are []. Pass an array as initial=.")
         if dynamic := [dim for dim in as_dims(dims) if dim.is_dynamic()]:
             raise DimError(f"a Parameter needs static dims, but {dynamic[0]} has no fixed size.")
         if raw_tensor is None:
@@ -65,6 +70,8 @@ class Parameter(Tensor):
         self._initial = None
         if initial is not None:
             self.initial = initial
+        if self.is_trained:
+            warn_if_in_step()
 
     @property
     def is_trained(self) -> bool:
@@ -100,6 +107,11 @@ class Parameter(Tensor):
 
     @initial.setter
     def initial(self, initial: Any) -> None:
+        if isinstance(initial, str) or (callable(initial) and not isinstance(initial, ParamInit)):
+            raise ArgumentError(
+                "a Parameter's initial is a number, an array, a tensor or an initialiser such as sl.init.Glorot(), "
+                f"with the parentheses, but got {initial!r}."
+            )
         self._initial = initial
         if isinstance(initial, ParamInit):
             initial = initial(dims=self.dims, dtype=self.dtype, sparse_dim=self.sparse_dim, device=self.device)

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from seqloom.errors import ArgumentError
+from seqloom.nn.arguments import require_input
 from seqloom.nn.module import Module
 from seqloom.nn.parameter import Parameter
-from seqloom.ops.arithmetic import maximum, minimum, where
+from seqloom.ops.arithmetic import maximum, minimum, not_equal, where
 from seqloom.ops.indexing import gather
 from seqloom.ops.reduce import reduce_sum
 from seqloom.run_ctx import get_run_ctx
@@ -28,12 +29,14 @@ class PiecewiseLinear(Module):
 
     def __call__(self, x: Tensor) -> Tensor:
         """The function's value for each element."""
+        require_input(x)
         x, dim = cast(x, self._keys.dtype).to_device(self._keys.device), self.points_dim
         passed = reduce_sum(cast(x >= self._keys, "int32"), axis=dim)
         ends = maximum(passed - 1, 0), minimum(passed, dim.width - 1)
         x0, x1, y0, y1 = (gather(row, indices=end, axis=dim) for row in (self._keys, self._values) for end in ends)
         inside = x1 > x0
-        return y0 + (y1 - y0) * where(inside, x - x0, 0.0) / where(inside, x1 - x0, 1.0)
+        offset = where(inside | not_equal(x, x), x - x0, 0.0)  # NaN is in no interval, but must not become a number.
+        return y0 + (y1 - y0) * offset / where(inside, x1 - x0, 1.0)
 
 
 class PiecewiseLinearStepwiseScheduler(PiecewiseLinear):

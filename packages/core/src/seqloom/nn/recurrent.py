@@ -1,10 +1,11 @@
-"""LSTM layers. Their weights are ``[4 * out_dim, in_dim]``, in blocks for the three gates and the candidate."""
+"""LSTM layers."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from seqloom import init
-from seqloom.errors import ArgumentError
+from seqloom.errors import ArgumentError, DTypeError
+from seqloom.nn.arguments import require_dims, require_input
 from seqloom.nn.linear import dim_match_priority_when_needed
 from seqloom.nn.module import Module
 from seqloom.nn.parameter import Parameter
@@ -18,7 +19,7 @@ from seqloom.ops.layers.recurrence import lstm
 from seqloom.ops.reshaping import expand_dims
 from seqloom.ops.slicing import split
 from seqloom.run_ctx import get_run_ctx
-from seqloom.tensor import Dim, Tensor, cast, fill_padding, single_step_dim
+from seqloom.tensor import Dim, Tensor, as_dims, cast, fill_padding, single_step_dim
 
 
 class LstmState(State):
@@ -29,9 +30,14 @@ class LstmState(State):
 
 
 class LSTM(Module):
-    """One layer in one direction. The blocks are input gate, forget gate, candidate and output gate."""
+    """One layer in one direction.
+
+    ``ff_weight`` is stored as ``[4 * out_dim, in_dim]`` and ``rec_weight`` as ``[4 * out_dim, out_dim]``. Their blocks
+    are input gate, forget gate, candidate and output gate.
+    """
 
     def __init__(self, in_dim: Dim, out_dim: Dim, *, with_bias: bool = True) -> None:
+        require_dims(in_dim=in_dim, out_dim=out_dim)
         self.in_dim, self.out_dim, self._gates_dim = in_dim, out_dim, 4 * out_dim
         inputs = dim_match_priority_when_needed(in_dim, self._gates_dim)
         self.ff_weight = Parameter([self._gates_dim, inputs], initial=init.Glorot())
@@ -41,15 +47,16 @@ class LSTM(Module):
     def default_initial_state(self, *, batch_dims: Sequence[Dim]) -> LstmState:
         """Zeros."""
         weight = self.rec_weight
-        h = zeros([*batch_dims, self.out_dim], dtype=weight.dtype, feature_dim=self.out_dim, like=weight)
+        h = zeros([*as_dims(batch_dims), self.out_dim], dtype=weight.dtype, feature_dim=self.out_dim, like=weight)
         return LstmState(h=h, c=zeros_like(h))
 
-    def __call__(self, source: Tensor, *, state: State, spatial_dim: Dim) -> tuple[Tensor, LstmState]:
+    def __call__(self, source: Tensor, *, state: State | None, spatial_dim: Dim) -> tuple[Tensor, LstmState]:
         """Map ``{..., spatial_dim, in_dim}`` to ``[spatial_dim, ..., out_dim]``, which is 0 in the padding.
 
-        The new state is that after each sequence's last frame. With ``single_step_dim`` the input and the result are
-        one frame and have no such dim.
+        ``state=None`` starts from zeros. The new state is that after each sequence's last frame. With
+        ``single_step_dim`` the input and the result are one frame and have no such dim.
         """
+        state = self._state_for(source, state, spatial_dim)
         if spatial_dim == single_step_dim:
             h, c = self._cell(self._input_gates(source), self.rec_weight, state, "ifjo")
             return h, LstmState(h=h, c=c)
@@ -59,9 +66,22 @@ class LSTM(Module):
         )
         return y, LstmState(h=h, c=c)
 
+    def _state_for(self, source: Tensor, state: State | None, spatial_dim: Dim) -> State:
+        """Check a call's arguments, and give the state that it starts from."""
+        require_input(source)
+        if state is None:
+            return self.default_initial_state(
+                batch_dims=[d for d in source.dims if d not in (spatial_dim, self.in_dim)]
+            )
+        if not hasattr(state, "h"):
+            raise DTypeError(
+                f"{type(self).__name__} needs as its state an sl.LstmState(h=..., c=...) or None, but got a "
+                f"{type(state).__name__}."
+            )
+        return state
+
     def _input_gates(self, source: Tensor) -> Tensor:
-        weight = self.ff_weight.copy_transpose([1, 0])  # Of two equal dims, linear takes the first as its input's.
-        return linear(source, weight, self.bias, in_dim=self.in_dim, out_dim=self._gates_dim)
+        return linear(source, self.ff_weight, self.bias, in_dim=self.in_dim, out_dim=self._gates_dim)
 
     def _cell(
         self, gates: Tensor, rec_weight: Tensor, state: State, order: str, forget_bias: float = 0.0
@@ -100,8 +120,9 @@ class ZoneoutLSTM(LSTM):
             raise ArgumentError(f"parts_order needs i, f, o and one of c, g and j, but is {parts_order!r}.")
         self.dropout_broadcast = dropout_broadcast_default()
 
-    def __call__(self, source: Tensor, *, state: State, spatial_dim: Dim) -> tuple[Tensor, LstmState]:
+    def __call__(self, source: Tensor, *, state: State | None, spatial_dim: Dim) -> tuple[Tensor, LstmState]:
         """See ``LSTM``."""
+        state = self._state_for(source, state, spatial_dim)
         inputs, rec_weight = self._input_gates(source), self.rec_weight
 
         def step(gates: Tensor, old: State) -> tuple[Tensor, LstmState]:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from seqloom import init
+from seqloom.nn.arguments import require_dims, require_input
 from seqloom.nn.attention import CausalSelfAttention, SelfAttentionBase, on_twin
 from seqloom.nn.linear import Linear
 from seqloom.nn.module import Module
@@ -22,6 +23,7 @@ class LearnedRelativePositionalEncoding(Module):
     """A learned vector for each distance up to ``clipping``. A ``causal`` one has none for later keys."""
 
     def __init__(self, feat_dim: Dim, *, clipping: int = 16, dtype: str | None = None, causal: bool = False) -> None:
+        require_dims(feat_dim=feat_dim)
         self.feat_dim, self.clipping, self.causal = feat_dim, clipping, causal
         self.clipped_spatial_dim = Dim((1 if causal else 2) * clipping + 1, name="clipped-distance")
         self.pos_emb = Parameter([self.clipped_spatial_dim, feat_dim], dtype)
@@ -110,10 +112,16 @@ class _RelPosAttention(SelfAttentionBase):
 
 
 class RelPosSelfAttention(_RelPosAttention):
-    """Self-attention with the scores ``(q + u) . k + (q + v) . p``, where p encodes the distance key minus query."""
+    """Self-attention with the scores ``(q + u) . k + (q + v) . p``, where p encodes the distance key minus query.
+
+    p is a sinusoid, or with ``learnable_pos_emb`` a ``LearnedRelativePositionalEncoding``. ``with_linear_pos`` projects
+    it, and without ``separate_pos_emb_per_head`` all heads share it. u and v exist only ``with_pos_bias``. See
+    ``SelfAttentionBase`` for the other options.
+    """
 
     def __call__(self, source: Tensor, *, axis: Dim, **_kwargs: Any) -> Tensor:
         """Map ``{..., axis, in_dim}`` to ``[..., axis, out_dim]``."""
+        require_input(source, axis)
         return self._attend_by_distance(*self.forward_qkv(source), axis, axis)
 
 

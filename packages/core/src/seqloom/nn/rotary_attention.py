@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from seqloom.errors import ArgumentError, DimError
+from seqloom.errors import ArgumentError
+from seqloom.nn.arguments import as_dim, require_divisible, require_input
 from seqloom.nn.attention import CausalSelfAttention, CausalSelfAttentionState, MultiHead, SelfAttentionBase, on_twin
-from seqloom.nn.building import as_dim
 from seqloom.nn.linear import Linear
 from seqloom.nn.state import State
 from seqloom.ops.attention.key_value_cache import CachedTensor
@@ -25,10 +25,11 @@ def _positions_after(past: Dim | None, axis: Dim, like: Tensor) -> Tensor:
 
 
 class RotaryPosSelfAttention(SelfAttentionBase):
-    """``SelfAttention`` with rotary positions."""
+    """``SelfAttention`` with rotary positions, which rotate neighbouring pairs of a head's features."""
 
     def __call__(self, source: Tensor, *, axis: Dim) -> Tensor:
         """Map ``{..., axis, in_dim}`` to ``[..., axis, out_dim]``."""
+        require_input(source, axis)
         q, k, v = self.forward_qkv(source)
         q, k = rotate_by_position([q, k], positions_like(axis, q), self.key_dim_per_head)
         k, v, kv_axis = on_twin(k, v, axis)
@@ -84,8 +85,7 @@ class GroupedQueryAttention(CausalSelfAttention):
             self, proj_dim, key_dim_total, value_dim_total, num_heads, att_dropout, att_dropout_broadcast
         )
         self.num_kv_heads = self._kv_heads = as_dim(num_kv_heads, "kv-heads")
-        if not self.num_kv_heads.width or self.num_heads.width % self.num_kv_heads.width:
-            raise DimError(f"GroupedQueryAttention cannot divide {self.num_heads} among {self.num_kv_heads}.")
+        require_divisible(self.num_heads, self.num_kv_heads.width, "groups, one for each of its num_kv_heads")
         self._group = Dim(self.num_heads.width // self.num_kv_heads.width, name="group")
         self._query_heads, self._queries = (self.num_kv_heads, self._group), self._group * self.key_dim_per_head
         size = self.key_dim_per_head.width
@@ -111,6 +111,7 @@ class GroupedQueryAttention(CausalSelfAttention):
         self, source: Tensor, axis: Dim, *, state: State | None = None
     ) -> tuple[Tensor, CausalSelfAttentionState]:
         """See ``CausalSelfAttention``."""
+        require_input(source, axis)
         q, k, v = self.forward_qkv(source)
         positions = _positions_after(None if state is None else state["accum_axis"], axis, q)
         q, k = rotate_by_position([q, k], positions, self.key_dim_per_head, self.rope_frequencies)

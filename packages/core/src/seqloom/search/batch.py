@@ -72,7 +72,7 @@ class Batch:
 
     def lengths(self, dim: Dim) -> Ints:
         """The size of ``dim`` in each sequence."""
-        lengths = dim.current_lengths()
+        lengths = dim._current_lengths()
         if not set(lengths.dims) <= set(self.dims):
             raise DimError(f"the sizes of {dim} run over other dims than the batch's {show_dims(self.dims)}.")
         return np.broadcast_to(permute(HOST, lengths.values, lengths.dims, self.dims), self.shape).ravel()

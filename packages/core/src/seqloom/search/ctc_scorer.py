@@ -51,7 +51,7 @@ class CtcScorer(Scorer):
         rows, places = np.ogrid[: len(last), : last.shape[1]]
         probs = arrange(table, (dims[0], time, self._classes))
         probs = np.broadcast_to(probs, (len(last), *probs.shape[1:]))
-        lengths = np.broadcast_to(time.current_lengths().values, len(last))[:, None, None]
+        lengths = np.broadcast_to(time._current_lengths().values, len(last))[:, None, None]
 
         def real(scores: Floats) -> Floats:
             return np.where(np.arange(time.width) < lengths, scores[..., : time.width], -np.inf)

@@ -141,7 +141,7 @@ class _Layer:
 
         self._memory = by_head(encoder.k, cross.key_dim_per_head), by_head(encoder.v, cross.value_dim_per_head)
         self._padding = None
-        if (lengths := time.current_lengths()).padded:
+        if (lengths := time._current_lengths()).padded:
             # An empty sequence sees its first frame, whose value is 0.
             offsets = np.where(lengths.real_positions(at_least=1), np.float32(0), np.float32(-np.inf))
             self._padding = backend.from_numpy(offsets.reshape(-1, 1, 1, time.width))

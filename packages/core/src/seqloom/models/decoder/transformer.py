@@ -3,12 +3,13 @@
 from collections.abc import Callable, MutableMapping, Sequence
 from typing import Any
 
-from seqloom.errors import ArgumentError
+from seqloom.errors import ArgumentError, DimError
 from seqloom.models.embedded import EmbeddedInput, layer_arguments
 from seqloom.models.feed_forward import FeedForward, FeedForwardGated, build_ff
 from seqloom.models.parts import DEFAULT_MODEL_DIM, Block, make_layers, make_norm, self_att_options
-from seqloom.nn.attention import CausalSelfAttention, CrossAttention
-from seqloom.nn.building import as_dim, build_part
+from seqloom.nn.arguments import as_dim, require_input
+from seqloom.nn.attention import CausalSelfAttention, CrossAttention, require_prepared
+from seqloom.nn.building import build_part
 from seqloom.nn.containers import Sequential
 from seqloom.nn.linear import Embedding, Linear
 from seqloom.nn.norms import LayerNorm
@@ -30,7 +31,11 @@ def _initial_state(part: Any, batch_dims: Sequence[Dim], capacity: int | None) -
 
 
 class TransformerDecoderLayer(Block):
-    """Causal self-attention, attention to the encoder if there is one, then a feed-forward block."""
+    """Causal self-attention, attention to the encoder if there is one, then a feed-forward block.
+
+    Each comes after a norm, and is added to its input. The default parts are ``CausalSelfAttention`` as ``self_att``,
+    ``CrossAttention`` as ``cross_att`` and ``FeedForward`` as ``ff``. ``self_att_opts`` go to the first.
+    """
 
     def __init__(
         self,
@@ -76,19 +81,30 @@ class TransformerDecoderLayer(Block):
         self, x: Tensor, *, spatial_dim: Dim, state: State, encoder: State | None = None
     ) -> tuple[Tensor, State]:
         """Map ``{..., spatial_dim, out_dim}`` to the same dims, and give the new state."""
-        attended, self_att = self.self_att(self.self_att_layer_norm(x), axis=spatial_dim, state=state["self_att"])
-        x = self._drop(attended) + x
-        if self.cross_att is not None:
-            if encoder is None:
-                raise ArgumentError("this decoder needs encoder=decoder.transform_encoder(output, axis=...).")
-            x = self._drop(self.cross_att(self.cross_att_layer_norm(x), encoder["cross_att"])) + x
-        return self._drop(self.ff(self.ff_layer_norm(x))) + x, State(self_att=self_att)
+        if encoder is None and self.cross_att is not None:
+            raise ArgumentError("this decoder needs encoder=decoder.transform_encoder(output, axis=...).")
+        memory = None if encoder is None or self.cross_att is None else encoder["cross_att"]
+        x, self_att = apply_layer(self, x, spatial_dim, state["self_att"], memory)
+        return x, State(self_att=self_att)
+
+
+def apply_layer(layer: Any, x: Any, spatial_dim: Dim, past: Any, memory: Any) -> tuple[Any, Any]:
+    """The formula of a ``TransformerDecoderLayer``. A search also runs it on a stand-in whose parts take raw arrays."""
+    attended, past = layer.self_att(layer.self_att_layer_norm(x), axis=spatial_dim, state=past)
+    x = layer._drop(attended) + x
+    if layer.cross_att is not None:
+        x = layer._drop(layer.cross_att(layer.cross_att_layer_norm(x), memory)) + x
+    return layer._drop(layer.ff(layer.ff_layer_norm(x))) + x, past
 
 
 class TransformerDecoder(EmbeddedInput):
     """Gives the logits of the next label after each label. It does not shift its input.
 
-    By default ``logits.weight`` is the embedding itself, and so is stored as ``[vocab_dim, model_dim]``.
+    With ``encoder_dim=None`` it is a language model. The options are those of ``TransformerEncoder``, and ``layer``
+    defaults to ``TransformerDecoderLayer``. With ``input_embedding=False`` it takes vectors in place of labels.
+
+    ``share_embedding`` makes ``logits.weight`` the embedding itself, which is stored as ``[vocab_dim, model_dim]``.
+    That is the default, unless ``embed_dim`` differs from ``model_dim``.
     """
 
     def __init__(
@@ -128,13 +144,17 @@ class TransformerDecoder(EmbeddedInput):
         layer, layer_opts = layer_arguments(layer, layer_opts, compat_kwargs, "decoder")
         options = {"encoder_dim": encoder_dim, "out_dim": model_dim, "ff": ff, "ff_dim": ff_dim, "dropout": dropout}
         options |= {"ff_activation": ff_activation, "num_heads": num_heads, "att_dropout": att_dropout, "norm": norm}
-        self.layers = make_layers(layer or TransformerDecoderLayer, num_layers, sequential, options | layer_opts)
+        self.layers = make_layers(layer or TransformerDecoderLayer, layer_opts, num_layers, sequential, **options)
         self.final_layer_norm = make_norm(norm, model_dim)
         self.logits = Linear(model_dim, vocab_dim, with_bias=logits_with_bias)
         shareable = self.input_embedding is not None and self.embed_dim in (None, model_dim)
         if share_embedding and not shareable:
             raise ArgumentError("share_embedding needs an input embedding with the model's own dim.")
         if self.input_embedding is not None and (tied and shareable if share_embedding is None else share_embedding):
+            if vocab_dim == model_dim:  # The logits could not tell which axis of the embedding is which.
+                raise DimError(
+                    f"share_embedding needs two different dims, but vocab_dim and model_dim are {model_dim}."
+                )
             self.logits.weight = self.input_embedding.weight
 
     def default_initial_state(self, *, batch_dims: Sequence[Dim], capacity: int | None = None) -> State:
@@ -152,16 +172,23 @@ class TransformerDecoder(EmbeddedInput):
         source: Tensor,
         *,
         spatial_dim: Dim,
-        state: State,
+        state: State | None,
         encoder: State | None = None,
         collected_outputs: MutableMapping[str, Tensor] | None = None,
         output_only_last_frame: bool = False,
     ) -> tuple[Tensor, State]:
         """Map labels ``{..., spatial_dim}`` to logits ``[..., spatial_dim, vocab_dim]``, and give the new state.
 
-        With ``single_step_dim`` the labels are one position and have no such dim, nor do the logits then, or with
-        ``output_only_last_frame``.
+        ``state=None`` starts before the first label. ``encoder`` comes from ``transform_encoder``. With
+        ``single_step_dim`` the labels are one position and have no such dim, nor do the logits then, or with
+        ``output_only_last_frame``. ``collected_outputs`` gets each layer's output under its key.
         """
+        require_input(source, spatial_dim)
+        if encoder is not None:
+            require_prepared(encoder)
+        if state is None:
+            own = (spatial_dim, self.embed_dim or self.model_dim)
+            state = self.default_initial_state(batch_dims=[dim for dim in source.dims if dim not in own])
         stepping = spatial_dim == single_step_dim
         x, new_state = self._embed(source, spatial_dim=spatial_dim, offset=state.pos), State()
         for key, layer in self.layers.items():

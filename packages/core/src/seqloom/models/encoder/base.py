@@ -12,6 +12,7 @@ class IEncoder(Module):
     out_dim: Dim
 
     def __call__(self, source: Tensor) -> Tensor:
+        """Map the input to ``{..., out_dim}``."""
         raise NotImplementedError(f"{type(self).__name__} must define __call__.")
 
 
@@ -21,6 +22,7 @@ class ISeqFramewiseEncoder(Module):
     out_dim: Dim
 
     def __call__(self, source: Tensor, *, spatial_dim: Dim) -> Tensor:
+        """Map ``{..., spatial_dim}`` to ``{..., spatial_dim, out_dim}``."""
         raise NotImplementedError(f"{type(self).__name__} must define __call__.")
 
 
@@ -31,4 +33,5 @@ class ISeqDownsamplingEncoder(Module):
     downsample_factor: int | float
 
     def __call__(self, source: Tensor, *, in_spatial_dim: Dim) -> tuple[Tensor, Dim]:
+        """Map ``{..., in_spatial_dim}`` to ``{..., time, out_dim}``, and return that time dim."""
         raise NotImplementedError(f"{type(self).__name__} must define __call__.")

@@ -9,12 +9,15 @@ from seqloom.models.feed_forward import FeedForward, build_ff
 from seqloom.models.parts import (
     DEFAULT_MODEL_DIM,
     Block,
+    add_positions,
+    attend_to_itself,
     make_layers,
     make_norm,
     make_pos_enc,
     self_att_options,
 )
-from seqloom.nn.building import as_dim, build_part
+from seqloom.nn.arguments import as_dim, require_dims, require_input
+from seqloom.nn.building import build_part
 from seqloom.nn.containers import Sequential
 from seqloom.nn.conv import Conv1d
 from seqloom.nn.linear import Linear
@@ -23,8 +26,7 @@ from seqloom.nn.norms import BatchNorm, LayerNorm
 from seqloom.nn.relative_attention import RelPosSelfAttention
 from seqloom.ops.functions import gating, silu
 from seqloom.switches import get_switches
-from seqloom.tensor import Dim, Tensor, cast
-from seqloom.tensor.defaults import set_default_device_ctx
+from seqloom.tensor import Dim, Tensor
 from seqloom.util import NotSpecified
 
 __all__ = [
@@ -59,9 +61,13 @@ def conv_norm_use_mask_default() -> bool:
 
 
 class ConformerConvBlock(Module):
-    """A gated projection, a depthwise convolution, the norm, swish and another projection."""
+    """A gated projection, a depthwise convolution, the norm, swish and another projection.
+
+    ``norm`` is a module or a function. It gets ``spatial_dim`` if it has an argument of that name.
+    """
 
     def __init__(self, out_dim: Dim, *, kernel_size: int, norm: Any) -> None:
+        require_dims(out_dim=out_dim)
         self.out_dim = out_dim
         self.positionwise_conv1 = Linear(out_dim, 2 * out_dim)
         self.depthwise_conv = Conv1d(out_dim, out_dim, kernel_size, groups=out_dim.dimension, padding="same")
@@ -91,6 +97,7 @@ class MacaronLayer(Block):
 
     def __call__(self, inp: Tensor, *, spatial_dim: Dim) -> Tensor:
         """Map ``{..., spatial_dim, out_dim}`` to the same dims."""
+        require_input(inp, spatial_dim)
         x = 0.5 * self._drop(self.ffn1(self.ffn1_layer_norm(inp))) + inp
         x = self._mix_frames(x, spatial_dim)
         x = 0.5 * self._drop(self.ffn2(self.ffn2_layer_norm(x))) + x
@@ -105,12 +112,15 @@ class MacaronLayer(Block):
         self.self_att_layer_norm = make_norm(norm, self.out_dim)
 
     def _attended(self, x: Tensor, spatial_dim: Dim) -> Tensor:
-        attended = self.self_att(self.self_att_layer_norm(x), axis=spatial_dim)
-        return self._drop(attended[0] if isinstance(attended, tuple) else attended)  # A causal one adds its state.
+        return self._drop(attend_to_itself(self.self_att, self.self_att_layer_norm(x), spatial_dim))
 
 
 class ConformerEncoderLayer(MacaronLayer):
-    """Between the half feed-forward steps come self-attention and then a convolution block."""
+    """Between the half feed-forward steps come self-attention and then a convolution block.
+
+    The default parts are ``ConformerPositionwiseFeedForward`` as ``ff``, ``RelPosSelfAttention`` as ``self_att`` and
+    ``BatchNorm`` as ``conv_norm``. ``self_att_opts`` and ``conv_norm_opts`` are further arguments for those two.
+    """
 
     def __init__(
         self,
@@ -145,7 +155,12 @@ class ConformerEncoderLayer(MacaronLayer):
 
 
 class ConformerEncoder(InputStage):
-    """``input_layer``, a projection to ``out_dim`` unless that is its dim already, and the layers."""
+    """``input_layer``, a projection to ``out_dim`` unless that is its dim already, and the layers.
+
+    ``input_layer`` is None, or shortens the sequence as ``ConformerConvSubsample`` does. ``pos_enc`` adds absolute
+    positions, and makes ``input_embedding_scale`` default to the root of ``out_dim``. ``encoder_layer``, by default
+    ``ConformerEncoderLayer``, is built with the options from ``ff_dim`` on and with ``encoder_layer_opts``.
+    """
 
     def __init__(
         self,
@@ -175,19 +190,17 @@ class ConformerEncoder(InputStage):
         self.pos_enc = make_pos_enc(pos_enc, out_dim)
         options = {"out_dim": out_dim, "ff_dim": ff_dim, "ff_activation": ff_activation, "dropout": dropout}
         options |= {"conv_kernel_size": conv_kernel_size, "conv_norm": conv_norm}
-        options |= {"num_heads": num_heads, "att_dropout": att_dropout, **(encoder_layer_opts or {})}
-        self.layers = make_layers(encoder_layer or ConformerEncoderLayer, num_layers, sequential, options)
+        options |= {"num_heads": num_heads, "att_dropout": att_dropout}
+        layer = encoder_layer or ConformerEncoderLayer
+        self.layers = make_layers(layer, encoder_layer_opts, num_layers, sequential, **options)
 
     def __call__(
         self, source: Tensor, *, in_spatial_dim: Dim, collected_outputs: MutableMapping[str, Tensor] | None = None
     ) -> tuple[Tensor, Dim]:
         """Map ``{..., in_spatial_dim, in_dim}`` to ``[..., time, out_dim]``, and return that time dim.
 
-        An input without ``in_dim`` is taken as the output of ``input_layer``.
+        An input that has the ``out_dim`` of ``input_layer`` in place of ``in_dim`` skips that layer.
         """
         x, time = self._embed(source, in_spatial_dim)
-        if self.pos_enc is not None:
-            with set_default_device_ctx(x.device):
-                x = x + cast(self.pos_enc(spatial_dim=time), x.dtype)
-        x = self._drop(x, rate=self.input_dropout)
+        x = self._drop(add_positions(x, self.pos_enc, spatial_dim=time), rate=self.input_dropout)
         return self.layers(x, spatial_dim=time, collected_outputs=collected_outputs), time

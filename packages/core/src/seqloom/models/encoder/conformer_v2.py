@@ -7,7 +7,7 @@ from seqloom.models.encoder.base import ISeqFramewiseEncoder
 from seqloom.models.encoder.conformer import ConformerEncoderLayer
 from seqloom.models.encoder.subsampling import ConformerConvSubsample, InputStage
 from seqloom.models.parts import DEFAULT_MODEL_DIM, Block, make_layers
-from seqloom.nn.building import as_dim
+from seqloom.nn.arguments import as_dim
 from seqloom.nn.containers import Sequential
 from seqloom.tensor import Dim, Tensor
 from seqloom.util import NotSpecified
@@ -36,7 +36,7 @@ class ConformerFrontend(InputStage):
 
 
 class ConformerEncoderV2(Block, ISeqFramewiseEncoder):
-    """The layers of a ``ConformerEncoder``."""
+    """The layers of a ``ConformerEncoder``, with its options. ``ConformerFrontend`` is what comes before them."""
 
     def __init__(
         self,
@@ -57,8 +57,9 @@ class ConformerEncoderV2(Block, ISeqFramewiseEncoder):
         super().__init__(as_dim(out_dim, "model"), dropout)
         options = {"out_dim": self.out_dim, "ff_dim": ff_dim, "ff_activation": ff_activation, "dropout": dropout}
         options |= {"conv_kernel_size": conv_kernel_size, "conv_norm": conv_norm}
-        options |= {"num_heads": num_heads, "att_dropout": att_dropout, **(encoder_layer_opts or {})}
-        self.layers = make_layers(encoder_layer or ConformerEncoderLayer, num_layers, sequential, options)
+        options |= {"num_heads": num_heads, "att_dropout": att_dropout}
+        layer = encoder_layer or ConformerEncoderLayer
+        self.layers = make_layers(layer, encoder_layer_opts, num_layers, sequential, **options)
 
     def __call__(
         self, x: Tensor, *, spatial_dim: Dim, collected_outputs: MutableMapping[str, Tensor] | None = None

@@ -3,8 +3,9 @@
 from typing import Any
 
 from seqloom.models.encoder.conformer import MacaronLayer
+from seqloom.models.feed_forward import hidden_dim
 from seqloom.models.parts import DEFAULT_MODEL_DIM, Block, make_norm, self_att_options, specified
-from seqloom.nn.building import as_dim, build_function, build_part
+from seqloom.nn.building import build_function, build_part
 from seqloom.nn.conv import Conv1d
 from seqloom.nn.linear import Linear
 from seqloom.nn.module import Module
@@ -37,7 +38,7 @@ class FeedForwardConvGated(Block):
         norm: Any = LayerNorm,
     ) -> None:
         super().__init__(out_dim, dropout)
-        self.ff_dim = ff_dim = out_dim * 3 if ff_dim is NotSpecified or ff_dim is None else as_dim(ff_dim, "ff")
+        self.ff_dim = ff_dim = hidden_dim(ff_dim, default=out_dim * 3)
         self.activation, self.gate_activation = build_function(activation), build_function(gate_activation)
         self.linear_ff = Linear(out_dim, 2 * ff_dim, with_bias=with_bias)
         self.norm = make_norm(norm, ff_dim)
@@ -68,7 +69,11 @@ class Merge(Module):
 
 
 class EBranchformerLayer(MacaronLayer):
-    """Between the half feed-forward steps, self-attention and a ``FeedForwardConvGated`` run side by side."""
+    """Between the half feed-forward steps, self-attention and a ``FeedForwardConvGated`` run side by side.
+
+    It can be the ``encoder_layer`` of a Conformer encoder. ``cgmlp`` replaces the second branch, and the other options
+    are those of ``ConformerEncoderLayer``.
+    """
 
     def __init__(
         self,

@@ -7,7 +7,8 @@ from typing import Any
 from seqloom.errors import ArgumentError
 from seqloom.models.encoder.base import ISeqDownsamplingEncoder
 from seqloom.models.parts import Block
-from seqloom.nn.building import as_dim, build_function, build_part
+from seqloom.nn.arguments import as_dim, require_dims, require_input
+from seqloom.nn.building import build_function, build_part
 from seqloom.nn.containers import ModuleList
 from seqloom.nn.conv import Conv2d
 from seqloom.nn.linear import Linear
@@ -23,7 +24,11 @@ Pair = int | tuple[int, int]
 
 
 class ConformerConvSubsample(ISeqDownsamplingEncoder):
-    """Treats (time, feature) as an image. Each stage is a convolution, the activation and maybe max pooling."""
+    """Treats (time, feature) as an image. Each stage is a convolution, the activation and maybe max pooling.
+
+    The lists have an entry for each stage, though ``pool_sizes`` may end early. A size or stride is one number, or a
+    pair for time and features. ``out_dim`` merges the remaining features with the last stage's channels.
+    """
 
     def __init__(
         self,
@@ -36,6 +41,7 @@ class ConformerConvSubsample(ISeqDownsamplingEncoder):
         activation: Any = relu,
         padding: str = "same",
     ) -> None:
+        require_dims(in_dim=in_dim)
         strides = strides or [1] * len(out_dims)
         if not len(out_dims) == len(filter_sizes) == len(strides):
             raise ArgumentError("ConformerConvSubsample needs a filter size and strides for each of its out_dims.")
@@ -47,7 +53,9 @@ class ConformerConvSubsample(ISeqDownsamplingEncoder):
             layer = Conv2d(channels, as_dim(out_dim, f"channels{i}"), size, strides=stride, padding=padding)
             self.conv_layers.append(layer)
             channels = layer.out_dim
-            windows = [(size, stride, padding), *((pool, pool, "same") for pool in (pool_sizes or [])[i : i + 1])]
+            windows = [(size, stride, padding)]
+            if (pool := self._pool_size(i)) is not None:
+                windows.append((pool, pool, "same"))
             for window, step, kind in windows:
                 (_, width), (time_step, feature_step) = (one_per_axis("a size", n, 2) for n in (window, step))
                 (features,) = make_conv_out_spatial_dims(
@@ -56,16 +64,19 @@ class ConformerConvSubsample(ISeqDownsamplingEncoder):
                 time_strides.append(time_step)
         self.out_dim, self.downsample_factor = features * channels, math.prod(time_strides)
 
+    def _pool_size(self, stage: int) -> Pair | None:
+        return self.pool_sizes[stage] if self.pool_sizes and stage < len(self.pool_sizes) else None
+
     def __call__(self, source: Tensor, *, in_spatial_dim: Dim) -> tuple[Tensor, Dim]:
         """Map ``{..., in_spatial_dim, in_dim}`` to ``[..., out_dim, time]``, and return that shorter time dim."""
+        require_input(source, in_spatial_dim, self.in_dim)
         x, channels = expand_dim(source, self._dummy_in_dim), self._dummy_in_dim
         dims = [in_spatial_dim, self.in_dim]
         for i, layer in enumerate(self.conv_layers):
             x, dims = layer(x, in_spatial_dims=dims)
             x, channels = self.activation(x), layer.out_dim
-            if i < len(self.pool_sizes or ()):
-                assert self.pool_sizes is not None
-                x, dims = pool2d(x, mode="max", pool_size=self.pool_sizes[i], padding="same", in_spatial_dims=dims)
+            if (pool := self._pool_size(i)) is not None:
+                x, dims = pool2d(x, mode="max", pool_size=pool, padding="same", in_spatial_dims=dims)
         return merge_dims(x, dims=[dims[1], channels], out_dim=self.out_dim)[0], dims[0]
 
 
@@ -76,6 +87,7 @@ class InputStage(Block, ISeqDownsamplingEncoder):
         self, in_dim: Dim, out_dim: Dim, input_layer: Any, scale: float, input_dropout: float, dropout: float = 0.0
     ) -> None:
         super().__init__(out_dim, dropout)
+        require_dims(in_dim=in_dim)
         self.in_dim, self.input_embedding_scale, self.input_dropout = in_dim, scale, input_dropout
         built = input_layer is None or isinstance(input_layer, Module)
         self.input_layer = input_layer if built else build_part(input_layer, in_dim)
@@ -83,7 +95,10 @@ class InputStage(Block, ISeqDownsamplingEncoder):
         self.input_projection = None if features == out_dim else Linear(features, out_dim, with_bias=False)
 
     def _embed(self, x: Tensor, time: Dim) -> tuple[Tensor, Dim]:
-        if self.input_layer is not None and getattr(self.input_layer, "in_dim", self.in_dim) in (*x.dims, x.sparse_dim):
-            x, time = self.input_layer(x, in_spatial_dim=time)
+        require_input(x, time)
+        if (layer := self.input_layer) is not None:
+            takes_it = getattr(layer, "in_dim", self.in_dim) in (*x.dims, x.sparse_dim)
+            if takes_it or layer.out_dim not in x.dims:  # If neither fits, the layer says what it lacks.
+                x, time = layer(x, in_spatial_dim=time)
         x = x if self.input_projection is None else self.input_projection(x)
         return x if self.input_embedding_scale == 1 else x * self.input_embedding_scale, time

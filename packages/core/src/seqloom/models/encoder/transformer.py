@@ -5,9 +5,10 @@ from typing import Any
 
 from seqloom.models.embedded import EmbeddedInput, layer_arguments
 from seqloom.models.feed_forward import FeedForward, build_ff
-from seqloom.models.parts import DEFAULT_MODEL_DIM, Block, make_layers, make_norm, self_att_options
+from seqloom.models.parts import DEFAULT_MODEL_DIM, Block, attend_to_itself, make_layers, make_norm, self_att_options
+from seqloom.nn.arguments import as_dim, require_input
 from seqloom.nn.attention import SelfAttention
-from seqloom.nn.building import as_dim, build_part
+from seqloom.nn.building import build_part
 from seqloom.nn.containers import Sequential
 from seqloom.nn.linear import Embedding
 from seqloom.nn.norms import LayerNorm
@@ -19,7 +20,10 @@ __all__ = ["TransformerEncoder", "TransformerEncoderLayer"]
 
 
 class TransformerEncoderLayer(Block):
-    """Self-attention, then a feed-forward block, each added to its input."""
+    """Self-attention, then a feed-forward block, each after a norm and added to its input.
+
+    The default parts are ``SelfAttention`` as ``self_att`` and ``FeedForward`` as ``ff``.
+    """
 
     def __init__(
         self,
@@ -40,12 +44,17 @@ class TransformerEncoderLayer(Block):
 
     def __call__(self, x: Tensor, *, spatial_dim: Dim) -> Tensor:
         """Map ``{..., spatial_dim, out_dim}`` to the same dims."""
-        x = self._drop(self.self_att(self.self_att_layer_norm(x), axis=spatial_dim)) + x
+        x = self._drop(attend_to_itself(self.self_att, self.self_att_layer_norm(x), spatial_dim)) + x
         return self._drop(self.ff(self.ff_layer_norm(x))) + x
 
 
 class TransformerEncoder(EmbeddedInput):
-    """Embeds labels and encodes them. With ``input_embedding=None`` it takes vectors, and does not scale them."""
+    """Embeds labels and encodes them. With ``input_embedding=None`` it takes vectors, and does not scale them.
+
+    Embeddings are scaled by the root of ``model_dim``, get ``pos_enc`` added, and are projected to ``model_dim`` if
+    they have an ``embed_dim``. ``input_dropout`` defaults to ``dropout``. ``layer``, by default
+    ``TransformerEncoderLayer``, is built with the model's options and with ``layer_opts``.
+    """
 
     def __init__(
         self,
@@ -77,13 +86,14 @@ class TransformerEncoder(EmbeddedInput):
         layer, layer_opts = layer_arguments(layer, layer_opts, compat_kwargs, "encoder")
         options = {"out_dim": model_dim, "ff": ff, "dropout": dropout, "num_heads": num_heads}
         options |= {"att_dropout": att_dropout, "norm": norm}
-        self.layers = make_layers(layer or TransformerEncoderLayer, num_layers, sequential, options | layer_opts)
+        self.layers = make_layers(layer or TransformerEncoderLayer, layer_opts, num_layers, sequential, **options)
         self.final_layer_norm = make_norm(norm, model_dim)
 
     def __call__(
         self, source: Tensor, *, spatial_dim: Dim, collected_outputs: MutableMapping[str, Tensor] | None = None
     ) -> Tensor:
         """Map labels ``{..., spatial_dim}`` to ``[..., spatial_dim, model_dim]``."""
+        require_input(source, spatial_dim)
         x = self._embed(source, spatial_dim=spatial_dim)
         encoded: Tensor = self.final_layer_norm(
             self.layers(x, spatial_dim=spatial_dim, collected_outputs=collected_outputs)

@@ -41,7 +41,7 @@ from seqloom_tf.primitives import as_float64
 from seqloom_tf.training.compiling import CompilingRunner
 from seqloom_tf.training.group import TensorFlowGroup
 from seqloom_tf.training.replicas import replicate
-from seqloom_tf.training.tracing import Body, StepRunner
+from seqloom_tf.training.tracing import Body, Form, StepRunner
 from seqloom_tf.training.updater import Updater
 
 Run = Callable[[], sl.RunCtx]
@@ -129,7 +129,7 @@ class TensorFlowTrainer(Trainer):
                 stack.enter_context(keeping(self.backend, [x for x in self._statistics() if not x.is_joint]))
             yield
 
-    def _runner(self, kind: Hashable, step: Step, feed: Feed, info: StepInfo, body: Body[Any]) -> StepRunner[Any]:
+    def _runner(self, kind: Hashable, step: Step, feed: Feed, info: StepInfo, body: Body[Form]) -> StepRunner[Form]:
         # Freezing or thawing a parameter gives it a new variable, of which the graphs know nothing.
         if not self._runners or any(p.storage is not variable for p, variable in self._traced_variables):
             self._forget_graphs()
@@ -149,7 +149,7 @@ class TensorFlowTrainer(Trainer):
         if self.updater is not None:
             self.updater.graphs.forget()
 
-    def _in_precision(self, body: Body[Any], run: Run, numbers: Array) -> tuple[Any, Any]:
+    def _in_precision(self, body: Body[Form], run: Run, numbers: Array) -> tuple[Form, Any]:
         return body(self.backend.mixed_precision(self.options.mixed_precision)(run), numbers)
 
     def eval_step(self, step: Step, feed: Feed, info: StepInfo) -> Scores:

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from seqloom.backend import Scalar
+from seqloom.backend import Array, Scalar
 from seqloom_torch.modes import is_watched
 
 # Below this many elements, the Python overhead of an autograd function outweighs the gain.
@@ -43,10 +43,10 @@ def _can_use_bits(condition: torch.Tensor, x: torch.Tensor) -> bool:
     return condition.ndim == x.ndim and all(m in (1, n) for m, n in zip(condition.shape, x.shape, strict=True))
 
 
-def select_or_fill(condition: torch.Tensor, x: torch.Tensor, value: Scalar) -> torch.Tensor:
+def select_or_fill(condition: torch.Tensor, x: torch.Tensor, value: Scalar) -> Array:
     """``torch.where(condition, x, value)``."""
     if torch.compiler.is_compiling() or not x.is_cpu or x.dtype is not torch.float32:
         return torch.where(condition, x, value)
     if x.numel() >= _MIN_ELEMENTS and _can_use_bits(condition, x):
-        return _SelectOrFill.apply(x, condition, value)  # type: ignore[no-any-return]
+        return _SelectOrFill.apply(x, condition, value)
     return torch.where(condition, x, _COMMON_VALUES.get(value, value))

@@ -85,4 +85,5 @@ def opaque(kernel: Kernel, operands: Sequence[torch.Tensor], likes: Sequence[tor
     """Trace ``kernel(*operands)`` as one call. Its results have the shapes, dtypes and devices of ``likes``."""
     _kernels.append(kernel)
     wanted = [place for place, x in enumerate(operands) if x.requires_grad and torch.is_grad_enabled()]
-    return _Opaque.apply(len(_kernels) - 1, wanted, list(likes), *operands)  # type: ignore[no-any-return]
+    results: Sequence[torch.Tensor] = _Opaque.apply(len(_kernels) - 1, wanted, list(likes), *operands)
+    return results

@@ -36,6 +36,13 @@ class Trace:
     """Whether all that was assumed while tracing is true for these sizes, as the host's part gives them."""
 
 
+def _recorder() -> Any:
+    """What builds the graph inside ``make_fx``."""
+    mode = proxy_tensor.get_proxy_mode()
+    assert mode is not None
+    return mode.tracer
+
+
 class _Shapes(ShapeEnv):
     def _set_replacement(self, a: Any, tgt: Any, msg: str) -> None:
         if tgt.is_number:  # Such a trace would serve next to no other batch.
@@ -67,7 +74,7 @@ class Tracer:
 
     def read(self, x: torch.Tensor, convert: Callable[[Any], int] = int) -> Size:
         """``convert(x)`` as a size, for a scalar that follows from the host's inputs."""
-        recorder: Any = proxy_tensor.get_proxy_mode().tracer  # type: ignore[union-attr]
+        recorder = _recorder()
         proxy = proxy_tensor.get_proxy_slot(x + 0, recorder).proxy
         if proxy.node not in from_lengths(recorder.graph, self._host_inputs):
             raise NotTraceableError("a size or a branch depends on values, and not only on lengths, step and epoch")
@@ -90,8 +97,7 @@ class Tracer:
             return blank.detach().requires_grad_(x.requires_grad)
 
         def flat(arguments: list[Any]) -> Any:
-            graph = proxy_tensor.get_proxy_mode().tracer.graph  # type: ignore[union-attr]
-            nodes = graph.find_nodes(op="placeholder")
+            nodes = _recorder().graph.find_nodes(op="placeholder")
             self._host_inputs, self._size_nodes = dict(zip(nodes, host_values, strict=False)), nodes[:count]
             return function(Inputs(sizes, arguments[count : len(host_values)], arguments[len(host_values) :]))
 

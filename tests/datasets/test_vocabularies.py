@@ -25,7 +25,8 @@ def test_files_as_people_save_them(tmp_path, text):
 
 
 def test_a_line_number_is_an_id(tmp_path):
-    vocab = Vocabulary(write(tmp_path / "v.txt", "{\n\n \n\n' \t\n   \n"), unknown_label=None)
+    with pytest.warns(UserWarning, match="line 2 is blank"):
+        vocab = Vocabulary(write(tmp_path / "v.txt", "{\n\n \n\n' \t\n   \n"), unknown_label=None)
     assert vocab.labels == ["{", "", " ", "", "'"]
 
 

@@ -1,7 +1,6 @@
 """TensorFlow's checkpoints, read without TensorFlow."""
 
 import json
-import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -12,21 +11,9 @@ from seqloom.training import DamagedFileError, Progress, read_safetensors
 from seqloom_netdict import read_variables
 from seqloom_netdict.checkpoint import bundle
 from seqloom_netdict.checkpoint.crc import crc32c, masked_crc32c
+from tests.fuzzing.checkpoints import MAGIC, message, sealed, varint
 
 DATA = ".data-00000-of-00001"
-
-
-def varint(number):
-    return bytes([number & 0x7F | 0x80]) + varint(number >> 7) if number > 0x7F else bytes([number])
-
-
-def message(*fields):
-    return b"".join(
-        varint(8 * field + 2) + varint(len(value)) + value
-        if isinstance(value, bytes)
-        else varint(8 * field) + varint(value)
-        for field, value in fields
-    )
 
 
 def entry(data, shape, *, dtype=1, offset=0, size=None):
@@ -41,14 +28,10 @@ def rows(*pairs):
 
 def write(content, data=b"", *, repeat=1):
     """The checkpoint x, whose index has right checksums around any ``content``."""
-
-    def sealed(block):
-        return block + b"\0" + masked_crc32c(block + b"\0").to_bytes(4, "little")
-
     table, handles = sealed(content), b""
     for block in (rows(), rows(*[(b"z", b"\0" + varint(len(content)))] * repeat)):
         table, handles = table + sealed(block), handles + varint(len(table)) + varint(len(block))
-    Path("x.index").write_bytes(table + handles.ljust(40, b"\0") + bytes.fromhex("57fb808b247547db"))
+    Path("x.index").write_bytes(table + handles.ljust(40, b"\0") + MAGIC)
     Path("x" + DATA).write_bytes(data)
 
 
@@ -106,6 +89,7 @@ def test_missing_files_are_named(folder):
         ([HEADER, (b"w", entry(b"", [0, 2**63]))], "impossible shape"),
         ([HEADER, (b"w", entry(PAIR, [1] * 99 + [2]))], "impossible shape"),
         ([HEADER, (b"v", entry(PAIR, [2])), (b"w", entry(PAIR, [2]))], "overlaps"),
+        ([HEADER, (b"w", entry(PAIR, [2])), (b"w", entry(b"", [0]))], "repeated"),
         ([HEADER, (b"w", entry(PAIR, [2], dtype=11))], "dtype number 11"),
         ([HEADER, (b"w" * 2000, entry(PAIR, [2]))], "more than 1024 bytes"),
         ([HEADER, (b"w", message((2, b"")) * 5000)], "entry has more than 1024 bytes"),
@@ -133,29 +117,9 @@ def test_the_work_is_bounded(folder, monkeypatch):
         read_variables("x")
 
 
-def test_a_garbled_index_gives_only_our_errors(folder):
-    content = rows(HEADER, (b"a/v", entry(PAIR, [2])), (b"a/w", entry(PAIR, [1, 2], offset=8)), (b"z", entry(b"", [0])))
-    rng, causes = np.random.RandomState(1), set()
-    tracemalloc.start()
-    try:
-        for _ in range(300):
-            garbled = bytearray(content)
-            for position in rng.randint(len(content), size=rng.randint(1, 3)):
-                garbled[position : position + 1] = [rng.bytes(1), b"", b"\xff\xff\xff\xff\x07"][rng.randint(3)]
-            write(bytes(garbled), PAIR * 2)
-            try:
-                assert sum(array.nbytes for array in read_variables("x").values()) <= 32
-            except CheckpointError as error:
-                causes.add(str(error)[-15:])
-        assert tracemalloc.get_traced_memory()[1] < 2**21
-    finally:
-        tracemalloc.stop()
-    assert len(causes) > 6
-
-
 @pytest.mark.parametrize("ending", ["", ".index", ".meta", DATA])
 def test_convert_takes_any_name_of_a_checkpoint(seqloom, ending):
-    seqloom(f"convert frontend.001{ending} out.safetensors")
+    seqloom(f"convert frontend.001{ending} -o out.safetensors")
     converted, expected = read_safetensors(Path("out.safetensors")), json.loads(Path("frontend.json").read_text())
     weights = expected["weights"]
     assert converted.progress == Progress(weights.pop("epoch"), weights.pop("global_step"))
@@ -163,5 +127,5 @@ def test_convert_takes_any_name_of_a_checkpoint(seqloom, ending):
 
 
 def test_convert_takes_the_epoch_from_the_name(seqloom):
-    seqloom("convert net.001 out.safetensors")
+    seqloom("convert net.001 -o out.safetensors")
     assert read_safetensors(Path("out.safetensors")).progress == Progress(epoch=1, step=3)

@@ -16,6 +16,9 @@ from seqloom.errors import DataError, SeqloomError
 
 PathLike = str | os.PathLike[str]
 
+MAX_TEXT_BYTES = 4 * 2**30
+"""For a file that is read whole. An OggZip's index of ten million recordings has about half as many."""
+
 
 class MissingFileError(DataError, FileNotFoundError):
     """A data file does not exist."""
@@ -49,6 +52,11 @@ def suffix_of(path: PathLike) -> str:
     return Path(os.fspath(path).lower().removesuffix(".gz")).suffix
 
 
+def is_gzipped(path: PathLike) -> bool:
+    """Whether the file's name says so."""
+    return os.fspath(path).lower().endswith(".gz")
+
+
 @contextlib.contextmanager
 def reading(path: PathLike) -> Iterator[None]:
     """Turn the failures of opening, unpacking and decoding a file into errors that name it."""
@@ -58,6 +66,8 @@ def reading(path: PathLike) -> Iterator[None]:
         raise
     except FileNotFoundError:
         raise MissingFileError(f"{path} does not exist (the working directory is {Path.cwd()}).") from None
+    except (IsADirectoryError, NotADirectoryError, PermissionError) as error:
+        raise DataError(f"{path} cannot be opened: {error.strerror}.") from None
     except UnicodeDecodeError as error:
         near = bytes(error.object[max(error.start - 20, 0) : error.end + 20])
         raise DataError(f"{path} is not UTF-8, near {near!r}. Save it as UTF-8.") from None
@@ -68,7 +78,7 @@ def reading(path: PathLike) -> Iterator[None]:
 @contextlib.contextmanager
 def open_binary(path: PathLike) -> Iterator[IO[bytes]]:
     """Open a file, unpacking it if its name ends in ``.gz``."""
-    opener: Any = gzip.open if os.fspath(path).endswith(".gz") else open
+    opener: Any = gzip.open if is_gzipped(path) else open
     with reading(path), opener(path, "rb") as file:
         yield file
 
@@ -81,14 +91,29 @@ def decode(file: IO[bytes]) -> IO[str]:
 def read_text(path: PathLike) -> str:
     """A whole text file."""
     with open_binary(path) as file:
-        return decode(file).read()
+        return read_whole(file, path)
+
+
+def read_whole(file: IO[bytes], name: PathLike, max_bytes: int = MAX_TEXT_BYTES) -> str:
+    """All the text of an open file, which is closed afterwards."""
+    with reading(name):
+        if file.seekable():  # Seeking finds the unpacked size too, without holding what it passes.
+            file.seek(max_bytes)
+            if file.read(1):
+                raise DataError(f"{name} is larger than the {max_bytes >> 20:,} MiB that such a file may have.")
+            file.seek(0)
+        with decode(file) as text:
+            return text.read()
 
 
 def numbered_lines(path: PathLike) -> Iterator[tuple[int, str]]:
-    """The lines that are not blank, stripped, each with its number from 1."""
-    with open_binary(path) as file:
-        for number, line in enumerate(decode(file), 1):
-            if line := line.strip():
+    """The lines that are not blank, each with its number from 1.
+
+    Spaces and tabs are stripped. Other white space stays, since it may be a symbol, as a no-break space in BPE codes.
+    """
+    with open_binary(path) as file, decode(file) as lines:
+        for number, line in enumerate(lines, 1):
+            if line := line.strip(" \t\n"):
                 yield number, line
 
 

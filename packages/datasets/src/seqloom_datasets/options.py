@@ -15,9 +15,12 @@ def construct(cls: type[T], options: Mapping[str, Any], name: str | None = None)
     if not isinstance(options, Mapping):
         raise ConfigError(f"{name or cls.__name__} must be a dict of options, not {options!r:.100}.")
     required, known = _options_of(cls)
-    for option in options:
-        if known is not None and option not in known:
-            raise ConfigError(f"{name or cls.__name__} has no option {option!r}.{did_you_mean(option, known)}")
+    for option, value in options.items():
+        if not isinstance(option, str) or (known is not None and option not in known):
+            hint = did_you_mean(str(option), known or ())
+            raise ConfigError(f"{name or cls.__name__} has no option {option!r:.80}.{hint}")
+        if known is not None and known[option] is bool and isinstance(value, str):  # "no" would count as true.
+            raise ConfigError(f"{option} of {name or cls.__name__} must be True or False, not {value!r:.80}.")
     for option in required:
         if option not in options:
             raise ConfigError(f"{name or cls.__name__} needs the option {option!r}.")
@@ -48,10 +51,10 @@ def subclasses_by_name(cls: type[T]) -> dict[str, type[T]]:
     return {each.__name__: each for each in sorted(offered, key=is_built_in)}
 
 
-def _options_of(cls: type) -> tuple[list[str], set[str] | None]:
-    """The options that must be given, and all that may be, or None if that cannot be told."""
+def _options_of(cls: type) -> tuple[list[str], dict[str, Any] | None]:
+    """The options that must be given, and all that may be with their annotations, or None if that cannot be told."""
     required: list[str] | None = None
-    known: set[str] = set()
+    known: dict[str, Any] = {}
     for base in cls.__mro__:
         if "__init__" not in vars(base):
             continue
@@ -59,7 +62,7 @@ def _options_of(cls: type) -> tuple[list[str], set[str] | None]:
         named = [each for each in parameters if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)]
         if required is None:
             required = [each.name for each in named if each.default is each.empty]
-        known.update(each.name for each in named)
+        known = {each.name: each.annotation for each in named} | known
         rest = next((each.name for each in parameters if each.kind is each.VAR_KEYWORD), None)
         if rest is None:
             return required, known

@@ -1,18 +1,16 @@
 """Building datasets from their descriptions in configs."""
 
+import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from seqloom.errors import ConfigError, DataError, did_you_mean
+from seqloom.errors import ConfigError, SeqloomError, did_you_mean
 from seqloom.plugins import call_hook, hookspec
 from seqloom_datasets.base.dataset import Dataset
 from seqloom_datasets.file_cache import localize
-from seqloom_datasets.files import suffix_of
-from seqloom_datasets.literals import parse_dict
 from seqloom_datasets.options import construct, subclasses_by_name
-
-MANIFEST_SUFFIXES = (".jsonl", ".json", ".ndjson", ".csv", ".tsv")
+from seqloom_datasets.spec_strings import parse_spec, spec_for_files
 
 
 @hookspec
@@ -35,14 +33,18 @@ def init_dataset(
     HDF files, zips or manifests, with commas between them. ``extra_kwargs`` override its options, and
     ``default_kwargs`` fill in for missing ones. The seed offset and the sharding of a ``parent_dataset`` are
     defaults too.
+
+    A string is parsed, never evaluated. It can still name any dataset class and any file, so trust it as you would a
+    command line.
     """
     if isinstance(kwargs, Dataset):
         return kwargs
     if callable(kwargs):
         return init_dataset(kwargs(), extra_kwargs, default_kwargs, parent_dataset=parent_dataset)
-    spec = _parse(kwargs) if isinstance(kwargs, str) else kwargs
-    if isinstance(spec, os.PathLike):
-        spec = _spec_for_files([os.fspath(spec)])
+    if isinstance(kwargs, str):
+        with _blaming(kwargs):
+            return init_dataset(parse_spec(kwargs), extra_kwargs, default_kwargs, parent_dataset=parent_dataset)
+    spec = spec_for_files([os.fspath(kwargs)]) if isinstance(kwargs, os.PathLike) else kwargs
     if not isinstance(spec, Mapping) or "class" not in spec:
         raise ConfigError(
             f"A dataset is described by a dict such as {{'class': 'HDFDataset', 'files': [...]}}, not by {spec!r:.200}."
@@ -58,13 +60,28 @@ def get_dataset_class(name: str | type[Dataset]) -> type[Dataset]:
     """The class of this name: a built-in one, a plugin's, or any subclass of :class:`Dataset` that is defined."""
     if isinstance(name, type) and issubclass(name, Dataset):
         return name
+    if not isinstance(name, str):
+        raise ConfigError(f"A dataset's class must be a name or a subclass of Dataset, not {name!r:.100}.")
     classes = subclasses_by_name(Dataset)
     if name not in classes:
         classes |= {cls.__name__: cls for found in call_hook(seqloom_dataset_classes).values() for cls in found}
-    if not isinstance(name, str) or name not in classes:
-        nearest = {known.lower(): known for known in classes}.get(str(name).lower(), str(name))
-        raise ConfigError(f"There is no dataset class {name!r}.{did_you_mean(nearest, classes)}")
+    if name not in classes:
+        nearest = {known.lower(): known for known in classes}.get(name.lower(), name)
+        raise ConfigError(f"There is no dataset class {name!r:.100}.{did_you_mean(nearest, classes)}")
     return classes[name]
+
+
+@contextlib.contextmanager
+def _blaming(spec: str) -> Iterator[None]:
+    """A string has no code for a traceback to point at, so a value of the wrong form is reported with the spec."""
+    try:
+        yield
+    except SeqloomError:
+        raise
+    except (TypeError, ValueError, AttributeError, LookupError, ArithmeticError, RecursionError) as error:
+        raise ConfigError(
+            f"The dataset spec {spec!r:.300} has a value of the wrong form ({type(error).__name__}: {error!s:.300})."
+        ) from error
 
 
 def _inherited(parent: Dataset | None) -> dict[str, Any]:
@@ -74,29 +91,3 @@ def _inherited(parent: Dataset | None) -> dict[str, Any]:
     if parent.num_shards > 1:
         options |= {"_num_shards": parent.num_shards, "_shard_index": parent.shard_index}
     return options
-
-
-def _parse(text: str) -> dict[str, Any]:
-    if text.lstrip().startswith("{"):
-        return {key: value for _, key, value in parse_dict(text, "The dataset spec")}
-    name, colon, arguments = text.partition(":")
-    if not (colon and name.isidentifier() and len(name) > 1):
-        return _spec_for_files(text.split(","))
-    pairs = (argument.partition("=") for argument in arguments.split(",") if argument)
-    return {"class": name} | {key.strip(): _parse_value(value.strip()) for key, _, value in pairs}
-
-
-def _spec_for_files(paths: list[str]) -> dict[str, Any]:
-    suffix = suffix_of(paths[0])
-    if suffix == ".zip":
-        return {"class": "OggZipDataset", "path": paths, "audio": {"features": "raw"}, "targets": None}
-    if suffix in MANIFEST_SUFFIXES:
-        return {"class": "ManifestDataset", "path": paths}
-    return {"class": "HDFDataset", "files": paths}
-
-
-def _parse_value(text: str) -> Any:
-    try:
-        return _parse(f"{{'value': {text}}}")["value"]
-    except DataError:
-        return text

@@ -14,7 +14,7 @@ from seqloom_datasets.strings import PackedStrings, Strings
 def read_tags(path: PathLike) -> Iterator[str]:
     """The tags in a file with one per line, or in a pickled list."""
     if suffix_of(path) != ".pkl":
-        return (line for _, line in numbered_lines(path))
+        return (tag for _, line in numbered_lines(path) if (tag := line.strip()))
     tags = read_pickle(path)
     if not isinstance(tags, list | tuple | set | frozenset) or not all(isinstance(tag, str) for tag in tags):
         raise DataError(f"{path} must hold a list of tags.")
@@ -26,12 +26,15 @@ def read_lengths(path: PathLike, tags: Strings, key: str = "data") -> Array:
     listed, lengths = PackedStrings(), []
     for line, tag, length in parse_dict(read_text(path), path):
         length = length.get(key) if isinstance(length, dict) else length
-        if not isinstance(tag, str) or not isinstance(length, int | float):
-            raise DataError(f"{path}, line {line}: expected a tag and its length.")
+        if not isinstance(tag, str) or not isinstance(length, int | float) or not 0 <= length < 2**63:
+            raise DataError(f"{path}, line {line}: expected a tag and its length, got {tag!r:.80}: {length!r:.80}.")
         listed.append(tag)
         lengths.append(length)
+    values = np.array(lengths)
+    for row in np.flatnonzero(values != values[listed.find(listed)])[:1]:
+        raise DataError(f"{path} gives the tag {listed[row]!r} two different lengths.")
     rows = listed.find(tags)
     if (rows < 0).any():
         raise DataError(f"{path} has no length for the tag {tags[int(rows.argmin())]!r}.")
-    found: Array = np.array(lengths)[rows]
+    found: Array = values[rows]
     return found

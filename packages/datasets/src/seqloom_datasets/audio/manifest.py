@@ -1,5 +1,6 @@
 """The dataset of a table that lists audio files and their texts."""
 
+import contextlib
 import functools
 import math
 from array import array
@@ -13,9 +14,9 @@ import numpy as np
 from seqloom.errors import DataError
 from seqloom_datasets.arrays import Array
 from seqloom_datasets.audio.dataset import AudioDataset
-from seqloom_datasets.audio.features import WHOLE_FILE
+from seqloom_datasets.audio.decoding import WHOLE_FILE
 from seqloom_datasets.audio.tables import column_name, read_rows
-from seqloom_datasets.files import PathLike, as_paths, require
+from seqloom_datasets.files import PathLike, as_paths, reading, require
 from seqloom_datasets.progress import progress
 from seqloom_datasets.strings import PackedStrings
 from seqloom_datasets.vocab import Vocabulary
@@ -69,17 +70,26 @@ class ManifestDataset(AudioDataset):
         for line, row in read_rows(path, names["audio"]):
             columns = {role: columns.get(role) or next(filter(row.__contains__, names[role]), None) for role in names}
             cells = {role: row.get(column or "") for role, column in columns.items()}
-            for role, cell in cells.items():
-                is_text = role == "text" and (self.targets or columns[role])
-                is_needed = role == "audio" or self._given.get(role) or is_text
-                if is_needed and not isinstance(cell, str if role in ("audio", "text") else str | int | float):
-                    raise DataError(
-                        f"{path}, line {line}: found no {role} in {row!r:.200}. "
-                        f"It is looked for under {', '.join(names[role])}; {role}_column sets another name."
-                    )
-            self._append(cells, f"{path}, line {line}")
+            if role := self._missing_role(cells, has_text_column=bool(columns["text"])):
+                raise DataError(
+                    f"{path}, line {line}: found no {role} in {row!r:.200}. "
+                    f"It is looked for under {', '.join(names[role])}; {role}_column sets another name."
+                )
+            try:
+                self._append(cells, f"{path}, line {line}")
+            except UnicodeEncodeError as error:  # JSON can spell half of a surrogate pair.
+                raise DataError(f"{path}, line {line}: {error.object!r:.200} is not valid Unicode.") from None
             self._source_of.append(number)
             self._lines.append(line)
+
+    def _missing_role(self, cells: Mapping[str, Any], has_text_column: bool) -> str | None:
+        """The first cell that a row must have, but lacks."""
+        needed = {"audio": True, "text": self.targets or has_text_column}
+        for role, cell in cells.items():
+            kinds = str if role in needed else str | int | float
+            if (needed.get(role) or self._given.get(role)) and not isinstance(cell, kinds):
+                return role
+        return None
 
     def _append(self, cells: Mapping[str, Any], place: str) -> None:
         if not cells["audio"]:
@@ -93,8 +103,9 @@ class ManifestDataset(AudioDataset):
 
     def _open_audio(self, index: int) -> Path:
         path = self._roots[self._source_of[index]] / self._files[index]
-        if not path.is_file():
-            raise DataError(f"the audio file {path} does not exist. Relative paths start at audio_root.")
+        with reading(path):
+            if not path.is_file():
+                raise DataError(f"the audio file {path} does not exist. Relative paths start at audio_root.")
         return path
 
     def _span(self, index: int) -> tuple[float, float]:
@@ -127,9 +138,7 @@ def _seconds(cells: Mapping[str, Any], role: str, place: str) -> float:
     """NaN stands for a cell that is empty or missing."""
     if (cell := cells[role]) in (None, ""):
         return math.nan
-    try:
-        if 0 <= float(cell) < math.inf:
-            return float(cell)
-    except (TypeError, ValueError):
-        pass
-    raise DataError(f"{place}: the {role} must be in seconds, written like 1.5, not {cell!r}.")
+    with contextlib.suppress(TypeError, ValueError, OverflowError):
+        if 0 <= (seconds := float(cell)) < 2**32:
+            return seconds
+    raise DataError(f"{place}: the {role} must be in seconds, written like 1.5, not {cell!r:.80}.")

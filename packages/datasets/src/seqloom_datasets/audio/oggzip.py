@@ -18,7 +18,7 @@ from seqloom_datasets.base.dataset import NUM_SEEDS
 from seqloom_datasets.base.epoch_filter import EpochWiseFilter
 from seqloom_datasets.base.keys import KeyInfo
 from seqloom_datasets.file_cache import local_copy
-from seqloom_datasets.files import PathLike, as_paths, decode, open_binary, read_text, reading
+from seqloom_datasets.files import PathLike, as_paths, open_binary, read_text, read_whole, reading
 from seqloom_datasets.literals import parse_list
 from seqloom_datasets.options import check_count
 from seqloom_datasets.strings import PackedStrings
@@ -157,8 +157,8 @@ class _Archive:
             found = [each.removesuffix(".txt") for each in zipped.namelist() if each.endswith(".txt")]
             hint = f" If the zip was renamed, set content_name={found[0]!r}." if found else ""
             raise DataError(f"{self.path} has no index {name!r}.{hint}")
-        with zipped.open(name) as file:
-            return f"{name} in {self.path}", decode(file).read()
+        source = f"{name} in {self.path}"
+        return source, read_whole(zipped.open(name), source)
 
 
 def _check_entry(entry: Any, with_audio: bool, place: str) -> str:

@@ -35,7 +35,8 @@ class EpochBatches:
 
     Rank r takes the sequences r, r + ``world_size``, ... of the epoch, unless the dataset is sharded already. Ranks may
     get different numbers of batches, or none. ``keys`` are the only ones delivered, where the dataset has them; the
-    others still count for the limits. ``seed`` only serves to shuffle batches.
+    others still count for the limits. ``seed`` only serves to shuffle batches. With ``epoch=None``, the dataset stays
+    in the epoch and the order that it has.
     """
 
     def __init__(
@@ -43,7 +44,7 @@ class EpochBatches:
         dataset: Dataset,
         batching: Batching,
         *,
-        epoch: int = 1,
+        epoch: int | None = 1,
         start: int | Sequence[int] = 0,
         rank: int = 0,
         world_size: int = 1,
@@ -58,8 +59,11 @@ class EpochBatches:
         self._start = Cursor(*start) if isinstance(start, Sequence) else Cursor(start)
         if self._start.batch < 0:
             raise ArgumentError(f"start must be a batch's cursor or an index from 0, not {start}.")
+        if epoch is None:
+            epoch = dataset.epoch or 1
+        else:
+            dataset.init_seq_order(epoch=epoch)
         self._dataset, self._batching, self._epoch = dataset, batching, epoch
-        dataset.init_seq_order(epoch=epoch)
         self._rank, self._world_size = (0, 1) if dataset._is_sharded() else (rank, world_size)
         self._num_workers, self._keys = num_workers, keys
         self._rng = np.random.RandomState([seed % NUM_SEEDS, epoch, rank])

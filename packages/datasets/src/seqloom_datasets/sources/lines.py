@@ -1,6 +1,7 @@
 """Random access to the lines of large text files."""
 
 import codecs
+import contextlib
 import io
 import itertools
 import mmap
@@ -8,7 +9,6 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 from typing import IO
 from xml.etree import ElementTree
 
@@ -16,7 +16,7 @@ import numpy as np
 
 from seqloom.errors import DataError
 from seqloom_datasets.arrays import Array
-from seqloom_datasets.files import open_binary, reading, suffix_of
+from seqloom_datasets.files import is_gzipped, open_binary, suffix_of
 
 _BLOCK_BYTES = 2**18
 
@@ -29,13 +29,15 @@ class LineFile:
 
     def __init__(self, path: str, skip_empty: bool = True):
         self.path = path
-        with reading(path), _as_plain_file(path) as file:
+        with _as_plain_file(path) as file:
             size = os.fstat(file.fileno()).st_size
             self._text = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if size else b""
             blocks = list(self._scan(file, skip_empty))
         self.sizes: Array = np.concatenate([np.zeros(0, np.int32), *(sizes for _, sizes in blocks)])
         """The bytes in each line, without its end."""
         self._starts = np.concatenate([*(starts for starts, _ in blocks), [size]])
+        if len(self) == 1 and "\r" in self[0]:
+            raise DataError(f"{path} ends its lines with CR alone, which ends no line here. Save it with LF or CRLF.")
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -69,18 +71,21 @@ class LineFile:
             offset += len(block)
 
 
-def _as_plain_file(path: str) -> IO[bytes]:
+@contextlib.contextmanager
+def _as_plain_file(path: str) -> Iterator[IO[bytes]]:
+    """The lines in a file that can be mapped into memory."""
     is_bliss = suffix_of(path) == ".xml"
-    if not (is_bliss or path.endswith(".gz")):
-        return Path(path).open("rb")
     with open_binary(path) as source:
-        plain = tempfile.TemporaryFile()  # noqa: SIM115 (the caller closes it)
-        if is_bliss:
-            plain.writelines(f"{text}\n".encode() for text in _transcriptions(source, path))
-        else:
-            shutil.copyfileobj(source, plain)
-    plain.flush()
-    return plain
+        if not (is_bliss or is_gzipped(path)):
+            yield source
+            return
+        with tempfile.TemporaryFile() as plain:
+            if is_bliss:
+                plain.writelines(f"{text}\n".encode() for text in _transcriptions(source, path))
+            else:
+                shutil.copyfileobj(source, plain)
+            plain.flush()
+            yield plain
 
 
 def _transcriptions(source: IO[bytes], path: str) -> Iterator[str]:
@@ -90,5 +95,5 @@ def _transcriptions(source: IO[bytes], path: str) -> Iterator[str]:
                 yield " ".join(element.findtext("orth", "").split())
             if element.tag in ("segment", "recording"):
                 element.clear()
-    except ElementTree.ParseError as error:
+    except (ElementTree.ParseError, LookupError, ValueError) as error:  # The last two are for its encoding.
         raise DataError(f"{path} is not well-formed XML: {error}.") from None

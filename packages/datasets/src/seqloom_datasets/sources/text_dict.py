@@ -36,19 +36,16 @@ class TextDictDataset(CorpusDataset):
         **kwargs: Any,
     ):
         super().__init__(**kwargs)
-        if item_format not in _FORMS:
+        if not isinstance(item_format, str) or item_format not in _FORMS:
             raise ConfigError(f"item_format must be 'single' or 'list_with_scores', not {item_format!r}.")
         self._sources, self.item_format, self.vocab = as_paths(filename), item_format, as_vocab(vocab)
         infos = {"data": KeyInfo.of_vocab(self.vocab)}
         if item_format != "single":
             infos |= {"data_flat": infos["data"], "data_seq_lens": KeyInfo("int32", 1), "scores": KeyInfo("float32", 1)}
         self._set_keys(infos)
-        self._texts, self._scores, self._bounds, self._lengths = (
-            PackedStrings(),
-            array("d"),
-            array("q", [0]),
-            array("i"),
-        )
+        self._texts, self._scores, self._lengths = PackedStrings(), array("d"), array("i")
+        self._bounds = array("q", [0])
+        """Where each sequence's hypotheses start among the texts and the scores."""
         for line, tag, value in parse_dict(read_text(filename), filename):
             self._add(tag, [(0.0, value)] if item_format == "single" else value, f"{filename}, line {line}")
         for index in np.flatnonzero(self._tags.find(self._tags) != np.arange(len(self._tags)))[:1]:
@@ -57,7 +54,7 @@ class TextDictDataset(CorpusDataset):
     def _add(self, tag: Any, hypotheses: Any, place: str) -> None:
         if not isinstance(tag, str) or not isinstance(hypotheses, list) or not all(map(_is_scored_text, hypotheses)):
             raise DataError(
-                f"{place}: with item_format={self.item_format!r}, {tag!r} needs {_FORMS[self.item_format]}."
+                f"{place}: with item_format={self.item_format!r}, {tag!r:.80} needs {_FORMS[self.item_format]}."
             )
         for score, text in hypotheses:
             self._scores.append(score)

@@ -7,10 +7,9 @@ from typing import Any
 
 from seqloom.errors import ConfigError, DataError, did_you_mean
 from seqloom_datasets.arrays import Array
-from seqloom_datasets.files import PathLike, read_text
-from seqloom_datasets.literals import parse_dict
+from seqloom_datasets.files import PathLike
 from seqloom_datasets.options import construct, subclasses_by_name
-from seqloom_datasets.vocab.formats import LabelIndex, index_labels, read_vocab_file
+from seqloom_datasets.vocab.formats import LabelIndex, index_labels, read_special_symbols, read_vocab_file
 
 Label = str | int | None
 """A label, its id, or none, which -1 stands for too."""
@@ -63,9 +62,7 @@ class Vocabulary:
         if num_labels not in (None, self.num_labels):
             raise ConfigError(f"{self} has {self.num_labels} labels, but num_labels is {num_labels}.")
 
-        stored: dict[str, Any] = {}
-        if path := special_symbols_via_file:
-            stored = {key: value for _, key, value in parse_dict(read_text(path), path)}
+        stored = read_special_symbols(special_symbols_via_file) if special_symbols_via_file else {}
 
         def special(option: str, label: Label) -> int | None:
             return self._special_id(option, stored.get(option) if label is None else label)

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from seqloom.errors import DataError
-from seqloom_datasets.files import PathLike, decode, open_binary
+from seqloom_datasets.files import PathLike, decode, is_gzipped, open_binary
 from seqloom_engine.storage.atomic import replacing
 
 MAX_LINE_LENGTH = 1_000_000
@@ -32,7 +32,7 @@ def write_transcripts(files: Mapping[Path, Iterable[Sequence[str]]]) -> None:
             lines = (_line(*row) for row in sorted(rows, key=lambda row: _with_numbers(row[0])))
             data = "".join(lines).encode(errors="backslashreplace")
             temporary = stack.enter_context(replacing(path.resolve()))  # A link is written through, and stays.
-            temporary.write_bytes(gzip.compress(data) if path.suffix == ".gz" else data)
+            temporary.write_bytes(gzip.compress(data) if is_gzipped(path) else data)
 
 
 def _line(tag: str, *fields: str) -> str:

@@ -1,9 +1,11 @@
 """The variables in ``PREFIX.index`` and ``PREFIX.data-00000-of-00001``, or in several such shards."""
 
+import contextlib
 import itertools
 import math
 import os
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -31,6 +33,8 @@ _NOT_NUMBERS = (7, 21)
 
 @dataclass(frozen=True)
 class _Entry:
+    """Where a variable lies in its data file."""
+
     name: str
     dtype: int
     shape: tuple[int, ...]
@@ -50,20 +54,15 @@ def read_variables(path: str | os.PathLike[str]) -> dict[str, NDArray[Any]]:
         raise CheckpointError(f"The checkpoint {index} does not exist.")
     if index.stat().st_size > MAX_INDEX_BYTES:
         raise CheckpointError(f"{index} is larger than the {MAX_INDEX_BYTES >> 20} MiB that an index may have.")
-    try:
+    with _reading(index):
         shards = _read_index(index, prefix)
-    except MalformedError as error:
-        raise DamagedFileError(index, error) from None
     variables: dict[str, NDArray[Any]] = {}
     for shard, entries in shards.items():
         if not shard.is_file():
             raise DamagedFileError(index, f"its data file {shard} is missing")
-        with shard.open("rb") as file:
-            try:
-                _check_extents(entries, shard.stat().st_size)
-                variables |= {entry.name: _read_array(file, entry) for entry in entries}
-            except MalformedError as error:
-                raise DamagedFileError(shard, error) from None
+        with _reading(shard), shard.open("rb") as file:
+            _check_extents(entries, shard.stat().st_size)
+            variables |= {entry.name: _read_array(file, entry) for entry in entries}
     return dict(sorted(variables.items()))
 
 
@@ -77,8 +76,22 @@ def read_checkpoint(path: Path) -> Checkpoint:
     return Checkpoint(arrays, Progress(counters.get("epoch"), counters.get("global_step")))
 
 
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except MalformedError as error:
+        raise DamagedFileError(path, error) from None
+    except OSError as error:  # The file may well be sound, so it must not count as damaged.
+        raise CheckpointError(f"{path} cannot be read: {error.strerror}.") from error
+
+
 def _read_index(index: Path, prefix: str) -> dict[Path, list[_Entry]]:
-    """The entries by their data file."""
+    """The entries by their data file.
+
+    The header's fields are 1, the number of shards, and 2, the byte order. An entry's are 1 dtype, 2 shape, 3 shard,
+    4 offset, 5 size, 6 checksum and 7 slices.
+    """
     rows = table_entries(index.read_bytes())
     key, value = next(rows, (None, b""))
     if key != b"":

@@ -44,18 +44,22 @@ class _Cursor:
 
 
 def table_entries(table: bytes) -> Iterator[tuple[bytes, bytes]]:
-    """The keys and values. Each block is checked against its checksum, and is read once."""
+    """The keys, which ascend, and their values. Each block is checked against its checksum, and is read once."""
     if len(table) < _FOOTER_BYTES or not table.endswith(_MAGIC):
         raise MalformedError("it is cut short, or is not the index of a TensorFlow checkpoint")
     footer = _Cursor(table[-_FOOTER_BYTES:])
     _checked_block(table, *footer.handle())  # TensorFlow leaves this one empty.
-    end = 0
+    end, previous = 0, None
     for _, handle in _block_entries(_checked_block(table, *footer.handle())):
         offset, size = _Cursor(handle).handle()
         if offset < end:
             raise MalformedError("its blocks overlap")
         end = offset + size + 1
-        yield from _block_entries(_checked_block(table, offset, size))
+        for key, value in _block_entries(_checked_block(table, offset, size)):
+            if previous is not None and key <= previous:
+                raise MalformedError("its names are out of order, or repeated")
+            previous = key
+            yield key, value
 
 
 def _checked_block(table: bytes, offset: int, size: int) -> bytes:

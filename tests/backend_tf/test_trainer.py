@@ -29,7 +29,7 @@ def test_a_step_is_traced_once_for_all_batches_and_epochs(toy, capsys):
     engine = toy.train(train_step=train_step, dev=static(toy.seqs))
     assert calls == [(True, False), (False, False)] and FALLBACK not in capsys.readouterr().out
     assert_close(toy.saved(2), toy.by_hand()[0])
-    assert engine.history.get_epoch_error_dict(2)["train_loss_place"] == 200 + np.mean([4, 5, 6, 7])
+    assert engine.history[2].scores["train_loss_place"] == 200 + np.mean([4, 5, 6, 7])
 
 
 @pytest.mark.parametrize("strict", [True, False])

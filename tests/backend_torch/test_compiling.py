@@ -10,7 +10,8 @@ from seqloom.errors import ConfigError
 from seqloom.training import Compilation
 from seqloom.training.compilation import round_up
 from seqloom_engine import RunStopped
-from seqloom_engine.config.options import Options
+from seqloom_engine.config.conversions import trainer_options
+from seqloom_engine.config.parsing import parse_options
 from seqloom_torch.training.compiling import attention, runner
 from seqloom_torch.training.trainer import TorchTrainer
 from tests.engine.launcher import Launcher
@@ -178,7 +179,7 @@ def test_a_run_accumulates_scales_evaluates_and_resumes(toy, capsys):
         toy.train(**options, **stop_at(0))
     engine = toy.train(**options, compile=CHEAP)
     theta, (x, y) = toy.by_hand(normalized=True, accumulate=2)[0], design(toy.seqs)
-    scores = engine.history.get_epoch_error_dict(2)
+    scores = engine.history[2].scores
     assert_close(toy.saved(2), theta)
     assert_close(scores["dev_loss_sq"], np.mean((x @ theta - y) ** 2))
     assert scores["train_loss_place"] == 200 + np.mean([4, 5, 6, 7])
@@ -277,12 +278,12 @@ def test_rounded_sizes_waste_little():
 
 
 def test_settings(toy):
-    assert Options.parse({"torch_cuda_graph": {}}).trainer_options().compile == Compilation(cuda_graphs=True)
-    assert Options.parse({"torch_cuda_graph": {}, "compile": {"backend": "eager"}}).compile["cuda_graphs"]
+    assert trainer_options(parse_options({"torch_cuda_graph": {}})).compile == Compilation(cuda_graphs=True)
+    assert parse_options({"torch_cuda_graph": {}, "compile": {"backend": "eager"}}).compile.cuda_graphs
     assert toy.train(compile=True, trace=False).trainer.compiled is None
     for settings, message in [
         ({"cuda_graph": True}, "Did you mean 'cuda_graphs'"),
-        ({"max_compilations": 0}, "from 1 on"),
+        ({"max_compilations": 0}, "at least 1"),
         ({"cuda_graphs": "no"}, "True or False"),
         ("yes", "compile"),
         ({"backend": "fast"}, "must be one of"),

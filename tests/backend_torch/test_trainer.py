@@ -282,7 +282,8 @@ class TestFiles:
     def test_converting_there_and_back(self, toy):
         toy.train()
         there, back = toy.folder / "a.safetensors", toy.folder / "b.pt"
-        assert main(["convert", str(toy.path(2)), str(there)]) == main(["convert", str(there), str(back)]) == 0
+        assert main(["convert", str(toy.path(2)), "-o", str(there)]) == 0
+        assert main(["convert", str(there), "-o", str(back)]) == 0
         original, result = torch.load(toy.path(2)), torch.load(back)
         torch.testing.assert_close(dict(result.pop("model")), dict(original.pop("model")), rtol=0, atol=0)
         assert result == original
@@ -307,7 +308,7 @@ def test_a_run_does_not_import_torchs_compiler(tmp_path):
 def test_the_optimizers_hooks_run(toy):
     engine, updates = Engine(toy.config()), []
     engine.init_training()
-    engine.trainer.updater.optimizer.register_step_post_hook(lambda *_: updates.append(engine.position.step))
+    engine.trainer.updater.optimizer.register_step_post_hook(lambda *_: updates.append(engine.step))
     engine.train()
     assert updates == list(range(8))
 

@@ -13,7 +13,7 @@ from returnn.util.basic import BehaviorVersion
 from seqloom.errors import ConfigError
 from seqloom.switches import MASKING_OPS, Switches, get_switches
 from seqloom_engine import load_config
-from seqloom_engine.config.options import Options
+from seqloom_engine.config.parsing import parse_options
 
 
 @pytest.fixture(autouse=True)
@@ -143,10 +143,10 @@ def test_a_returnn_config_gets_returnns_defaults_from_any_command(tmp_path, monk
     monkeypatch.setattr(sys, "path", list(sys.path))
     (tmp_path / "run.config").write_text(f"{text}\nmodel = 'net'\ntorch_amp = 'bfloat16'\ntorch_distributed = {{}}")
     config = load_config(tmp_path / "run.config", {"num_epochs": "7"})
-    options = Options.parse(config.entries())
+    options = parse_options(config.entries())
     assert (options.backend, options.learning_rate, options.num_workers, options.num_epochs) == ("torch", 1, 1, 7)
-    assert options.grad_scaler == {} and options.learning_rate_file is None
-    assert not options.distribution().joint_batch and not options.shards_training_data
+    assert options.grad_scaler and options.learning_rate_file is None
+    assert (options.distributed.joint_batch, options.distributed.dataset_distribution) == (False, "random_seed_offset")
     with config.activated():
         assert get_global_config().value("model", None) == "net" and not get_switches().scatter_masking
 
@@ -156,8 +156,8 @@ def test_a_returnn_config_may_use_the_names_of_native_options_for_itself(tmp_pat
     text = "import trace\nfrom returnn.util import NumbersDict\ndistributed = True\n"
     text += "batch_size = NumbersDict({'a': 1 + distributed})"
     (tmp_path / "run.config").write_text(text)
-    options = Options.parse(load_config(tmp_path / "run.config").entries())
-    assert (options.trace, options.distributed, options.batch_size) == (True, None, {"a": 2})
+    options = parse_options(load_config(tmp_path / "run.config").entries())
+    assert (options.trace, options.distributed, options.batch_size) == (True, False, {"a": 2})
 
 
 def test_only_a_value_of_the_option_makes_packing_an_option():

@@ -59,10 +59,10 @@ def test_show_prints_labels_as_inert_text(data):
 
 def test_dump_writes_an_epoch_and_overwrites_only_on_request(data):
     source = FIXTURES / "hdf/multi_key.hdf"
-    assert data("dump", source, "out.hdf") == "Wrote 3 sequences to out.hdf.\n"
-    assert "--force" in data("dump", "config.py", "out.hdf", status=1)
+    assert data("dump", source, "-o", "out.hdf") == "Wrote 3 sequences to out.hdf.\n"
+    assert "--force" in data("dump", "config.py", "-o", "out.hdf", status=1)
     assert read("out.hdf") == read(source)
-    data("dump", "config.py", "out.hdf", "--force")
+    data("dump", "config.py", "-o", "out.hdf", "--force")
     assert "'aa [b] \\x1b aa'" in data("show", "out.hdf")
 
 

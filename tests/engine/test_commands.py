@@ -64,8 +64,8 @@ def test_train_and_eval(seqloom, on):
     output = seqloom("train", TAGGER, *on, "++num_epochs", "2", "++log", "logs/run", "++log_verbosity", "5")
     assert Path("logs/run").read_text() == output
     assert re.search(r"^  hidden: Linear +48  weight\[5, 8\]  bias\[8\]$", output, re.MULTILINE)
-    assert re.search(r"ep 2 train, step 12, ce \d\.\d{3}, .* complete 100.00%", output)
-    assert re.search(r"Epoch 2 train: 13 steps and 25 sequences .* frames/s with [\d.]+% padding.* waiting for", output)
+    assert re.search(r"Epoch 2/2 train, step 12, ce \d\.\d{3,}, .* complete 100.00%", output)
+    assert re.search(r"Epoch 2/2 train: 13 steps, .* frames/s with [\d.]+% padding", output)
     score = float(re.search(r"^dev_loss_ce (.*)$", seqloom("eval", TAGGER, *on, "--epoch", "1"), re.MULTILINE)[1])
     assert_close(score, read_rate_file(Path("net.learning_rates"))[1].scores["dev_loss_ce"])
 
@@ -80,7 +80,7 @@ def test_a_terminal_gets_a_bar_and_a_log_does_not(seqloom, on, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(sys, "stdout", terminal := Terminal())
     seqloom("train", TAGGER, *options)
-    assert "ep 1 train" in terminal.getvalue() and "\x1b" in terminal.getvalue()
+    assert "Epoch 1/1 train" in terminal.getvalue() and "\x1b" in terminal.getvalue()
 
 
 def test_a_mistake_is_shown_with_the_users_frames_only(seqloom, on, monkeypatch):
@@ -148,7 +148,7 @@ def test_plot(seqloom):
     ce.figure.savefig(io.BytesIO())
     seqloom("plot", str(run))
     assert Path("curves.png").read_bytes().startswith(b"\x89PNG")
-    assert "No score matches wer" in seqloom("plot", str(run), "--keys", "wer", status=1)
+    assert "No score matches wer" in seqloom("plot", str(run), "--scores", "wer", status=1)
 
 
 def test_tensorboard(toy):

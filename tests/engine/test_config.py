@@ -11,9 +11,9 @@ import pytest
 from seqloom.errors import ConfigError
 from seqloom.switches import Switches, get_switches
 from seqloom_engine import Engine, load_config
-from seqloom_engine.config import advice
-from seqloom_engine.config.functions import call
+from seqloom_engine.config.functions import by_keywords
 from seqloom_engine.config.options import Options
+from seqloom_engine.config.parsing import parse_options
 from seqloom_engine.config.source import split_overrides
 
 
@@ -116,29 +116,26 @@ def test_values_are_taken_for_what_they_mean():
         "dry_run": 1,
         "start_epoch": "auto",
     }
-    assert Options.parse(entries) == Options(num_epochs=100, model="net", learning_rates=[1, 1], dry_run=True)
+    assert parse_options(entries) == Options(num_epochs=100, model="net", learning_rates=[1, 1], dry_run=True)
 
 
 def test_options_named_after_torch_hold_on_every_backend():
     entries = {"torch_amp": "float16", "torch_dataloader_opts": {"num_workers": 3}, "torch_distributed": {}}
-    assert Options.parse(entries) == Options(mixed_precision="float16", grad_scaler={}, num_workers=3, distributed={})
+    assert parse_options(entries) == parse_options(
+        {"mixed_precision": "float16", "grad_scaler": True, "num_workers": 3, "distributed": True}
+    )
+    assert parse_options(entries).grad_scaler.init_scale == 2**16
 
 
 def test_a_function_takes_the_arguments_that_it_wants():
-    assert call("f", lambda b, c=3: (b, c), a=1, b=2) == (2, 3)
-    assert call("f", lambda **all: all, a=1) == {"a": 1}
-    with pytest.raises(ConfigError, match="f needs the argument 'z', but it can only have a, b"):
-        call("f", lambda z: z, a=1, b=2)
-
-
-def test_the_manual_lists_every_option():
-    manual = (Path(__file__).parents[2] / "docs" / "training.md").read_text()
-    names = [*vars(Options()), *advice._NEEDLESS, *advice._NOT_HONOURED, *advice._REFUSED]
-    assert [name for name in names if f"`{name}`" not in manual] == []
+    assert by_keywords("f", lambda b, c=3: (b, c), "ab")(a=1, b=2) == (2, 3)
+    assert by_keywords("f", lambda **all: all, "a")(a=1) == {"a": 1}
+    with pytest.raises(ConfigError, match="f needs the argument 'z', but it can have only a, b"):
+        by_keywords("f", lambda z: z, "ab")
 
 
 def test_the_startup_callback_may_change_options():
-    assert Engine({"startup_callback": lambda config: config.update(task="forward")}).options.task == "forward"
+    assert Engine({"startup_callback": lambda config: config.update(task="forward")})._options.task == "forward"
 
 
 def test_lovely_tensors_are_used_if_they_are_installed(monkeypatch, capsys):

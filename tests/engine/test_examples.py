@@ -42,7 +42,7 @@ def test_the_frontend_model_learns_as_a_plain_torch_loop_does(run, training_back
     from torch.nn import functional
     from torch.nn.utils.rnn import pad_sequence
 
-    engine = Engine(load_config(EXAMPLES / "12ax.py", {"num_epochs": "1", "device": "cpu"}))
+    engine = Engine(config := load_config(EXAMPLES / "12ax.py", {"num_epochs": 1, "device": "cpu"}))
     engine.init_training()
     weights = {name: torch.tensor(array, requires_grad=True) for name, array in engine.trainer.get_weights().items()}
     engine.train()
@@ -60,13 +60,13 @@ def test_the_frontend_model_learns_as_a_plain_torch_loop_does(run, training_back
         dataset.init_seq_order(epoch=1)
         return [seq.features for seq in dataset.iter_seqs()]
 
-    optimizer, seqs = torch.optim.Adam(weights.values(), lr=0.01), read(engine.options.train)
+    optimizer, seqs = torch.optim.Adam(weights.values(), lr=0.01), read(config.values["train"])
     for start in range(0, len(seqs), 10):
         optimizer.zero_grad()
         loss(seqs[start : start + 10]).backward()
         optimizer.step()
-    expected = loss(read(engine.options.dev)).item()
-    assert engine.history.get_epoch_error_dict(1)["dev_loss_ce"] == pytest.approx(expected, rel=1e-3)
+    expected = loss(read(config.values["dev"])).item()
+    assert engine.history[1].scores["dev_loss_ce"] == pytest.approx(expected, rel=1e-3)
 
 
 def test_the_torch_model(run, training_backend, capsys):

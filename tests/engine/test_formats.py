@@ -27,7 +27,7 @@ def test_a_run_that_stopped_with_a_snapshot_of_version_1(toy, capsys):
     assert "Epoch 2 goes on after its first 2 batches" in capsys.readouterr().out
     theta, loss = toy.by_hand(accumulate=3)
     assert_close(toy.saved(2), theta)
-    assert_close(engine.history.get_epoch_error_dict(2)["train_loss_sq"], loss)
+    assert_close(engine.history[2].scores["train_loss_sq"], loss)
 
 
 def test_later_versions_are_refused_and_left_alone(toy, monkeypatch):

@@ -28,7 +28,7 @@ def test_each_sequence_comes_once_longest_first_and_without_padding(toy):
 def test_weights_of_one_backend_give_the_same_outputs_on_any(toy, backend):
     toy.train()
     other, path = Toy(toy.folder, backend, "cpu"), toy.folder / "moved.safetensors"
-    assert main(["convert", str(toy.path(2)), str(path)]) == 0
+    assert main(["convert", str(toy.path(2)), "-o", str(path)]) == 0
     outputs = other.forward(load=str(path)).outputs
     assert_close(outputs["seq-2"]["y"].raw_tensor, design(toy.seqs[2:3])[0] @ toy.by_hand()[0])
 

@@ -52,7 +52,7 @@ def test_a_plugin_defines_the_model(toy, capsys):
 
     with plugin(seqloom_config_translators=lambda: {"line": Translator}):
         Engine(config).train()
-        assert Engine(toy.config(line="straight")).options.num_epochs == 2  # get_model comes first.
+        assert Engine(toy.config(line="straight"))._options.num_epochs == 2  # get_model comes first.
     assert made == [1]
     assert "Did you mean line_width?" in "".join(capsys.readouterr())
     assert_close(toy.saved(1), toy.by_hand(1)[0])
@@ -64,7 +64,7 @@ def test_training_goes_on_from_a_foreign_checkpoint_and_keeps_it(toy):
     with plugin(seqloom_checkpoint_readers=lambda: {".json": read_json}):
         with pytest.raises(CheckpointError, match="would start anew"):
             toy.train(num_epochs=2)
-        assert toy.train(num_epochs=8).position.step == 44
+        assert toy.train(num_epochs=8).step == 44
         toy.train(num_epochs=10, cleanup_old_models={"keep_last_n": 1, "keep_best_n": 0, "keep": []})
     assert_close(toy.saved(10), toy.by_hand(3, start=[1, 2, 3, 4])[0])
     assert foreign.read_text() == text

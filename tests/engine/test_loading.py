@@ -8,8 +8,9 @@ from seqloom.errors import CheckpointError, ConfigError
 from seqloom.training import Checkpoint, Progress, write_safetensors
 from seqloom_engine import Engine
 from seqloom_engine.config.options import Options
+from seqloom_engine.config.options.checkpoints import CleanupKeys
 from seqloom_engine.rates.history import History
-from seqloom_engine.storage.cleanup import Cleanup
+from seqloom_engine.storage.cleanup import expendable_files
 from seqloom_engine.storage.formats import read_weights
 from seqloom_engine.storage.model_files import ModelFiles
 from tests.engine.toy import B0, W0, Line, assert_close, flat
@@ -56,8 +57,8 @@ def test_get_model_learns_the_checkpoints_epoch_and_step(toy):
 
 def test_an_import_starts_epoch_1_and_continues_the_step(toy):
     options = {"import_model_train_epoch1": write(toy.folder / "start.safetensors", 100, weight=ONES, bias=1)}
-    assert toy.train(num_epochs=1, **options).position.step == 104
-    assert toy.train(**options).position.step == 108
+    assert toy.train(num_epochs=1, **options).step == 104
+    assert toy.train(**options).step == 108
     assert_close(toy.saved(2), toy.by_hand(start=[1, 1, 1, 1])[0])
 
 
@@ -180,7 +181,7 @@ def test_cleanup_keeps_the_last_the_best_and_milestones(tmp_path, latest, milest
     for epoch in range(1, latest + 1):
         files.weights(epoch).touch()
         history.entry(epoch).scores = {"dev": abs(epoch - 2.1), "train": float(epoch != 7), "constant": 1.0}
-    removed = Cleanup({"keep_best_n": 2}).expendable(files, history)
+    removed = expendable_files(CleanupKeys(keep_best_n=2), files, history)
     kept = {epoch for epoch in range(1, latest + 1) if files.weights(epoch) not in removed}
     assert kept == {latest - 1, latest, 2, 3, 7, 1, *milestones}
 

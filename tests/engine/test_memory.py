@@ -19,7 +19,7 @@ def dynamic_learning_rate(global_train_step, learning_rate):
 @pytest.mark.skipif(not Path("/proc/self/statm").exists(), reason="needs Linux's /proc")
 def test_resident_memory_over_5000_steps(launcher, tmp_path):
     (tmp_path / "run.py").write_text(Path(TAGGER).read_text() + WATCH)
-    options = {"num_seqs": 1000, "num_epochs": 11, "num_workers": 1, "snapshot_interval_secs": 2, "packing": True}
+    options = {"num_seqs": 1000, "num_epochs": 11, "num_workers": 1, "snapshot_interval_sec": 2, "packing": True}
     launcher.run(tmp_path, options, config="run.py")
     pages = dict(map(int, line.split()) for line in (tmp_path / "pages").read_text().splitlines())
     print(f"resident memory grew by {pages[5500] / pages[500] - 1:.2%}")

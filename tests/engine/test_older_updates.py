@@ -85,6 +85,6 @@ def test_batching_by_dataset(toy):
     theta, _ = toy.by_hand(1, batches=[kept])
     assert_close(toy.saved(1), theta)
     x, y = design(toy.seqs)
-    assert_close(engine.history.get_epoch_error_dict(1)["dev_loss_sq"], np.mean((x @ theta - y) ** 2))
+    assert_close(engine.history[1].scores["dev_loss_sq"], np.mean((x @ theta - y) ** 2))
     with pytest.raises(ConfigError, match="Did you mean 'chunking'"):
         toy.train(batching_by_dataset={"train": {"chunkng": 3}})

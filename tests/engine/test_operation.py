@@ -45,7 +45,7 @@ def test_the_config_sets_up_the_file_cache(tmp_path, monkeypatch):
             assert copy.exists() == bool(days)
     finally:
         Engine({})
-    with pytest.raises(ConfigError, match="file_cache_opts has no option 'cache_dir'"):
+    with pytest.raises(ConfigError, match="file_cache_opts cannot have the key 'cache_dir'"):
         Engine({"file_cache_opts": {"cache_dir": "cache"}})
 
 
@@ -94,7 +94,7 @@ def test_a_profile_holds_the_active_steps(toy, monkeypatch, exits):
     names = {event["name"] for event in json.loads(Path("torch_profile.json").read_text())["traceEvents"]}
     assert {name for name in names if name.startswith("ProfilerStep")} == {"ProfilerStep#3", "ProfilerStep#4"}
     assert "aten::mul" in names
-    assert (engine.position.step, toy.path(2).exists()) == ((5, False) if exits else (8, True))
+    assert (engine.step, toy.path(2).exists()) == ((5, False) if exits else (8, True))
 
 
 @pytest.mark.parametrize("epoch", [1, 2])

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from seqloom.errors import CheckpointError, ConfigError, DataError
-from seqloom_engine.config.options import Options
+from seqloom_engine.config.parsing import parse_options
 from seqloom_engine.rates.file import EpochData, read_rate_file, write_rate_file
 from seqloom_engine.rates.history import History
 from tests.engine.toy import assert_close, static
@@ -17,7 +17,7 @@ RETURNNS_FILE = Path(__file__).parents[1] / "fixtures" / "train_run" / "out" / "
 
 def rates(errors, **entries):
     """The rate of each epoch, and of one more, if the epochs have these dev scores."""
-    history = History(Options.parse({"learning_rate": 1.0, **entries}))
+    history = History(parse_options({"learning_rate": 1.0, **entries}))
     for epoch, error in enumerate(errors, 1):
         history.entry(epoch).scores = (
             error if isinstance(error, dict) else {"dev_loss_a": error, "train_loss_a": -error}
@@ -105,7 +105,7 @@ def test_other_spellings(tmp_path):
 def test_a_faulty_file_is_refused_and_not_run(tmp_path, monkeypatch, text):
     monkeypatch.chdir(tmp_path)
     Path("rates").write_text(text)
-    with pytest.raises(DataError, match="learning-rate file rates cannot be read"):
+    with pytest.raises(DataError, match="learning-rate file rates, line 1: "):
         read_rate_file(Path("rates"))
     assert not Path("ran").exists()
 

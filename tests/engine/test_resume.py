@@ -46,7 +46,7 @@ def test_kills_between_batches_and_within_saving(launcher, tmp_path, save_interv
     rng, folder = random.Random(save_interval), tmp_path / "killed"
     kills = [("train_step", 5), ("fsync", rng.randint(9, 16)), ("fsync", rng.randint(9, 16)), ("eval_step", 2)]
     for at, nth in [*kills, ("train_step", rng.randint(2, 12))]:
-        options = {"num_workers": rng.randint(0, 2), "snapshot_interval_secs": 0, "save_interval": save_interval}
+        options = {"num_workers": rng.randint(0, 2), "snapshot_interval_sec": 0, "save_interval": save_interval}
         launcher.run(folder, options, send="SIGKILL", at=at, nth=nth, expect=KILLED)
     launcher.run(folder, {"save_interval": save_interval})
     assert outcome(folder) == outcome(tmp_path / "whole")
@@ -68,7 +68,7 @@ def test_a_hundred_kills_at_any_moment(launcher, tmp_path):
     rng, folder = random.Random(0), tmp_path / "killed"
     for _ in range(100):
         goal = len(computed_batches(folder)) + rng.randint(1, 8)
-        (pid,) = launcher.start(folder, options | {"num_workers": rng.randint(0, 2), "snapshot_interval_secs": 0.01})
+        (pid,) = launcher.start(folder, options | {"num_workers": rng.randint(0, 2), "snapshot_interval_sec": 0.01})
         give_up = time.monotonic() + 60
         while len(computed_batches(folder)) < goal:
             assert time.monotonic() < give_up, (folder / "output").read_text()
@@ -88,7 +88,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(launcher, tmp_path):
     launcher.run(tmp_path / "whole", options)
     launcher.run(folder, options | {"num_epochs": 1})
     before = {path: path.read_bytes() for path in folder.glob("net.0*")}
-    output = launcher.run(folder, options | {"snapshot_interval_secs": 0}, max_file_size=30_000, expect=1)
+    output = launcher.run(folder, options | {"snapshot_interval_sec": 0}, max_file_size=30_000, expect=1)
     assert "tries again later" in output
     assert "WriteError: Cannot write net.002.opt" in output and "File too large" in output
     assert {path: path.read_bytes() for path in folder.glob("net.0*")} == before
@@ -154,7 +154,7 @@ def test_from_python_a_stop_is_an_exception_and_the_handlers_come_back(toy):
     with pytest.raises(RunStopped) as stop:
         toy.train(**stop_at(6))
     assert stop.value.code == STOPPED and signal.getsignal(signal.SIGTERM) == before
-    assert_close(toy.train().history.get_epoch_error_dict(2)["train_loss_sq"], toy.by_hand()[1])
+    assert_close(toy.train().history[2].scores["train_loss_sq"], toy.by_hand()[1])
     assert_close(toy.saved(2), toy.by_hand()[0])
 
 
@@ -226,7 +226,7 @@ def test_a_missing_evaluation_is_made_up_and_a_finished_run_does_nothing(toy):
     passes = []
     options = {"dev": static(toy.seqs), "epoch_start": lambda epoch, dataset_name: passes.append((epoch, dataset_name))}
     for _ in range(2):
-        assert "dev_loss_sq" in toy.train(**options).history.get_epoch_error_dict(2)
+        assert "dev_loss_sq" in toy.train(**options).history[2].scores
     assert passes == [(2, "dev")]
 
 

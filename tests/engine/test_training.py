@@ -22,8 +22,8 @@ def test_weights_and_scores(toy, normalized):
     expected = {"train_loss_sq": train_loss}
     for name, (x, y) in {"dev": design(dev), "other": design(other)}.items():
         expected[f"{name}_loss_sq"] = np.mean((x @ theta - y) ** 2)
-    assert engine.history.get_epoch_error_dict(2) == pytest.approx(expected, rel=1e-5)
-    assert (engine.position.epoch, engine.position.step) == (2, 8)
+    assert engine.history[2].scores == pytest.approx(expected, rel=1e-5)
+    assert (engine.epoch, engine.step) == (2, 8)
 
 
 def test_accumulated_gradients_are_summed_and_leftovers_dropped(toy):
@@ -45,7 +45,7 @@ def test_values_are_clipped_before_the_norm(toy):
     norms = []
     engine = toy.train(num_epochs=1, gradient_clip=2, gradient_clip_global_norm=2.5, log_grad_norm=True)
     assert_close(toy.saved(1), toy.by_hand(1, treat=treat)[0])
-    assert_close(engine.history.get_epoch_error_dict(1)["train_loss_grad_norm:p2"], np.mean(norms))
+    assert_close(engine.history[1].scores["train_loss_grad_norm:p2"], np.mean(norms))
 
 
 def test_gradient_noise_is_cut_at_two_deviations(toy):
@@ -137,7 +137,7 @@ def test_dummy_datasets_a_startup_callback_and_further_reports(toy, capsys):
         config["max_seqs"] = 50
 
     options = {"use_dummy_datasets": True, "log_batch_size": True, "torch_log_memory_usage": True, "log_verbosity": 5}
-    assert toy.train(startup_callback=startup_callback, normalized=True, **options).position.step == 4
+    assert toy.train(startup_callback=startup_callback, normalized=True, **options).step == 4
     assert re.search(r"num_seqs 50, max_size:x \d+, .*mem_usage:host [\d.]+GB", capsys.readouterr().out)
 
 
@@ -170,7 +170,7 @@ def test_errors_and_scales_are_reported_unscaled(toy):
     assert_close(toy.saved(2), theta)
     share = np.mean(design(toy.seqs)[1] > 0)
     expected = {"train_loss_sq": loss, "train_loss_sq:exp": math.exp(loss), "train_loss_positive": share}
-    assert engine.history.get_epoch_error_dict(2) == pytest.approx(expected, rel=1e-5)
+    assert engine.history[2].scores == pytest.approx(expected, rel=1e-5)
 
 
 def test_the_seed_decides_the_dropout(toy):
@@ -220,7 +220,7 @@ def test_a_batch_that_does_not_fit_is_split_and_gives_the_same_gradient(toy, mon
     engine = toy.train(max_seqs=4, normalized=normalized, dev=static(toy.seqs))
     theta, loss = toy.by_hand(batches=[toy.seqs[:4], toy.seqs[4:]], normalized=normalized)
     assert_close(toy.saved(2), theta)
-    assert_close(engine.history.get_epoch_error_dict(2)["train_loss_sq"], loss)
+    assert_close(engine.history[2].scores["train_loss_sq"], loss)
     assert "Out of memory with 4 sequences" in capsys.readouterr().out
     assert len(toy.forward(max_seqs=7).outputs) == 7
 
@@ -243,7 +243,7 @@ def test_sequences_too_short_for_ctc_are_counted(toy, capsys):
     config = toy.config(train=static(seqs), train_step=train_step, num_epochs=1)
     config["extern_data"]["labels"] = {"dims": [sl.batch_dim, labels], "sparse_dim": classes}
     Engine(config).train()
-    assert "Warning: Epoch 1 train: 2 sequences are too short for their CTC targets" in capsys.readouterr().out
+    assert "Warning: Epoch 1/1 train: 2 sequences are too short for their CTC targets" in capsys.readouterr().out
 
 
 def test_a_failure_keeps_its_type_and_names_the_module(toy):

@@ -212,7 +212,7 @@ def test_references_are_decoded_like_the_configs_hypotheses(tmp_path, capsys):
     assert main(command) == 0
     assert (tmp_path / "refs").read_text() == "seq-0\tab c\nseq-1\tc\nseq-2\tb aab </s>\n"
     assert main(command) == 1
-    assert "Pass --force" in capsys.readouterr().err
+    assert "pass --force" in capsys.readouterr().err
     assert main([*command, "--force", "--key", "class"]) == 1
     assert "Did you mean 'classes'?" in capsys.readouterr().err
 

@@ -67,11 +67,11 @@ def test_trained_here_and_run_everywhere(training_backend, device, tmp_path, cap
     schedule = {"num_epochs": 2, "optimizer": {"class": "adamw"}, "learning_rate": 0.01}
     engine = engine_on(training_backend, device, train=sequences(32, 0), model=str(tmp_path / "net"), **schedule)
     engine.train()
-    before, after = (engine.history.get_epoch_error_dict(epoch)["train_loss_ctc"] for epoch in (1, 2))
+    before, after = (engine.history[epoch].scores["train_loss_ctc"] for epoch in (1, 2))
     assert after < 0.8 * before
     assert "Warning" not in capsys.readouterr().out  # Such as that the step could not be traced.
     own, portable = tmp_path / f"net.002{engine.trainer.suffix}", tmp_path / "portable.safetensors"
-    assert main(["convert", str(own), str(portable)]) == 0
+    assert main(["convert", str(own), "-o", str(portable)]) == 0
 
     def outputs(backend, path):
         callback = Collect()

@@ -1,7 +1,6 @@
 """Describes config options and command lines as lines of text."""
 
 import argparse
-import dataclasses
 
 
 def describe_engine():
@@ -9,9 +8,22 @@ def describe_engine():
     from seqloom_engine.config.aliases import ALIASES
     from seqloom_engine.config.options import Options
 
-    yield from sorted(f"option {option.name} = {option.default!r}" for option in dataclasses.fields(Options))
+    yield from sorted(_describe_options(Options, "option "))
     yield from sorted(f"option {alias} alias" for alias in ALIASES)
     yield from _describe_parser(_parser())
+
+
+def _describe_options(cls, head):
+    """Each option with its default, what it takes and the arguments of its function; and the same for its keys."""
+    from seqloom_engine.config.schema import REQUIRED, declarations, describe_type
+
+    for each in declarations(cls):
+        limits = {name: getattr(each.details, name) for name in ("minimum", "maximum", "arguments")}
+        words = [f"{head}{each.name}", "required" if each.default is REQUIRED else f"= {each.default!r}"]
+        words += [f"({describe_type(each.annotation)})", *(f"{k}={v}" for k, v in limits.items() if v is not None)]
+        yield " ".join(words)
+        if each.keys:
+            yield from _describe_options(each.keys, f"{head}{each.name}.")
 
 
 def describe_compat():

@@ -15,7 +15,7 @@ TASK = {"class": "Task12AXDataset", "num_seqs": 2}
 
 
 def options(**entries):
-    return Engine({"network": NETWORK, "num_inputs": 9, "num_outputs": 2, **entries}).options
+    return Engine({"network": NETWORK, "num_inputs": 9, "num_outputs": 2, **entries})._options
 
 
 @pytest.mark.parametrize(

@@ -106,9 +106,19 @@ def test_gives_what_returnn_gave(key, backend, folder):
             assert file["seqTags"].asstr()[...].tolist() == cases.TAGS
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("mask_padding", [False, True])
-@pytest.mark.parametrize("name", [name for name in cases.CASES if not name.startswith(("hdf_dump", "activation"))])
+# It cuts frames off in one batch, and none in the batch that the trace has seen.
+TRACED_BY_DEFAULT = ("reinterpret_size_base", True)
+
+
+@pytest.mark.parametrize(
+    ("name", "mask_padding"),
+    [
+        pytest.param(name, masks, marks=[] if (name, masks) == TRACED_BY_DEFAULT else pytest.mark.slow)
+        for name in cases.CASES
+        if not name.startswith(("hdf_dump", "activation"))
+        for masks in (False, True)
+    ],
+)
 def test_a_trace_gives_what_eager_execution_does(name, mask_padding, training_backend):
     network, inputs = build(cases.CASES[name], mask_padding=mask_padding)
     variables, training = RUNS[f"{name}-0-eval"]["variables"], training_backend == "tensorflow"

@@ -71,7 +71,7 @@ def test_forwarding_sorts_a_stored_dataset_and_keeps_its_labels(seqloom):
             np.ones((1, length, 9), "float32"), [length], [tag], {"classes": np.zeros((1, length), "i")}
         )
     writer.close()
-    seqloom("convert frontend.001 net.002.safetensors")  # The latest epoch, which would not load.
+    seqloom("convert frontend.001 -o net.002.safetensors")  # The latest epoch, which would not load.
     line = "forward base.config ++backend numpy ++num_workers 0"
     for layer, labels in (("output", [b"no", b"yes"]), ("lstm", [])):
         seqloom(
@@ -109,7 +109,7 @@ def test_forwarding_needs_an_output_layer(seqloom):
 @pytest.mark.parametrize("choice", ["", "++load_epoch 1", "++load net.001", "++load net.001.meta", "converted"])
 def test_each_way_to_name_a_checkpoint_gives_returnns_scores(seqloom, choice):
     if choice == "converted":
-        seqloom("convert net.001 net.001.safetensors")
+        seqloom("convert net.001 -o net.001.safetensors")
         Path("net.001.index").unlink()
     output = seqloom(f"eval base.config ++backend numpy ++num_workers 0 {choice.removeprefix('converted')}")
     scores = recorded("resumed")["epochs"]["1"]["scores"]
@@ -119,7 +119,7 @@ def test_each_way_to_name_a_checkpoint_gives_returnns_scores(seqloom, choice):
 
 @on_torch
 def test_training_goes_on_from_a_converted_checkpoint(seqloom, training_backend):
-    seqloom("convert net.001 net.001.safetensors")
+    seqloom("convert net.001 -o net.001.safetensors")
     Path("net.001.index").unlink()
     seqloom(f"train base.config resumed.config ++backend {training_backend} ++num_epochs 2 ++num_workers 0")
     expected = recorded("resumed")["epochs"]["2"]["scores"]
@@ -148,7 +148,7 @@ def test_preloading_into_a_subnetwork(folder):
 def test_a_frontend_model_with_a_shared_layer(seqloom, backend, converted):
     assert "second.weight" not in read_variables("frontend.001")
     if converted:
-        seqloom("convert frontend.001 ours.safetensors")
+        seqloom("convert frontend.001 -o ours.safetensors")
     load = "++load ours" if converted else ""
     output = seqloom(f"eval frontend.config ++backend {backend} ++num_workers 0 {load}")
     expected = recorded("frontend")["epochs"]["1"]["scores"]["dev_loss:ce"]

@@ -15,7 +15,7 @@ def seqloom(*arguments, folder=None):
 
 
 def test_it_is_listed():
-    assert "jax    JAX, for training and inference on the CPU (trains)" in seqloom("backends", "--load").stdout
+    assert "jax    JAX, for training and inference on the CPU (trains)" in seqloom("backends", "--check").stdout
 
 
 def test_it_learns_the_12ax_task_and_numpy_can_use_the_weights(tmp_path):

@@ -45,7 +45,7 @@ def _run(arguments: Sequence[str]) -> None:
     from seqloom_engine.tasks import run_task
 
     config = EngineConfig()
-    config.load([Source.read(path) for path in paths], {k: v for k, v in flags.items() if v is not None} | overrides)
+    config._load([Source.read(path) for path in paths], {k: v for k, v in flags.items() if v is not None} | overrides)
     run_task(config, command=["returnn", *arguments])
 
 

@@ -23,7 +23,7 @@ _TENSORFLOW_MODULES = frozenset({"tensorflow", "Pretrain", "TFCompat", "TFNetwor
 class EngineConfig(native.Config):
     """Wraps a :class:`returnn.config.Config`, or makes one around ``values``."""
 
-    other_options = frozenset({*OPTIONS, "config", "tf_log_memory_usage"})
+    _other_options = frozenset({*OPTIONS, "config", "tf_log_memory_usage"})
 
     def __init__(self, values: Config | dict[str, Any] | None = None):
         self._config = values if isinstance(values, Config) else Config()
@@ -32,10 +32,10 @@ class EngineConfig(native.Config):
         super().__init__(self._config.typed_dict)
 
     @property
-    def public(self) -> Config:
+    def _as_argument(self) -> Config:
         return self._config
 
-    def run(self, sources: Sequence[Source], overrides: Mapping[str, str]) -> None:
+    def _run(self, sources: Sequence[Source], overrides: Mapping[str, str]) -> None:
         for key, text in overrides.items():
             self._config.add_line(key, text)
         for source in sources:
@@ -48,10 +48,10 @@ class EngineConfig(native.Config):
         for key, text in overrides.items():
             self._config.add_line(key, text)
 
-    def own_entries(self) -> dict[str, Any]:
+    def _own_entries(self) -> dict[str, Any]:
         given = {key: parsed_value(self._config, key) for key in self._config.dict} | self.values
         for key, value in list(given.items()):
-            if key in _NATIVE_ONLY and (key in self.helper_names or isinstance(value, ModuleType)):
+            if key in _NATIVE_ONLY and (key in self._helper_names or isinstance(value, ModuleType)):
                 del given[key]
             elif isinstance(value, NumbersDict):
                 given[key] = value.dict or value.value

@@ -2,12 +2,15 @@
 
 from typing import TYPE_CHECKING, Any
 
+from seqloom.errors import ConfigError
+from seqloom_engine.config.functions import by_keywords
+
 if TYPE_CHECKING:
     from seqloom import TensorDict
 
 
 class ForwardCallback:
-    """Override what you need. As it is, it drops the outputs."""
+    """Takes the outputs of forwarding. Override what you need; as it is, it drops them."""
 
     def init(self, *, model: Any) -> None:
         """Called first, with the model as ``get_model`` returned it."""
@@ -17,3 +20,14 @@ class ForwardCallback:
 
     def finish(self) -> None:
         """Called last, unless forwarding failed."""
+
+
+def as_callback(given: Any) -> ForwardCallback:
+    """The callback that the option ``forward_callback`` is, or makes."""
+    is_maker = callable(given) and (isinstance(given, type) or not hasattr(given, "process_seq"))
+    callback: ForwardCallback = by_keywords("forward_callback", given, ())() if is_maker else given
+    if not hasattr(callback, "process_seq"):
+        raise ConfigError(
+            f"forward_callback must be a ForwardCallback, or a function that returns one, not {callback!r:.100}."
+        )
+    return callback

@@ -5,6 +5,7 @@ import importlib
 import pkgutil
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from seqloom_engine import __version__, commands
 from seqloom_engine.config.source import split_overrides
@@ -28,10 +29,32 @@ def _run(argv: Sequence[str]) -> int | None:
     return status
 
 
+class _Formatter(argparse.HelpFormatter):
+    """Fills a description paragraph by paragraph, and leaves its indented examples as they are."""
+
+    def _fill_text(self, text: str, width: int, indent: str) -> str:
+        fill = super()._fill_text
+        paragraphs = text.strip("\n").split("\n\n")
+        return "\n\n".join(part if part.startswith(" ") else fill(part, width, indent) for part in paragraphs)
+
+
+class _Parser(argparse.ArgumentParser):
+    """The class of the subcommands' parsers too."""
+
+    def __init__(self, **keywords: Any):
+        # An abbreviation would stop working as soon as a new flag began the same way.
+        super().__init__(**{"formatter_class": _Formatter, "allow_abbrev": False, **keywords})
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="seqloom", description="Train and run sequence models.")
+    parser = _Parser(
+        prog="seqloom",
+        description="Train and run sequence models.",
+        epilog="`seqloom COMMAND --help` says more. The exit status is 0, 1 for a failure, 2 for a wrong command line, "
+        "or 75 for a training that has saved and stopped early.",
+    )
     parser.add_argument("--version", action="version", version=f"seqloom {__version__}")
-    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    subparsers = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
     names = (entry.name for entry in pkgutil.iter_modules(commands.__path__))
     built_in = {name: importlib.import_module(f"{commands.__name__}.{name}") for name in names}
     for name, module in sorted((plugin_commands() | built_in).items()):

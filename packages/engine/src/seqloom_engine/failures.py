@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from seqloom.errors import SeqloomError
+from seqloom_engine.log import write_to_files
 
 FULL_TRACEBACK_VARIABLE = "SEQLOOM_TRACEBACK"
 _OUR_PACKAGES = ("seqloom", "returnn")
@@ -16,8 +17,6 @@ _OUR_PACKAGES = ("seqloom", "returnn")
 
 def run_reporting_failure(action: Callable[[], int | None]) -> int:
     """The exit status of ``action``. If it fails, standard error and the log files say why."""
-    from seqloom_engine.log import write_to_files
-
     try:
         return action() or 0
     except KeyboardInterrupt:

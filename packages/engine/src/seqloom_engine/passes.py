@@ -10,11 +10,12 @@ from typing import NamedTuple
 from seqloom.errors import DataError
 from seqloom.training import Feed, Step, StepInfo, Trainer
 from seqloom_engine.callback import ForwardCallback
-from seqloom_engine.config.functions import call
 from seqloom_engine.config.options import Options
-from seqloom_engine.data import Source
+from seqloom_engine.config.schema import Function
 from seqloom_engine.failures import naming_modules
+from seqloom_engine.feeds import FeedSource
 from seqloom_engine.position import TRAIN, Position, Totals
+from seqloom_engine.rates.keys import keyed_scores
 from seqloom_engine.reporting.reporter import Reporter
 from seqloom_engine.saving import Saver, Wish
 from seqloom_engine.seeds import derive_seed, seed_host
@@ -29,7 +30,7 @@ class _Standing(NamedTuple):
     wish: Wish | None
 
 
-def _nothing_left(source: Source, epoch: int, standings: list[_Standing]) -> DataError:
+def _nothing_left(source: FeedSource, epoch: int, standings: list[_Standing]) -> DataError:
     empty = [str(rank) for rank, standing in enumerate(standings) if not standing.has_batch]
     ranks = "any rank" if len(empty) == len(standings) else f"rank {', '.join(empty)}"
     names = ("min_seq_length", "max_seq_length", "min_chunk_size", "buckets")
@@ -50,14 +51,14 @@ class Passes:
         self._reporter, self._saver = reporter, saver
 
     def run(
-        self, source: Source, process: Callable[[Feed, StepInfo], Totals], *, trains: bool = False
+        self, source: FeedSource, process: Callable[[Feed, StepInfo], Totals], *, trains: bool = False
     ) -> dict[str, float]:
         """Call ``process`` on each remaining batch. Returns the scores of the whole pass, over all ranks."""
         position, current, group = self._position, self._position.current, self._trainer.group
         if self._options.reset_dev_memory_caches:
             self._trainer.free_cached_memory()
         self._trainer.start_pass(training=trains)
-        self._call_hook("epoch_start")
+        self._call_hook(self._options.epoch_start)
         with self._reporter.showing_progress(), source.batches(position.epoch, current) as batches:
             while True:
                 began, rate = time.perf_counter(), position.learning_rate if trains else None
@@ -91,17 +92,17 @@ class Passes:
         for of_rank in group.gather(current.totals):
             totals.add(of_rank)
         self._reporter.summary(totals)
-        self._call_hook("epoch_end")
-        return self._options.keyed_scores(source.name, self._reporter.means(totals))
+        self._call_hook(self._options.epoch_end)
+        return keyed_scores(self._options, source.name, self._reporter.means(totals))
 
-    def evaluate(self, source: Source, step: Step) -> dict[str, float]:
+    def evaluate(self, source: FeedSource, step: Step) -> dict[str, float]:
         def process(feed: Feed, info: StepInfo) -> Totals:
             parts = in_parts(self._trainer, partial(self._trainer.eval_step, step), feed, info)
             return Totals.of_batch(feed, [scores for _, scores in parts])
 
         return self.run(source, process)
 
-    def forward(self, source: Source, step: Step, callback: ForwardCallback) -> None:
+    def forward(self, source: FeedSource, step: Step, callback: ForwardCallback) -> None:
         def process(feed: Feed, info: StepInfo) -> Totals:
             for part, outputs in in_parts(self._trainer, partial(self._trainer.forward_step, step), feed, info):
                 for tag, sequence in zip(part.tags.tolist(), outputs.sequences(len(part)), strict=True):
@@ -139,9 +140,7 @@ class Passes:
         samples = self._trainer.group.gather(feed and feed.select([0]))
         return feed or replace(next(sample for sample in samples if sample), filler=True)
 
-    def _call_hook(self, name: str) -> None:
-        if (hook := getattr(self._options, name)) is not None:
+    def _call_hook(self, hook: Function | None) -> None:
+        if hook is not None:
             position, model = self._position, self._trainer.model
-            call(
-                name, hook, epoch=position.epoch, step=position.step, model=model, dataset_name=position.current.dataset
-            )
+            hook(epoch=position.epoch, step=position.step, model=model, dataset_name=position.current.dataset)

@@ -22,9 +22,9 @@ def needs_manager(options: Options) -> bool:
     """Whether this process is to leave the training to a child."""
     if not options.use_train_proc_manager or _CHILD_VARIABLE in os.environ or not options.model or options.dry_run:
         return False
-    if options.distributed is not None:
+    if options.distributed:
         log.warning("use_train_proc_manager cannot restart one of several processes. Use torchrun --max-restarts.")
-    return options.distributed is None
+    return not options.distributed
 
 
 def train_with_restarts(command: Sequence[str], prefix: str) -> int:

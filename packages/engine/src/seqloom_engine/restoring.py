@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from seqloom.training import Checkpoint, Trainer, UpdateRule, read_safetensors
-from seqloom_engine.config.functions import call
 from seqloom_engine.config.options import Options
 from seqloom_engine.log import DETAIL, log
 from seqloom_engine.position import Pass, Position
@@ -48,7 +47,7 @@ def restore_training(options: Options, trainer: Trainer, rule: UpdateRule, start
 
 
 def _build(options: Options, trainer: Trainer, path: Path | None) -> tuple[Checkpoint, Position]:
-    get_model = options.required("get_model", "the function that builds the model")
+    get_model = options.required("get_model")
     checkpoint, position = Checkpoint({}), Position()
     if path is not None:
         checkpoint = read_weights(path, type(trainer))
@@ -57,7 +56,7 @@ def _build(options: Options, trainer: Trainer, path: Path | None) -> tuple[Check
 
     epoch, step = position.epoch, max(position.step - 1, 0)
     seed_host(seed := model_seed(epoch, step, options.random_seed))
-    trainer.build(lambda: call("get_model", get_model, epoch=epoch, step=step, device=trainer.device), seed)
+    trainer.build(lambda: get_model(epoch=epoch, step=step, device=trainer.device), seed)
 
     total, trainable = count_parameters(trainer)
     place = f"{trainer.backend.name} ({trainer.device})"

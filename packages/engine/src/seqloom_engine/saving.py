@@ -2,16 +2,18 @@
 
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from seqloom.training import Progress, Trainer
+from seqloom_engine.config.conversions import batching_rules
 from seqloom_engine.config.options import Options
 from seqloom_engine.interruption import Interruption, RunStopped
 from seqloom_engine.log import DETAIL, log
 from seqloom_engine.position import TRAIN, Position
 from seqloom_engine.rates.history import History
 from seqloom_engine.storage.atomic import WriteError, set_aside, together, write_shared
-from seqloom_engine.storage.cleanup import Cleanup
+from seqloom_engine.storage.cleanup import expendable_files
 from seqloom_engine.storage.model_files import ModelFiles
 from seqloom_engine.storage.snapshot import Snapshot, new_name, remove_snapshot
 from seqloom_engine.storage.start import Start
@@ -31,7 +33,7 @@ def snapshot_settings(options: Options, trainer: Trainer) -> dict[str, str]:
         "backend": trainer.backend.name,
         "the number of processes": trainer.group.size,
         "reduce_type": distribution and distribution.reduce_type,
-        **vars(options.batching_rules(TRAIN)),
+        **vars(batching_rules(options, TRAIN)),
         "batch_size_dev": options.batch_size_dev,
     }
     return {name: "a function" if callable(value) else str(value) for name, value in settings.items()}
@@ -44,7 +46,6 @@ class Saver:
         assert options.model
         self._options, self._trainer, self._position, self._history = options, trainer, position, history
         self._group, self._files = trainer.group, ModelFiles(options.model, trainer.suffix)
-        self._cleanup = Cleanup(options.cleanup_old_models) if options.cleanup_old_models else None
         self._base_epoch = start.finished_epoch
         self._base_step = position.step if start.optimizer and not start.snapshot else None
         """The global step of the base epoch's files, if the state can still be theirs."""
@@ -54,6 +55,11 @@ class Saver:
         self.interruption = Interruption(mind_time_limit=options.stop_for_resubmission_when_low_time_left)
         self._unusable = list(start.unusable) if self._group.rank == 0 else []
 
+    @property
+    def latest_checkpoint(self) -> Path | None:
+        """The weights of the latest epoch that has any under the prefix."""
+        return self._files.epochs_in_any_format().get(self._base_epoch)
+
     def make_way(self) -> None:
         """Rename the files of the progress that has to be made again."""
         while self._unusable:
@@ -61,7 +67,7 @@ class Saver:
                 log.warning(f"{path} is renamed to {set_aside(path).name}.")
 
     def wish(self) -> Wish:
-        is_due = time.monotonic() - self._last_saved >= self._options.snapshot_interval_secs
+        is_due = time.monotonic() - self._last_saved >= self._options.snapshot_interval_sec
         return Wish(self.interruption.reason, is_due)
 
     def between_batches(self, wishes: list[Wish]) -> None:
@@ -96,7 +102,7 @@ class Saver:
         # The weights come last, so that whoever waits for them finds a whole epoch.
         write_shared(self._group, files.optimizer(epoch), lambda path: trainer.save_optimizer(path, self._progress()))
         write_shared(self._group, files.weights(epoch), lambda path: trainer.save_weights(path, self._progress()))
-        log.info(f"Saved {files.weights(epoch)}")
+        log.log(DETAIL, f"Saved {files.weights(epoch)}")
         self._base_epoch, self._last_saved = epoch, time.monotonic()
         self._base_step = None if self._position.pending_batches else self._position.step
         self._snapshot_is_ours = True
@@ -109,7 +115,8 @@ class Saver:
                 return
             if self._snapshot_is_ours:
                 remove_snapshot(files)
-            needless = self._cleanup.expendable(files, self._history, epoch) if self._cleanup else []
+            keys = self._options.cleanup_old_models
+            needless = expendable_files(keys, files, self._history, epoch) if keys else []
             if not self._options.apply_cleanup_old_models_to_optim_states:
                 # The one before the latest stays, in case the latest turns out to be damaged.
                 needless += [files.optimizer(e) for e in [e for e in files.epochs() if e <= epoch][-3:-2]]

@@ -5,18 +5,14 @@ from typing import Any
 
 import seqloom as sl
 from seqloom.training import Step
-from seqloom_engine.config.functions import by_keywords
 from seqloom_engine.config.options import Options
 from seqloom_engine.inputs import input_templates, make_templates
 
 
 def make_step(options: Options, current_model: Callable[[], Any], *, is_forward: bool = False) -> Step:
     """The training step, which also evaluates, or the forward step. The model need not exist yet."""
-    name, marked = ("forward_step", "outputs") if is_forward else ("train_step", "losses")
-    function = by_keywords(
-        name, options.required(name, f"the function that marks the {marked}"), "model", "extern_data"
-    )
-    inputs = options.required("extern_data", "the dims and dtype of each input, by key")
+    function = options.required("forward_step" if is_forward else "train_step")
+    inputs = options.required("extern_data")
     outputs = options.model_outputs if is_forward else None
 
     def run(extern_data: sl.TensorDict) -> None:

@@ -1,55 +1,58 @@
 """What the option ``task`` can ask for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
-from seqloom.errors import ConfigError
+from seqloom.errors import ConfigError, did_you_mean
+from seqloom.training import Checkpoint, Progress
 from seqloom_engine.config.config import Config
-from seqloom_engine.config.options import check_choice
+from seqloom_engine.config.options import Options
+from seqloom_engine.config.options.checkpoints import CleanupKeys
+from seqloom_engine.config.parsing import parse_options
 from seqloom_engine.engine import Engine
-from seqloom_engine.interruption import RunStopped
 from seqloom_engine.log import log
 from seqloom_engine.rates.history import History
 from seqloom_engine.restarting import needs_manager, train_with_restarts
-from seqloom_engine.storage.cleanup import Cleanup
+from seqloom_engine.storage.cleanup import expendable_files
+from seqloom_engine.storage.formats import write_weights
 from seqloom_engine.storage.model_files import SUFFIXES, ModelFiles
 
 
 def run_task(config: Config, task: str | None = None, *, command: Sequence[str] = ()) -> None:
     """Run ``task``, or else the one that the config names. ``python -m COMMAND`` would do the same in a new process."""
-    engine = Engine(config)
-    task = task or engine.options.task
-    if task == "train" and command and needs_manager(engine.options):
-        if status := train_with_restarts(command, engine.options.required("model", "the prefix of the checkpoints")):
-            raise SystemExit(status)
-        return
-    kind, colon, name = task.partition(":")
-    if colon and kind in ("config", "optional-config"):
-        if name in config.values:
+    with Engine(config) as engine:
+        options = parse_options(config.entries())  # The engine has let the startup_callback change them.
+        task = task or options.task
+        kind, colon, name = task.partition(":")
+        if task == "train" and command and needs_manager(options):
+            if status := train_with_restarts(command, options.required("model")):
+                raise SystemExit(status)
+        elif task in TASKS:
+            TASKS[task](engine, options)
+        elif not colon or kind not in ("config", "optional-config"):
+            raise ConfigError(f"task must be one of {', '.join(TASKS)}, not {task!r}.{did_you_mean(task, TASKS)}")
+        elif name in config.values:
             with config.activated():
                 config.values[name]()
         elif kind == "config":
             raise ConfigError(f"The task is {task!r}, but the config defines no function {name}.")
-        return
-    check_choice("task", task, TASKS)
-    # After any other failure the ranks are out of step, and leaving the group could wait for ever.
-    try:
-        TASKS[task](engine)
-    except RunStopped:
-        engine.close()
-        raise
-    engine.close()
 
 
-def _evaluate(engine: Engine) -> None:
-    for key, value in engine.evaluate().items():
+def print_scores(scores: Mapping[str, float]) -> None:
+    for key, value in scores.items():
         print(key, value)
 
 
-def _clean_up(engine: Engine) -> None:
-    options = engine.options
-    prefix, cleanup = options.required("model", "the prefix of the checkpoints"), Cleanup(options.cleanup_old_models)
-    paths = [path for suffix in SUFFIXES for path in cleanup.expendable(ModelFiles(prefix, suffix), History(options))]
+def _save_initial_model(engine: Engine, options: Options) -> None:
+    """Write the weights that a training would start from, as epoch 0."""
+    engine.init_training()
+    files = ModelFiles(options.required("model"), engine.trainer.suffix)
+    write_weights(files.weights(0), Checkpoint(engine.trainer.get_weights(), Progress(0, 0)))
+
+
+def _clean_up(engine: Engine, options: Options) -> None:
+    prefix, keys, history = options.required("model"), options.cleanup_old_models or CleanupKeys(), History(options)
+    paths = [path for suffix in SUFFIXES for path in expendable_files(keys, ModelFiles(prefix, suffix), history)]
     if not paths:
         log.info("There is nothing to remove.")
         return
@@ -60,12 +63,12 @@ def _clean_up(engine: Engine) -> None:
                 path.unlink()
 
 
-TASKS: dict[str, Callable[[Engine], object]] = {
-    "train": Engine.train,
-    "forward": Engine.forward,
-    "eval": _evaluate,
-    "nop": lambda engine: None,
-    "nop_init_net_train": Engine.init_training,
-    "initialize_model": Engine.save_initial_model,
+TASKS: dict[str, Callable[[Engine, Options], None]] = {
+    "train": lambda engine, options: engine.train(),
+    "forward": lambda engine, options: engine.forward(),
+    "eval": lambda engine, options: print_scores(engine.evaluate()),
+    "nop": lambda engine, options: None,
+    "nop_init_net_train": lambda engine, options: engine.init_training(),
+    "initialize_model": _save_initial_model,
     "cleanup_old_models": _clean_up,
 }

@@ -11,10 +11,10 @@ from pathlib import Path
 from seqloom.errors import ConfigError, SeqloomError
 from seqloom.training import Feed, Step, StepInfo, Trainer
 from seqloom_engine import __version__
-from seqloom_engine.config.functions import by_keywords
+from seqloom_engine.config.conversions import update_rule
 from seqloom_engine.config.options import Options
-from seqloom_engine.data import Source
-from seqloom_engine.log import log
+from seqloom_engine.feeds import FeedSource
+from seqloom_engine.log import DETAIL, log
 from seqloom_engine.passes import Passes
 from seqloom_engine.position import TRAIN, Pass, Position, Totals
 from seqloom_engine.rates.history import History
@@ -36,8 +36,8 @@ class DivergenceError(SeqloomError, FloatingPointError):
 @dataclass(frozen=True)
 class TrainingData:
     step: Step
-    train: Source
-    evaluation: Sequence[Source]
+    train: FeedSource
+    evaluation: Sequence[FeedSource]
 
 
 class Training:
@@ -48,11 +48,7 @@ class Training:
     ):
         self._options, self._trainer, self._position = options, trainer, position
         self._history, self.data = history, data
-        self._norm_order = options.update_rule().log_grad_norm
-        self._accumulation = options.accum_grad_multiple_step
-        if callable(self._accumulation):
-            arguments = ("epoch", "epoch_continuous", "global_train_step")
-            self._accumulation = by_keywords("accum_grad_multiple_step", self._accumulation, *arguments)
+        self._norm_order = update_rule(options).log_grad_norm
         self._schedule = Schedule(options, trainer, position, history)
         saves = options.model and not options.dry_run
         self._saver = Saver(options, trainer, position, history, start) if saves else None
@@ -64,7 +60,7 @@ class Training:
                 stack.enter_context(self._saver.interruption.listening())
                 self._saver.make_way()
             boards = [stack.enter_context(closing(board)) for board in self._open_boards()]
-            reporter = Reporter(self._options, self._trainer, position, boards)
+            reporter = Reporter(self._options, self._trainer, position, boards, is_training=True)
             passes = Passes(self._options, self._trainer, position, reporter, self._saver)
             train_batch: TrainBatch = self._train_batch
             if self._options.torch_profile and not self._options.dry_run:
@@ -80,9 +76,11 @@ class Training:
                 position.epoch, position.current = position.epoch + 1, Pass(TRAIN)
             if self._saver:
                 self._saver.after_last_batch()
-        log.info(f"Finished training at epoch {position.epoch}, global train step {position.step}")
+        checkpoint = self._saver and self._saver.latest_checkpoint
+        saved = f" The checkpoint is {checkpoint}." if checkpoint else ""
+        log.info(f"Finished training at epoch {position.epoch}, global train step {position.step}.{saved}")
 
-    def record(self, scores: dict[str, float]) -> None:
+    def _record(self, scores: dict[str, float]) -> None:
         """Add to the scores of the current epoch."""
         self._history.entry(self._position.epoch).scores.update(scores)
         with together(self._trainer.group):
@@ -97,9 +95,10 @@ class Training:
             log.info(f"Epoch {position.epoch} goes on after its first {position.current.num_steps} batches")
         else:
             position.first_rate = position.learning_rate
-            log.info(
+            log.log(
+                DETAIL,
                 f"Epoch {position.epoch} starts at global train step {first_step}, "
-                f"learning rate {position.first_rate:.6g}"
+                f"learning rate {position.first_rate:.6g}",
             )
         scores = passes.run(self.data.train, train_batch, trains=True)
         if not self._options.accum_grad_across_epochs or trainer.group.size > 1:
@@ -121,7 +120,7 @@ class Training:
             "time": time.strftime("%Y-%m-%d-%H-%M-%S (UTC%z)"),
             "seqloom": f"{__version__} on {trainer.backend.name}",
         }
-        self.record(scores)
+        self._record(scores)
         if self._saver:
             self._saver.save_epoch()
 
@@ -161,10 +160,10 @@ class Training:
             log.warning(f"The gradient at global step {position.step} is not finite, so that update is skipped.")
 
     def _batches_per_update(self) -> int:
-        if not callable(self._accumulation):
-            return self._accumulation
-        position = self._position
-        count: int = self._accumulation(
+        position, accumulation = self._position, self._options.accum_grad_multiple_step
+        if not callable(accumulation):
+            return accumulation
+        count: int = accumulation(
             epoch=position.epoch, epoch_continuous=position.epoch_continuous, global_train_step=position.step
         )
         if not count >= 1:
@@ -189,7 +188,7 @@ class Training:
             if not self._history.is_evaluated(position.epoch, source.name):
                 if position.current.dataset != source.name:
                     position.current = Pass(source.name)
-                self.record(passes.evaluate(source, self.data.step))
+                self._record(passes.evaluate(source, self.data.step))
         self._history.review_measure(position.epoch)
 
     def _open_boards(self) -> Iterator[Board]:
@@ -197,7 +196,7 @@ class Training:
         if options.dry_run or self._trainer.group.rank != 0:
             return
         if options.use_tensorboard:
-            folder = (options.tensorboard_opts or {}).get("log_dir") or f"{options.model or 'run'}.tensorboard"
-            yield TensorBoard(Path(folder), self._position.step)
+            folder = options.tensorboard_opts and options.tensorboard_opts.log_dir
+            yield TensorBoard(Path(folder or f"{options.model or 'run'}.tensorboard"), self._position.step)
         if options.wandb_opts is not None:
             yield WandbBoard(options.wandb_opts)

@@ -1,8 +1,6 @@
 """RETURNN's engine class, as an adapter of seqloom's."""
 
-from contextlib import nullcontext
 from typing import Any
-from unittest import mock
 
 import torch
 
@@ -29,7 +27,7 @@ class Engine(native.Engine):
         self, config: Config | None = None, train_data: Any = None, dev_data: Any = None, eval_data: Any = None
     ) -> None:
         self._use(config)
-        self.init_training(train_data, dev_data, eval_data)
+        self.init_training(train=train_data, dev=dev_data, eval=eval_data)
 
     def init_network_from_config(self, config: Config | None = None) -> None:
         self._use(config)
@@ -44,14 +42,14 @@ class Engine(native.Engine):
         allow_skipping_seqs: bool = False,
     ) -> None:
         """Without ``dataset_init_epoch``, the dataset keeps the epoch and the order that the caller has given it."""
-        with nullcontext() if dataset_init_epoch else mock.patch.object(dataset, "init_seq_order"):
-            self.forward(dataset, callback, may_skip=allow_skipping_seqs, may_sort=dataset_init_epoch)
+        self._forward(dataset, callback, may_skip=allow_skipping_seqs, keeps_order=not dataset_init_epoch)
 
     def eval_model(self, *, skip_already_evaluated: bool = False) -> None:
         """Evaluate the model as it is, and add the scores to ``learning_rate_control``."""
-        epoch = self.epoch
-        scores = self.evaluate(skip=lambda name: skip_already_evaluated and self.history.is_evaluated(epoch, name))
-        self.history.entry(epoch).scores.update(scores)
+        for name in self._evaluation_sets():
+            if not (skip_already_evaluated and self._history.is_evaluated(self.epoch, name)):
+                scores = self.evaluate(name)
+                self._history.entry(self.epoch).scores.update(scores)
 
     def finalize(self, error_occurred: bool = False) -> None:
         if not error_occurred:
@@ -66,32 +64,32 @@ class Engine(native.Engine):
 
     @property
     def epoch(self) -> int:
-        return self.position.epoch
+        return self._position.epoch
 
     @epoch.setter
     def epoch(self, epoch: int) -> None:
-        self.position.epoch = epoch
+        self._position.epoch = epoch
 
     @property
     def global_train_step(self) -> int:
-        return self.position.step
+        return self._position.step
 
     @global_train_step.setter
     def global_train_step(self, step: int) -> None:
-        self.position.step = step
+        self._position.step = step
 
     @property
     def learning_rate(self) -> float:
         """The rate of the epoch, before ``dynamic_learning_rate``."""
-        return self.history.get_learning_rate_for_epoch(self.epoch)
+        return self._history.get_learning_rate_for_epoch(self.epoch)
 
     @property
     def learning_rate_control(self) -> History:
-        return self.history
+        return self._history
 
     def _use(self, config: Config | None) -> None:
         if config is not None and config is not self.config:
-            self.config, self.run_config = config, EngineConfig(config)
+            self.config, self._config = config, EngineConfig(config)
 
     def _torch_trainer(self) -> TorchTrainer:
         if not isinstance(self.trainer, TorchTrainer):

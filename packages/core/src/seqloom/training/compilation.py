@@ -1,13 +1,10 @@
 """What the trainers that compile a step have in common."""
 
 import traceback
-from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from seqloom.errors import ConfigError, did_you_mean
 from seqloom.training.step import Feed
 
 
@@ -21,22 +18,6 @@ class Compilation:
     """One of ``torch.compile``'s."""
     cuda_graphs: bool = False
     """On torch, round sizes up and record a CUDA graph for each set of them."""
-
-    def __post_init__(self) -> None:
-        if (most := self.max_compilations) is not None and (type(most) is not int or most < 1):
-            raise ConfigError(f'compile["max_compilations"] must be an integer from 1 on, not {most!r}.')
-        if not isinstance(self.cuda_graphs, bool):
-            raise ConfigError(f'compile["cuda_graphs"] must be True or False, not {self.cuda_graphs!r}.')
-
-    @classmethod
-    def parse(cls, value: bool | Mapping[str, Any]) -> "Compilation | None":
-        if isinstance(value, bool):
-            return cls() if value else None
-        names = [option.name for option in fields(cls)]
-        for key in value:
-            if key not in names:
-                raise ConfigError(f"compile takes {', '.join(names)}, not {key!r}.{did_you_mean(str(key), names)}")
-        return cls(**value)
 
 
 def round_up(size: int, per_doubling: int, multiple: int = 8) -> int:

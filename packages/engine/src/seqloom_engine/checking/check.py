@@ -3,13 +3,13 @@
 import itertools
 from dataclasses import replace
 
-from seqloom.training import Feed, Step, StepInfo, Trainer
+from seqloom.training import Feed, ProcessGroup, Step, StepInfo, Trainer
 from seqloom_engine.checking.leaks import find_leak, most_padded_row
 from seqloom_engine.config.config import Config
-from seqloom_engine.config.options import Options
-from seqloom_engine.data import Source
+from seqloom_engine.config.parsing import parse_options
 from seqloom_engine.engine import Engine
 from seqloom_engine.failures import naming_modules
+from seqloom_engine.feeds import FeedSource
 from seqloom_engine.position import Pass, Totals
 from seqloom_engine.reporting.reporter import format_score
 from seqloom_engine.reporting.structure import describe_model
@@ -21,6 +21,7 @@ _CHECKING = {
     "distributed": None,
     "torch_distributed": None,
     "num_workers": 0,
+    "sort_dataset": False,  # Neighbours should differ in length.
     "trace": False,  # The modules have to run,
     "packing": False,  # and to see the padding.
 }
@@ -29,11 +30,11 @@ _INFO = StepInfo(epoch=1, step=0, seed=0)
 
 def check_config(config: Config) -> bool:
     """Print what is found. False means a leak that matters. Other faults raise, as in a run."""
-    Options.parse(config.entries()).distribution()
+    parse_options(config.entries())  # Those that are replaced below are checked too.
     config.values.update(_CHECKING)
-    engine = Engine(config)
+    engine = _Trial(config)
     with config.activated():
-        step, source = _prepare(engine)
+        step, source = engine.prepare()
         trainer = engine.trainer
         print(describe_model(trainer))
         feed = _sample(source)
@@ -53,21 +54,26 @@ def check_config(config: Config) -> bool:
     return not (leak and leak.matters)
 
 
-def _prepare(engine: Engine) -> tuple[Step, Source]:
-    if engine.options.task == "forward" or (engine.options.forward_step and not engine.options.train_step):
-        engine.init_model()
-        step = engine.make_step(is_forward=True)
-        return step, engine.sources().forwarding(step, may_sort=False)
-    data = engine.init_training()
-    for source in data.evaluation:
-        _sample(source, 1)
-    return data.step, data.train
+class _Trial(Engine):
+    """An engine that is set up as for a run, and hands over what it would run."""
+
+    def prepare(self) -> tuple[Step, FeedSource]:
+        options = self._options
+        if options.task == "forward" or (options.forward_step and not options.train_step):
+            self.init_model()
+            step = self._make_step(is_forward=True)
+            return step, self._sources(step, ProcessGroup()).forwarding(*self._datasets().find())
+        self.init_training()
+        assert self._training is not None
+        for source in self._training.data.evaluation:
+            _sample(source, 1)
+        return self._training.data.step, self._training.data.train
 
 
-def _sample(source: Source, tries: int = _BATCHES_TO_CHOOSE_FROM) -> Feed:
+def _sample(source: FeedSource, tries: int = _BATCHES_TO_CHOOSE_FROM) -> Feed:
     """A few sequences, of which one is padded in as many inputs as can be."""
-    batching = replace(source.batching, batch_size=None, max_seqs=_SEQS, buckets=None, shuffle_batches=None)
-    source = replace(source, batching=batching)
+    unlimited = replace(source.batching, batch_size=None, packed_batch_size=None, buckets=None, shuffle_batches=None)
+    source = replace(source, batching=replace(unlimited, max_seqs=_SEQS))
     with source.batches(1, Pass(source.name)) as batches:
         return max(map(source.feeder, itertools.islice(batches, tries)), key=lambda feed: most_padded_row(feed)[1])
 

@@ -1,25 +1,54 @@
 """The subcommands of ``seqloom``. Each module here is one, under the module's name.
 
-Its docstring is the help, ``add_arguments(parser)`` declares the arguments, and ``run(arguments)`` returns the exit
-status or None. Every module is imported for every command line, so import anything heavy inside ``run``.
+:func:`seqloom_engine.plugins.seqloom_commands` says what such a module has. This one declares the flags that several
+share, so that each has one meaning.
 """
 
 import argparse
+from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from seqloom_engine.config.config import Config
 
 
-def add_config_arguments(parser: argparse.ArgumentParser) -> None:
+def add_config_arguments(parser: argparse.ArgumentParser, metavar: str = "CONFIG", what: str = "a config file") -> None:
     """Take config files, as ``arguments.configs``, and ``++key value`` pairs, as ``arguments.overrides``."""
-    parser.add_argument("configs", nargs="+", metavar="CONFIG", help="a config file; further ones add to it")
+    parser.add_argument("configs", nargs="+", metavar=metavar, help=f"{what}; further config files add to it")
     parser.set_defaults(overrides={})
-    parser.epilog = "Any `++key value` changes an option of the config."
+    parser.epilog = "Any `++key value` sets an option of the config. `seqloom options` lists them."
 
 
 def add_epoch_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--epoch", type=int, help="the epoch to load (default: the config's choice, or the latest)")
+    parser.add_argument(
+        "--epoch",
+        type=integer_from(1),
+        metavar="N",
+        help="use the checkpoint of this epoch (default: that of the options load or load_epoch, or else the latest)",
+    )
+
+
+def add_dataset_argument(parser: argparse.ArgumentParser, default: str) -> None:
+    parser.add_argument(
+        "--dataset", metavar="NAME", help=f"use this dataset of the config, such as dev (default: {default})"
+    )
+
+
+def add_output_arguments(parser: argparse.ArgumentParser, what: str, *, required: bool = True) -> None:
+    parser.add_argument("-o", "--output", type=Path, metavar="PATH", required=required, help=what)
+    parser.add_argument("--force", action="store_true", help="replace PATH if it exists")
+
+
+def integer_from(minimum: int) -> Callable[[str], int]:
+    """An argument's ``type``."""
+
+    def parse(text: str) -> int:
+        if not text.isdecimal() or int(text) < minimum:
+            raise argparse.ArgumentTypeError(f"expected an integer from {minimum} up, got {text!r}")
+        return int(text)
+
+    return parse
 
 
 def load_task_config(arguments: argparse.Namespace, task: str) -> "Config":
@@ -30,9 +59,3 @@ def load_task_config(arguments: argparse.Namespace, task: str) -> "Config":
     if getattr(arguments, "epoch", None) is not None:
         config.values.update(load=None, load_epoch=arguments.epoch)
     return config
-
-
-def run_config_task(arguments: argparse.Namespace, task: str) -> None:
-    from seqloom_engine.tasks import run_task
-
-    run_task(load_task_config(arguments, task), task, command=["seqloom_engine", *arguments.argv])

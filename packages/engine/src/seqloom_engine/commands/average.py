@@ -1,12 +1,18 @@
-"""Average the weights of several checkpoints. Integer weights, such as counters, are those of the last one."""
+"""Average the weights of several checkpoints.
+
+Integer weights, such as counters, are those of the last one.
+
+    seqloom average out/net.018 out/net.019 out/net.020 -o out/mean.safetensors
+"""
 
 import argparse
-from pathlib import Path
+
+from seqloom_engine.commands import add_output_arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("checkpoints", nargs="+", metavar="CHECKPOINT")
-    parser.add_argument("-o", "--output", required=True, type=Path, help="a new .pt or .safetensors file")
+    parser.add_argument("checkpoints", nargs="+", metavar="CHECKPOINT", help="its ending may be left out")
+    add_output_arguments(parser, "the .pt or .safetensors file to write")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -14,5 +20,6 @@ def run(arguments: argparse.Namespace) -> None:
     from seqloom_engine.storage.formats import write_weights
     from seqloom_engine.storage.model_files import with_suffix
 
-    write_weights(arguments.output, average_checkpoints([with_suffix(name) for name in arguments.checkpoints]))
-    print(f"Wrote the average of {len(arguments.checkpoints)} checkpoints to {arguments.output}")
+    mean = average_checkpoints([with_suffix(name) for name in arguments.checkpoints])
+    write_weights(arguments.output, mean, force=arguments.force)
+    print(f"Wrote the average of {len(arguments.checkpoints)} checkpoints to {arguments.output}.")

@@ -5,7 +5,7 @@ import warnings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--load", action="store_true", help="also import each one, to see whether it works and trains")
+    parser.add_argument("--check", action="store_true", help="also import each one, to see if it works and trains")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -16,7 +16,7 @@ def run(arguments: argparse.Namespace) -> None:
         specs = installed_backends()
     width = max(map(len, specs), default=0)
     for name, spec in specs.items():
-        status = f" ({_status(name)})" if arguments.load or spec.contract_version != CONTRACT_VERSION else ""
+        status = f" ({_status(name)})" if arguments.check or spec.contract_version != CONTRACT_VERSION else ""
         print(f"{name:{width}}  {spec.description}{status}")
     for plugin, reason in get_plugins().failures.items():
         print(f"The plugin {plugin!r} is left out: {reason}")

@@ -2,49 +2,63 @@
 
 SOURCE is a config, a data file (.hdf, .zip, .jsonl, .csv, .tsv), or a dataset spec such as
 "{'class': 'LmDataset', ...}". Options such as `++batch_size 5000` and `++max_seqs 100` set the batching.
+
+    seqloom data info run.py --dataset dev
+    seqloom data show train.csv -n 3
+    seqloom data dump run.py -o features.hdf
 """
 
 import argparse
 import contextlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from seqloom.errors import ConfigError, did_you_mean
+from seqloom_engine.commands import add_config_arguments, add_dataset_argument, add_output_arguments, integer_from
 
 if TYPE_CHECKING:
     from seqloom_datasets import Batching, Dataset
+    from seqloom_engine.config.config import Config
 
-_DATA_SUFFIXES = (".hdf", ".hdf5", ".h5", ".zip", ".jsonl", ".csv", ".tsv")
+_ACTIONS = {
+    "info": "Print counts, a histogram of lengths, and the padding in batches.",
+    "show": "Print some sequences.",
+    "dump": "Write an epoch to an HDF file.",
+}
+_DATA_SUFFIXES = (".hdf", ".hdf5", ".h5", ".zip", ".jsonl", ".ndjson", ".csv", ".tsv")
 _SEQS_PER_BATCH = 32
 """For the padding, where nothing limits the batches."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    shared = argparse.ArgumentParser(add_help=False)
-    shared.add_argument("source", metavar="SOURCE", help="a config, a data file or a dataset spec")
-    shared.add_argument("--dataset", default="train", metavar="NAME", help="which of a config's (default: train)")
-    shared.add_argument("--epoch", type=_positive, default=1, help="default: 1")
-    shared.add_argument("--ordering", help="another seq_ordering, such as laplace:.1000")
-    shared.add_argument("--workers", type=_positive, default=0, metavar="N", help="read in N processes")
-    parser.set_defaults(overrides={})
-    actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
-    actions.add_parser("info", parents=[shared], help="counts, a histogram of lengths, and the padding in batches")
-    show = actions.add_parser("show", parents=[shared], help="print some sequences")
-    show.add_argument("-n", "--count", type=_positive, default=5, help="how many (default: 5)")
-    dump = actions.add_parser("dump", parents=[shared], help="write an epoch to an HDF file")
-    dump.add_argument("output", metavar="OUTPUT", type=Path)
-    dump.add_argument("--force", action="store_true", help="replace OUTPUT if it exists")
+    subparsers = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
+    actions = {name: subparsers.add_parser(name, help=text, description=text) for name, text in _ACTIONS.items()}
+    for action in actions.values():
+        add_config_arguments(action, "SOURCE", "a config, a data file or a dataset spec")
+        add_dataset_argument(action, "train")
+        action.add_argument(
+            "--epoch", type=integer_from(1), default=1, metavar="N", help="use the data of this epoch (default: 1)"
+        )
+        action.add_argument("--ordering", metavar="NAME", help="use this seq_ordering, such as laplace:.1000")
+        action.add_argument(
+            "--workers", type=integer_from(0), default=0, metavar="N", help="read in N further processes (default: 0)"
+        )
+    actions["show"].add_argument(
+        "-n", "--count", type=integer_from(1), default=5, metavar="N", help="show N sequences (default: 5)"
+    )
+    add_output_arguments(actions["dump"], "the HDF file to write")
 
 
 def run(arguments: argparse.Namespace) -> None:
     from seqloom_datasets import HDFDatasetWriter
     from seqloom_datasets.inspection import display
     from seqloom_datasets.inspection.summary import summarize
+    from seqloom_engine.storage.atomic import require_free
 
-    if arguments.action == "dump" and arguments.output.exists() and not arguments.force:
-        raise ConfigError(f"{arguments.output} exists already. Pass --force to replace it.")
+    if arguments.action == "dump":
+        require_free(arguments.output, force=arguments.force)
     with _opened(arguments) as (dataset, batching):
         if arguments.action == "info":
             summary = summarize(dataset, batching, epoch=arguments.epoch, num_workers=arguments.workers)
@@ -63,36 +77,32 @@ def run(arguments: argparse.Namespace) -> None:
 @contextlib.contextmanager
 def _opened(arguments: argparse.Namespace) -> Iterator[tuple["Dataset", "Batching"]]:
     """The dataset with the options that training would give it, while its config is in force."""
-    from dataclasses import replace
+    from seqloom_engine.config.conversions import batching_rules
+    from seqloom_engine.config.parsing import parse_options
+    from seqloom_engine.datasets import FORWARD_DATA, Datasets
+    from seqloom_engine.feeds import limits_batches
 
-    from seqloom_datasets import init_dataset
-    from seqloom_engine.config.config import Config, load_config
-    from seqloom_engine.config.options import Options
-
-    source, name = arguments.source, arguments.dataset
-    is_spec = source.removesuffix(".gz").lower().endswith(_DATA_SUFFIXES) or source.lstrip().startswith("{")
-    if is_spec or (":" in source and source.partition(":")[0].isidentifier() and not Path(source).exists()):
-        config = Config({name: source})
-        config.load([], arguments.overrides)
-    else:
-        config = load_config(source, arguments.overrides)
+    config, spec = _load(arguments.configs, arguments.overrides)
     with config.activated():
-        options = Options.parse(config.entries())
-        specs = {**config.values, **(options.eval_datasets or {})}
-        spec = config.values if "class" in config.values else specs.get(name)
+        options = parse_options(config.entries())
+        datasets, name = Datasets(config, options), arguments.dataset or "train"
         if spec is None:
-            raise ConfigError(f"{source} has no dataset {name!r}.{did_you_mean(name, specs)} Choose with --dataset.")
-        ordering = {"train": options.batching, "dev": "sorted", "eval": "sorted"}.get(name) or "default"
-        defaults = {"seq_ordering": ordering, "random_seed_offset": options.dataset_random_seed_offset}
-        dataset = init_dataset(spec, default_kwargs=defaults)
+            name, spec = datasets.find(name)
+        dataset = datasets.build(name, spec, datasets.usual_ordering(name))
         if arguments.ordering:
             dataset.set_seq_ordering(arguments.ordering)
-        batching = options.batching_rules("forward" if name == "forward_data" else name)
-        is_limited = batching.batch_size or batching.buckets or batching.max_seqs not in (None, 0, -1)
-        yield dataset, batching if is_limited else replace(batching, max_seqs=_SEQS_PER_BATCH)
+        batching = batching_rules(options, "forward" if name == FORWARD_DATA else name)
+        yield dataset, batching if limits_batches(batching) else replace(batching, max_seqs=_SEQS_PER_BATCH)
 
 
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a number from 1 up, got {text!r}")
-    return int(text)
+def _load(sources: Sequence[str], overrides: Mapping[str, str]) -> tuple["Config", Any]:
+    """The config, and the dataset's spec if the first source is one."""
+    from seqloom_engine.config.config import load_config
+
+    first, *others = sources
+    name, colon, _ = first.partition(":")
+    is_data = first.removesuffix(".gz").lower().endswith(_DATA_SUFFIXES) or first.lstrip().startswith("{")
+    if is_data or (colon and name.isidentifier() and not Path(first).exists()):
+        return load_config(others, overrides), first
+    config = load_config(sources, overrides)
+    return config, config.values if "class" in config.values else None

@@ -1,26 +1,33 @@
 """Compare hypotheses with references: WER, CER and BLEU.
 
 Both files have lines of a tag, a tab and a text, in any order. Needs the extra seqloom-engine[score].
+
+    seqloom score refs.tsv hyps.tsv --worst 10
 """
 
 import argparse
+import io
+import json
+import sys
 from pathlib import Path
+
+from seqloom_engine.commands import integer_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("references", type=Path, metavar="REFS", help="as `seqloom references` writes them")
     parser.add_argument("hypotheses", type=Path, metavar="HYPS", help="as a HypothesisWriter writes them")
-    parser.add_argument("--tokenize", default="13a", help="for BLEU: 13a (the default), none, intl, char or zh")
-    parser.add_argument("--worst", type=int, default=5, metavar="N", help="sequences to show (default: 5)")
+    parser.add_argument(
+        "--tokenize", default="13a", metavar="NAME", help="for BLEU: 13a, none, intl, char or zh (default: 13a)"
+    )
+    parser.add_argument(
+        "--worst", type=integer_from(0), default=5, metavar="N", help="show the N worst sequences (default: 5)"
+    )
     parser.add_argument("--characters", action="store_true", help="rank and align those by characters, not words")
     parser.add_argument("--json", action="store_true", help="print only the totals, as JSON")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    import io
-    import json
-    import sys
-
     from seqloom_engine.results.report import print_score
     from seqloom_engine.results.scoring import score
     from seqloom_engine.results.transcripts import printable

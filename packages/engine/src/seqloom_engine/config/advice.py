@@ -2,47 +2,51 @@
 
 import difflib
 import types
-from collections.abc import Iterator
-from dataclasses import fields
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from seqloom.errors import ConfigError
 from seqloom_engine.config.aliases import ALIASES
-from seqloom_engine.config.config import Config
 from seqloom_engine.config.options import Options
+from seqloom_engine.config.schema import declarations
 
-_NEEDLESS = frozenset(
-    {"cache_size", "forward_auto_split_batch_on_oom", "packed_fallback_allowed", "torch_dataloader_shard_workers"}
-)
-"""What these ask for is always the case."""
-_NOT_HONOURED = {
-    "forward_batch_size": "Use batch_size_dev.",
-    "forward_use_search": "Search in forward_step.",
-    "tf_session_opts": "Set up TensorFlow in the config, through tf.config.",
+# RETURNN's options that seqloom lacks. The first two kinds say what to do instead.
+REFUSED = {
+    "grad_clip": "Use `gradient_clip`.",
+    "gradient_clip_avg_norm": "Use `gradient_clip_global_norm`.",
+    "torch_batching": "Use `batch_buckets` and `online_shuffle_batches`, or functions as `batch_size` and `max_seqs`.",
+}
+IGNORED = {
+    "forward_batch_size": "Use `batch_size_dev`.",
+    "forward_use_search": "Search in `forward_step`.",
+    "tf_session_opts": "Set up TensorFlow in the config, through `tf.config`.",
     "torch_optimizer_step": "The optimizer's own step is used.",
-    "use_horovod": "Use distributed.",
+    "use_horovod": "Use `distributed`.",
 }
-"""With what to do instead."""
-_REFUSED = {
-    "grad_clip": "gradient_clip",
-    "gradient_clip_avg_norm": "gradient_clip_global_norm",
-    "torch_batching": "batch_buckets and online_shuffle_batches, or functions as batch_size and max_seqs",
-}
-_OPTIONS = frozenset({option.name for option in fields(Options)} | ALIASES | _NEEDLESS)
+NEEDLESS = (
+    "cache_size",
+    "forward_auto_split_batch_on_oom",
+    "packed_fallback_allowed",
+    "torch_dataloader_shard_workers",
+)
+
+OPTION_NAMES = frozenset({*(each.name for each in declarations(Options)), *ALIASES, *NEEDLESS})
 _SIMILARITY = 0.85
 
 
-def advise(config: Config) -> Iterator[str]:
-    """Warnings about likely typos and about options without effect. Raises where going on would train differently."""
-    entries = config.entries()
-    known = _OPTIONS | config.other_options | config.translated_options
+def advise(entries: Mapping[str, Any], further_options: Collection[str], helpers: Collection[str]) -> Iterator[str]:
+    """Warnings about likely typos and about options without effect. Raises where going on would train differently.
+
+    ``helpers`` are the names that the config's own code reads. They are no typos, however they are spelt.
+    """
+    known = OPTION_NAMES.union(further_options)
     for name, value in entries.items():
-        if name in _REFUSED:
+        if name in REFUSED:
             if value:
-                raise ConfigError(f"{name} is not supported. Use {_REFUSED[name]}.")
-        elif name in _NOT_HONOURED:
+                raise ConfigError(f"{name} is not supported. {REFUSED[name].replace('`', '')}")
+        elif name in IGNORED:
             if value is not None and value is not False:
-                yield f"{name} is set, but seqloom does not honour it. {_NOT_HONOURED[name]}"
+                yield f"{name} is set, but seqloom does not honour it. {IGNORED[name].replace('`', '')}"
         elif name.startswith("rf_") and "behavior_version" not in known:
             yield f"{name} has no effect in a native config. Set behavior_version to make this one of RETURNN's."
         elif name == "torch_cuda_graph" and isinstance(value, dict) and value:
@@ -50,7 +54,7 @@ def advise(config: Config) -> Iterator[str]:
         elif name == "torch_dataloader_opts":
             if ignored := sorted(set(value or ()) - {"num_workers"}):
                 yield f"Of torch_dataloader_opts only num_workers is honoured, not {', '.join(ignored)}."
-        elif name not in known and name not in config.helper_names and _could_be_an_option(name, value):
+        elif name not in known and name not in helpers and _could_be_an_option(name, value):
             for option in difflib.get_close_matches(name, known, n=1, cutoff=_SIMILARITY):
                 yield f"The config sets {name}, which is no option. Did you mean {option}?"
 

@@ -53,7 +53,7 @@ class Source:
 
     def pairs(self) -> Iterator[tuple[str, str]]:
         """The entries of a file of ``key value`` lines, which is RETURNN's oldest format."""
-        for number, line in enumerate(self.text.splitlines(), 1):
+        for number, line in enumerate(self.text.split("\n"), 1):
             match line.partition("#")[0].split(maxsplit=1):
                 case [key, text] if not text.startswith("="):
                     yield key, text.strip()

@@ -14,7 +14,7 @@ from seqloom.training.export import Arrays, Port
 from seqloom_engine.exporting.comparison import differences
 from seqloom_engine.exporting.samples import Sampler
 from seqloom_engine.log import log
-from seqloom_engine.storage.atomic import WriteError, move_into, require_writable
+from seqloom_engine.storage.atomic import WriteError, move_into, require_free
 
 Run = Callable[[Feed], Outputs]
 
@@ -34,7 +34,9 @@ def export_step(
     """See ``Engine.export``."""
     if length < _MIN_LENGTH or not tolerance >= 0:
         raise ArgumentError(f"length must be at least {_MIN_LENGTH} and tolerance 0, not {length} and {tolerance}.")
-    _require_free(path, force)
+    if Path.cwd().is_relative_to(path.resolve()):
+        raise ExportError(f"{path} holds the working directory. Name the export itself, and not its folder.")
+    require_free(path, force=force, may_be_folder=True)
     exporter = trainer.exporter()
     trainer.start_pass(training=False)
 
@@ -71,15 +73,6 @@ def export_step(
     log.info(_describe("Inputs", flat.inputs))
     log.info(_describe("Outputs", flat.outputs))
     log.info(f"Wrote {path}. On {len(feeds)} other batches it differs from the original by at most {largest:.1e}.")
-
-
-def _require_free(path: Path, force: bool) -> None:
-    require_writable(path, may_be_folder=True)
-    if Path.cwd().is_relative_to(path.resolve()):
-        raise ExportError(f"{path} holds the working directory. Name the export itself, and not its folder.")
-    if path.exists() and not force:
-        action = "rename that folder and take its place" if path.is_dir() else "replace it"
-        raise ExportError(f"{path} exists already. Choose another name, or pass --force to {action}.")
 
 
 def _with_long_enough_signals(sampler: Sampler, run: Run) -> Sampler:

@@ -4,10 +4,11 @@ import math
 from collections.abc import Mapping
 from pathlib import Path
 
-from seqloom.errors import CheckpointError, ConfigError
+from seqloom.errors import CheckpointError, ConfigError, did_you_mean
 from seqloom_engine.config.options import Options
 from seqloom_engine.log import log
 from seqloom_engine.rates.file import EpochData, read_rate_file, write_rate_file
+from seqloom_engine.rates.keys import score_prefixes
 from seqloom_engine.rates.newbob import Newbob
 
 
@@ -19,11 +20,9 @@ class History:
         self.path = Path(options.learning_rate_file) if options.learning_rate_file else None
         self._newbob = Newbob(options, 1.0 if options.learning_rate is None else options.learning_rate)
         listed = options.learning_rates or ()
-        try:
-            pairs = listed.items() if isinstance(listed, Mapping) else enumerate(listed, 1)
-            self._planned = {int(epoch): float(rate) for epoch, rate in pairs}
-        except (TypeError, ValueError) as error:
-            raise ConfigError(f"learning_rates must hold numbers: {error}.") from error
+        pairs = listed.items() if isinstance(listed, Mapping) else enumerate(listed, 1)
+        self._planned = {epoch: float(rate) for epoch, rate in pairs}
+        self._measure_is_reviewed = False
         self.epochs = {epoch: EpochData(rate) for epoch, rate in self._planned.items()}
         if self.path and self.path.exists():
             self.epochs |= read_rate_file(self.path)
@@ -40,7 +39,7 @@ class History:
         return self.epochs[epoch].scores if epoch in self.epochs else {}
 
     def is_evaluated(self, epoch: int, dataset_name: str) -> bool:
-        prefixes = self._options.score_prefixes(dataset_name)
+        prefixes = score_prefixes(self._options, dataset_name)
         return any(key.startswith(prefixes) for key in self.get_epoch_error_dict(epoch))
 
     def entry(self, epoch: int) -> EpochData:
@@ -79,14 +78,14 @@ class History:
                 break
 
     def review_measure(self, epoch: int) -> None:
-        """Warn if the score that the config wants the rate to follow does not exist."""
-        key = self._newbob.error_key(self.get_epoch_error_dict(epoch))
-        if (
-            self._options.learning_rate_control != "constant"
-            and self._newbob.measures[:1]
-            and key not in self._newbob.measures
-        ):
+        """Warn, once, if the score that the config wants the rate to follow does not exist."""
+        measures, scores = self._newbob.measures, self.get_epoch_error_dict(epoch)
+        if self._measure_is_reviewed or not measures or self._options.learning_rate_control == "constant":
+            return
+        self._measure_is_reviewed = True
+        # A network's only loss is recorded without its layer's name, so "dev_score_output" is there as "dev_score".
+        if (key := self._newbob.error_key(scores)) not in measures and f"{key}_output" not in measures:
             log.warning(
-                f"learning_rate_control_error_measure names {self._newbob.measures[0]!r}, but there is no such score. "
-                f"The rate follows {key!r}."
+                f"learning_rate_control_error_measure names {measures[0]!r}, but there is no such score. "
+                f"The rate follows {key!r}.{did_you_mean(measures[0], scores)}"
             )

@@ -6,7 +6,8 @@ import math
 import statistics
 from collections.abc import Mapping
 
-from seqloom_engine.config.options import Function, Options, check_choice
+from seqloom_engine.config.options import Options
+from seqloom_engine.config.schema import Function
 from seqloom_engine.rates.file import EpochData
 
 
@@ -22,7 +23,6 @@ class Newbob:
             "newbob_abs": self._absolute,
             "newbob_multi_epoch": self._multi_epoch,
         }
-        check_choice("learning_rate_control", options.learning_rate_control, rules)
         self._options, self._base_rate = options, base_rate
         self._should_decay = rules[options.learning_rate_control]
 

@@ -2,7 +2,6 @@
 
 from seqloom.errors import ConfigError
 from seqloom.training import Trainer
-from seqloom_engine.config.functions import by_keywords
 from seqloom_engine.config.options import Options
 from seqloom_engine.position import Position
 from seqloom_engine.rates.history import History
@@ -13,9 +12,7 @@ class Schedule:
 
     def __init__(self, options: Options, trainer: Trainer, position: Position, history: History):
         self._trainer, self._position, self._history = trainer, position, history
-        arguments = ("global_train_step", "epoch", "epoch_continuous", "learning_rate")
-        function = options.dynamic_learning_rate
-        self._dynamic = function and by_keywords("dynamic_learning_rate", function, *arguments)
+        self._dynamic = options.dynamic_learning_rate
 
     def apply(self) -> None:
         """Set the rate for the current position."""

@@ -1,10 +1,10 @@
 """The option ``torch_profile``."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from seqloom.training import Feed, StepInfo, Trainer
+from seqloom_engine.config.options.reports import ProfileKeys
 from seqloom_engine.log import log
 from seqloom_engine.position import Totals
 
@@ -16,10 +16,10 @@ class _EnoughError(Exception):
 
 
 @contextmanager
-def profiled(train_batch: TrainBatch, trainer: Trainer, option: bool | Mapping[str, Any]) -> Iterator[TrainBatch]:
+def profiled(train_batch: TrainBatch, trainer: Trainer, keys: ProfileKeys) -> Iterator[TrainBatch]:
     """Gives ``train_batch`` under the profiler. With ``exit_after_profile``, it ends the block after the trace."""
-    settings = dict(option) if isinstance(option, Mapping) else {}
-    exits, is_written = settings.pop("exit_after_profile", True), False
+    settings = keys.as_dict()
+    exits, is_written = settings.pop("exit_after_profile"), False
 
     def train_and_count(feed: Feed, info: StepInfo) -> Totals:
         nonlocal is_written

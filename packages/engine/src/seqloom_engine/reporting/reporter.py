@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 
 from seqloom.training import Feed, Trainer
 from seqloom_engine.config.options import Options
-from seqloom_engine.log import log
+from seqloom_engine.log import DETAIL, log
 from seqloom_engine.position import Position, Totals
 from seqloom_engine.reporting.bar import Bar
 from seqloom_engine.reporting.board import Board
@@ -22,8 +22,19 @@ _SECONDS_PER_REDRAW = 0.2
 class Reporter:
     """Every step gets a line at verbosity 5. Below that, a terminal has a bar, and a log gets a line each minute."""
 
-    def __init__(self, options: Options, trainer: Trainer, position: Position, boards: Sequence[Board] = ()):
+    def __init__(
+        self,
+        options: Options,
+        trainer: Trainer,
+        position: Position,
+        boards: Sequence[Board] = (),
+        *,
+        is_training: bool = False,
+    ):
         self._options, self._trainer, self._position, self._boards = options, trainer, position, boards
+        self._of_epochs = f"/{options.last_epoch}" if is_training else ""
+        self._rate: float | None = None
+        """That of the latest batch, if it was trained on."""
         self._bar: Bar | None = None
         self._next_line = self._next_redraw = 0.0
 
@@ -32,7 +43,7 @@ class Reporter:
         with ExitStack() as stack:
             if sys.stdout.isatty() and log.isEnabledFor(logging.INFO):
                 self._bar = stack.enter_context(Bar(self._title()))
-            self._next_line = time.monotonic() + _SECONDS_PER_LINE
+            self._next_line, self._rate = time.monotonic() + _SECONDS_PER_LINE, None
             try:
                 yield
             finally:
@@ -40,7 +51,7 @@ class Reporter:
 
     def step(self, feed: Feed, totals: Totals, seconds: float, learning_rate: float | None) -> None:
         """Report the batch that has just been added to the position."""
-        current, now = self._position.current, time.monotonic()
+        current, now, self._rate = self._position.current, time.monotonic(), learning_rate
         if self._boards and learning_rate is not None:
             scalars = {f"step/{name}": value for name, value in self.means(totals).items()}
             for board in self._boards:
@@ -57,22 +68,20 @@ class Reporter:
 
     def summary(self, totals: Totals) -> None:
         """Report the pass that has just ended, with the totals of all ranks."""
-        current, head = self._position.current, f"Epoch {self._position.epoch} {self._position.current.dataset}:"
+        current, head = self._position.current, f"{self._title()}:"
         seconds = max(current.seconds, 1e-9)
-        parts = [
-            f"{current.num_steps} steps and {totals.num_seqs} sequences in {_clock(seconds)}",
-            f"{totals.num_seqs / seconds:.1f} sequences/s",
-            *(
-                f"{key} {real / seconds:.0f} frames/s with {1 - real / padded:.1%} padding"
-                for key, (real, padded) in totals.frames.items()
-                if padded
-            ),
-            f"{current.seconds_waiting / seconds:.1%} of the time waiting for data",
-            *self._memory(),
-        ]
-        log.info(f"{head} {', '.join(parts)}")
-        if scores := self._scores(totals):
-            log.info(f"{head} {', '.join(scores)}")
+        frames = {key: (real, 1 - real / padded) for key, (real, padded) in totals.frames.items() if padded}
+        parts = [f"{totals.num_seqs:,} seqs in {f'{seconds:.1f} s' if seconds < 60 else _clock(seconds)}"]
+        if frames:
+            parts.append(f"{max(frames.values())[1]:.0%} padding")  # Of the input with the most frames.
+        parts.append(f"{current.seconds_waiting / seconds:.0%} waiting for data")
+        if self._rate is not None:
+            parts.append(f"rate {self._rate:.3g}")
+        scores, facts = ", ".join(self._scores(totals)), ", ".join([*parts, *self._memory()])
+        log.info(f"{head} {scores} | {facts}" if scores else f"{head} {facts}")
+        speeds = [f"{key} {n / seconds:,.0f} frames/s with {share:.1%} padding" for key, (n, share) in frames.items()]
+        speeds[:0] = [f"{current.num_steps:,} steps", f"{totals.num_seqs / seconds:,.1f} seqs/s"]
+        log.log(DETAIL, f"{head} {', '.join(speeds)}")
         for name, (kind, total, _) in totals.scores.items():
             if kind == "tally" and total:
                 log.warning(f"{head} {total:.0f} {name}.")
@@ -84,7 +93,7 @@ class Reporter:
         return totals.means(with_exp=self._options.calculate_exp_loss)
 
     def _title(self) -> str:
-        return f"ep {self._position.epoch} {self._position.current.dataset}"
+        return f"Epoch {self._position.epoch}{self._of_epochs} {self._position.current.dataset}"
 
     def _scores(self, totals: Totals) -> list[str]:
         return [f"{name} {format_score(value)}" for name, value in self.means(totals).items()]
@@ -103,7 +112,8 @@ class Reporter:
 
 
 def format_score(value: float) -> str:
-    return f"{value:.3f}" if value == 0 or 0.01 <= abs(value) < 1e6 else f"{value:.3e}"
+    """With four digits, so that a column of scores keeps its shape."""
+    return f"{value:#.4g}".removesuffix(".") if value else "0"
 
 
 def _clock(seconds: float) -> str:

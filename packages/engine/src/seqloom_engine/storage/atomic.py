@@ -31,6 +31,14 @@ def require_writable(path: Path, *, may_be_folder: bool = False) -> None:
         raise WriteError(f"Cannot write {path}: {error.strerror}.") from None
 
 
+def require_free(path: Path, *, force: bool, may_be_folder: bool = False) -> None:
+    """The same for an output that takes the place of an earlier one only on request."""
+    require_writable(path, may_be_folder=may_be_folder)
+    if path.exists() and not force:
+        action = "rename that folder and take its place" if path.is_dir() else "replace it"
+        raise WriteError(f"{path} exists already. Choose another name, or pass --force to {action}.")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Give a temporary path to write to, which is then synced and takes the place of ``path``."""

@@ -8,8 +8,8 @@ import seqloom as sl
 from seqloom.errors import BackendNotFoundError, CheckpointError
 from seqloom.training import Checkpoint, DamagedFileError, InferenceTrainer, Trainer
 from seqloom_engine.plugins import checkpoint_readers
-from seqloom_engine.storage.atomic import replacing
-from seqloom_engine.storage.model_files import epoch_in_name
+from seqloom_engine.storage.atomic import replacing, require_free
+from seqloom_engine.storage.model_files import SUFFIXES, epoch_in_name
 
 
 def read_weights(path: Path, trainer: type[Trainer] = InferenceTrainer, key: str | None = "model") -> Checkpoint:
@@ -30,12 +30,11 @@ def verify_files(paths: Iterable[Path], trainer: type[Trainer]) -> None:
         _format_of(path, trainer).verify(path)
 
 
-def write_weights(path: Path, checkpoint: Checkpoint) -> None:
-    """Write a new file. One that exists is refused."""
-    if path.exists():
-        raise CheckpointError(f"{path} exists already. Remove it, or choose another name.")
-    if path.suffix not in (".pt", ".safetensors"):
-        raise CheckpointError(f"The name {path} must end in .safetensors or .pt, which decides the format.")
+def write_weights(path: Path, checkpoint: Checkpoint, *, force: bool = False) -> None:
+    """Write a file, which without ``force`` has to be new."""
+    if path.suffix not in SUFFIXES:
+        raise CheckpointError(f"The name {path} must end in {' or '.join(SUFFIXES)}, which decides the format.")
+    require_free(path, force=force)
     with replacing(path) as temporary:
         _format_of(path, InferenceTrainer).write_checkpoint(temporary, checkpoint)
 

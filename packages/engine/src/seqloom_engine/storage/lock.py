@@ -47,7 +47,7 @@ def training_lock(prefix: Path) -> Iterator[None]:
 
 def _acquire(path: Path, prefix: Path) -> IO[str]:
     while True:
-        file = path.open("a+")
+        file = path.open("a+", encoding="utf-8")
         try:
             fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError as error:

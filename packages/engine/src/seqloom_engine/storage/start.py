@@ -55,7 +55,7 @@ def _named_weights(options: Options, trainer: type[Trainer]) -> Path | None:
         return with_suffix(options.load, trainer.suffix)
     if not options.load_epoch or options.load_epoch < 0:
         return None
-    files = ModelFiles(options.required("model", "load_epoch needs the prefix of the checkpoints"), trainer.suffix)
+    files = ModelFiles(options.required("model"), trainer.suffix)
     epochs = files.epochs_in_any_format()
     if options.load_epoch not in epochs:
         raise CheckpointError(

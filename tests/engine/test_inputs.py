@@ -69,6 +69,12 @@ def test_a_wrong_shape(toy):
         forward(toy, {"dims": [sl.batch_dim, sl.Dim(4)], "dtype": "int32"})
 
 
+def test_frames_of_one_value_need_no_dim_for_it(toy):
+    for seq in toy.seqs:
+        seq["labels"] = np.arange(len(seq["x"]), dtype="float32")[:, None]
+    assert forward(toy, {"dims": [sl.batch_dim, toy.time]})["seq-3"]["labels"].raw_tensor.tolist() == [0, 1, 2]
+
+
 def test_nothing_left_after_filtering(toy):
     with pytest.raises(DataError, match="min_seq_length=100"):
         forward(toy, min_seq_length=100, allow_skipping_seqs_in_forward=True)

@@ -61,6 +61,8 @@ class Feeder:
                     f"extern_data declares {key!r}, but sequence {batch.tags[0]!r} of the dataset "
                     f"{self._dataset_name!r} has only {sorted(batch.data)}.{did_you_mean(key, batch.data)}"
                 )
+            if array.shape[2:] == (1,) and len(template.dims) == 2:  # Such as the one channel of raw audio.
+                array = array[:, :, 0]
             self._check_shape(batch, key, template, array)
             if self._check_values and array.size:
                 self._check_content(batch, key, template, array)

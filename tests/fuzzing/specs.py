@@ -45,8 +45,8 @@ _UNTRIED = "|".join(
     for name in seqloom_datasets.__all__
     if name.endswith(("Dataset", "Tokenizer", "Pieces")) and f"'{name}'" not in repr(SPECS)
 )
-_UNSAFE = re.compile(rf"{_UNTRIED}|/|\.\.|~|\\\\|[0-9]{{3}}|[0-9]e[-+0-9]")
-"""Other classes (two of which can download), paths that leave the folder, escapes that could hide either, large numbers."""
+_UNSAFE = re.compile(rf"\b(?:{_UNTRIED})\b|/|\.\.|~|\\\\|[0-9]{{3}}|[0-9]e[-+0-9]")
+"""Other classes, some of which download; paths that leave the folder; escapes that could hide them; large numbers."""
 
 
 def value(rng):

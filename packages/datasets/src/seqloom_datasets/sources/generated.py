@@ -18,7 +18,7 @@ _SYMBOLS = "123ABCXYZ"
 class GeneratedDataset(CorpusDataset):
     """``num_seqs`` sequences that are computed from their index."""
 
-    def __init__(self, num_seqs: int, infos: Mapping[str, KeyInfo], **kwargs: Any):
+    def __init__(self, num_seqs: float, infos: Mapping[str, KeyInfo], **kwargs: Any):
         super().__init__(**kwargs)
         is_round = isinstance(num_seqs, float) and num_seqs.is_integer()  # Such as 1e6.
         self._tags = NumberedStrings("seq-", check_count(self, "num_seqs", int(num_seqs) if is_round else num_seqs))

@@ -2,6 +2,8 @@
 
 import argparse
 
+from tests.interface.names import signature
+
 
 def describe_engine():
     from seqloom_engine.cli import _parser
@@ -26,10 +28,32 @@ def _describe_options(cls, head):
             yield from _describe_options(each.keys, f"{head}{each.name}.")
 
 
+def describe_netdict():
+    from seqloom_netdict.activations import FUNCTIONS
+    from seqloom_netdict.config.translator import Translator
+    from seqloom_netdict.losses import LOSSES, LossOptions
+    from seqloom_netdict.node import Common, Dropout
+    from seqloom_netdict.registry import LAYER_CLASSES
+
+    yield from sorted(f"option {name}" for name in Translator.options)
+    yield from (f"every layer {signature(options)}" for options in (Common, Dropout))
+    yield from sorted(f"layer {name}{_keywords(each.function)}" for name, each in LAYER_CLASSES.items())
+    yield f"every loss {signature(LossOptions)}"
+    yield from sorted(f"loss {name}{_keywords(function)}" for name, function in LOSSES.items())
+    yield from sorted(f"activation {name}" for name in FUNCTIONS)
+
+
+def _keywords(function):
+    """The options of a layer class or a loss are its keyword-only parameters."""
+    return "(" + (signature(function).partition("*")[2].partition(", ")[2] or ")")
+
+
 def describe_compat():
     from returnn.__main__ import _parser
+    from returnn._switches import OPTIONS
 
-    return _describe_parser(_parser())
+    yield from sorted(f"option {name}" for name in OPTIONS)
+    yield from _describe_parser(_parser())
 
 
 def _describe_parser(parser):

@@ -1,10 +1,12 @@
 """Describes public names as lines of text, which change only when a program that uses the name could notice."""
 
 import dataclasses
+import enum
 import inspect
 import pkgutil
 import re
 import sys
+import typing
 
 _OURS = ("seqloom", "returnn")
 _NO_INTERFACE = {"__init__", "__init_subclass__", "__new__", "__post_init__", "__repr__", "__str__", "__del__"}
@@ -36,15 +38,22 @@ def describe(objects, elsewhere):
     """The lines for ``objects``. One that has an earlier name, here or ``elsewhere``, only refers to that."""
     homes = {}
     for path, value in (elsewhere | objects).items():
-        if callable(value) or inspect.ismodule(value):
+        if value is not typing.Any and (callable(value) or inspect.ismodule(value)):
             homes.setdefault(id(value), path)
     for path, value in sorted(objects.items()):
         if homes.get(id(value), path) != path:
             yield f"{path} is {homes[id(value)]}"
-        elif inspect.isclass(value):
+        elif inspect.isclass(value) and value is not typing.Any:
             yield from _describe_class(path, value, homes)
         else:
-            yield path + (_signature(value) if inspect.isroutine(value) else "")
+            yield path + (signature(value) if inspect.isroutine(value) else "")
+
+
+def describe_hooks(modules):
+    for module in map(pkgutil.resolve_name, modules):
+        yield from (
+            f"hook {name}{signature(hook)}" for name, hook in vars(module).items() if name.startswith("seqloom_")
+        )
 
 
 def _describe_class(path, cls, homes):
@@ -52,8 +61,9 @@ def _describe_class(path, cls, homes):
     bases = [base for base in cls.__mro__[1:-1] if id(base) in homes or not _is_ours(base)]
     nearest = [base for base in bases if not any(base in other.__mro__[1:] for other in bases)]
     names = [homes.get(id(base), base.__name__) for base in nearest if not base.__module__.startswith("typing")]
-    built_in = issubclass(cls, BaseException) and not inspect.isfunction(cls.__init__)
-    yield f"{path}{'' if built_in else _signature(cls)} class{' of ' if names else ''}{', '.join(names)}"
+    # These constructors are the standard library's, and differ between Pythons.
+    built_in = issubclass(cls, BaseException | enum.Enum) and not _is_ours(cls.__init__)
+    yield f"{path}{'' if built_in else signature(cls)} class{' of ' if names else ''}{', '.join(names)}"
     inherited = {line for base in nearest for line in _members(base)}
     yield from (f"{path}.{line}" for line in sorted(_members(cls) - inherited))
 
@@ -68,7 +78,7 @@ def _members(cls):
         function = member.__func__ if isinstance(member, classmethod | staticmethod) else member
         if inspect.isfunction(function) and not re.match("_[^_]", name) and not _is_generated(function):
             abstract = " abstract" if getattr(function, "__isabstractmethod__", False) else ""
-            lines.add(name + _signature(function, skip=not isinstance(member, staticmethod)) + abstract)
+            lines.add(name + signature(function, skip=not isinstance(member, staticmethod)) + abstract)
         elif not name.startswith("_"):
             lines.add(name + (" settable" if isinstance(member, property) and member.fset else ""))
     return lines
@@ -81,7 +91,7 @@ def _assigned_in_constructor(cls):
     return re.findall(r"\bself\.(\w+)(?=(?:, self\.\w+)*(?::[^=\n]+)? = )", inspect.getsource(constructor))
 
 
-def _signature(function, skip=False):
+def signature(function, skip=False):
     """The parameters without their annotations, and without the first if ``skip``."""
     try:
         parameters = list(inspect.signature(function).parameters.values())[skip:]
@@ -101,12 +111,12 @@ class _Shown:
     value: object
 
     def __repr__(self):
-        text = repr(self.value)
+        text = repr(sorted(self.value) if isinstance(self.value, frozenset) else self.value)
         return getattr(self.value, "__name__", text if "<" not in text else "...")
 
 
-def _is_ours(cls):
-    return cls.__module__.startswith(_OURS)
+def _is_ours(definition):
+    return getattr(definition, "__module__", "").startswith(_OURS)
 
 
 def _is_generated(function):

@@ -30,3 +30,10 @@ PUBLIC_MODULES = {
     "netdict": ["seqloom_netdict"],
     "compat-returnn": ["returnn.**"],
 }
+
+HOOK_MODULES = {
+    "core": ["seqloom.backend.registry", "seqloom.training.group"],
+    "datasets": ["seqloom_datasets.spec"],
+    "engine": ["seqloom_engine.plugins"],
+}
+"""The modules that declare the plugins' hooks, which are their functions named ``seqloom_*``."""

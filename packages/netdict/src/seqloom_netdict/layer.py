@@ -162,7 +162,7 @@ class Layer:
         """``x`` with the config's own dim for an axis. A dynamic one without sizes becomes a name for ``dim``."""
         if given is None:
             return x
-        if given.is_dynamic() and given not in self._call.aliases and given.lengths() is None:
+        if given.is_dynamic() and given not in self._call.aliases and given.dyn_size is None:
             self._call.aliases[given] = dim
         return renamed(x, dim, self.dim(given))
 

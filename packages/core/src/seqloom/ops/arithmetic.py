@@ -41,7 +41,7 @@ logical_or = _binary("logical_or", "logical_or", "``a | b``.")
 def ceil_divide(a: Operand, b: Operand) -> Tensor:
     """``a / b``, rounded up."""
     # Not -(-a // b), because an unsigned integer cannot be negated.
-    return binary("floordiv", a, b) + (binary("mod", a, b) != 0)
+    return binary("floordiv", a, b) + binary("not_equal", binary("mod", a, b), 0)
 
 
 @explained

@@ -42,8 +42,10 @@ def explained(op: Function) -> Function:
             _explain(op, args, kwargs)
             raise
 
-    call.__code__ = call.__code__.replace(co_name=op.__name__, co_qualname=op.__qualname__)  # For calling_op.
-    return typing.cast(Function, call)
+    explaining = typing.cast(Function, call)
+    # calling_op reads the name from the frame.
+    explaining.__code__ = explaining.__code__.replace(co_name=op.__name__, co_qualname=op.__qualname__)
+    return explaining
 
 
 def wrong_type(argument: str, value: Any, annotation: Any) -> SeqloomError:

@@ -144,8 +144,6 @@ class Dim(DimSizes, DimArithmetic):
         """The dims that this axis of a storage layout stands for."""
         return (self,)
 
-    unpacked = _parts
-
     def short_repr(self) -> str:
         """The dim as messages show it: ``'model'(512)``, or ``'time'[batch]`` with the dims that its sizes run over."""
         name = repr(self.name) if self.name else "unnamed"
@@ -273,8 +271,6 @@ class Dim(DimSizes, DimArithmetic):
         if dims not in owner._products:
             owner._products[dims] = functools.reduce(operator.mul, dims)
         return owner._products[dims]
-
-    product = _product
 
     def _as_expression(self) -> algebra.Sum:
         return algebra.single(self._root()) if self._expression is None else self._expression

@@ -166,8 +166,6 @@ class DimSizes:
             self.record_width(computed.width)
             self._filled_from = computed
 
-    lengths, current_lengths, fill_from = _lengths, _current_lengths, _fill_from
-
     @property
     def dyn_size(self) -> Array | None:
         """The raw array of ``dyn_size_ext``."""

@@ -73,11 +73,11 @@ def sliding_windows(
             require_at_least(argument, n, 1)
         return numbers
 
-    def margin(value: str | int) -> str | int:
+    def margin(value: Any) -> str | int:
         if isinstance(value, str):
             return one_of("padding", value.lower(), ("valid", "same"))
         require_at_least("padding", value, 0)
-        return value
+        return int(value)
 
     settings = (
         counts("the window size", sizes),
@@ -113,7 +113,7 @@ class Images:
         spatial = [window.dim for window in windows]
         require_axes("the input", source, *spatial, *channels)
         self.backend = source.backend
-        wanted = one_per_axis("out_spatial_dims", given or None, len(windows))
+        wanted: list[Any] = one_per_axis("out_spatial_dims", given or None, len(windows))
         self.out_dims = [result_dim(dim, window.out_dim()) for dim, window in zip(wanted, windows, strict=True)]
         layout = source.layout.unpacked().with_last([*spatial, *channels])
         self.outer_axes = layout.axes[: -len(spatial) - len(channels)]

@@ -151,6 +151,15 @@ def test_plot(seqloom):
     assert "No score matches wer" in seqloom("plot", str(run), "--scores", "wer", status=1)
 
 
+@pytest.mark.parametrize("run", ["run.py", "out/net", "out/net.learning_rates", "out"])
+def test_plot_finds_the_rates_of_a_run(seqloom, run):
+    pytest.importorskip("matplotlib")
+    Path("run.py").write_text("model = 'out/net'")
+    Path("out").mkdir()
+    Path("out/net.learning_rates").write_text("{1: EpochData(learningRate=0.1, error={'dev_loss_own': 1.0})}")
+    assert "The runs have dev_loss_own." in seqloom("plot", run, "--scores", "wer", status=1)
+
+
 def test_tensorboard(toy):
     accumulator = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
     toy.train(num_epochs=1, use_tensorboard=True)

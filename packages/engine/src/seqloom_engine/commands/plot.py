@@ -2,6 +2,7 @@
 
 Needs the extra seqloom-engine[plot].
 
+    seqloom plot run.py
     seqloom plot out/small out/large --scores 'dev_*' -o curves.svg
 """
 
@@ -12,7 +13,13 @@ from seqloom.errors import ArgumentError, DataError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="a learning-rate file, or the folder with it")
+    parser.add_argument(
+        "runs",
+        nargs="+",
+        type=Path,
+        metavar="RUN",
+        help="a config (.py or .config), its model prefix, its learning-rate file, or the folder with that",
+    )
     parser.add_argument(
         "--scores", nargs="+", default=["*"], metavar="GLOB", help="the scores to show, such as 'dev_*' (default: all)"
     )
@@ -47,6 +54,13 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _rate_file(run: Path) -> Path:
+    if run.suffix in (".py", ".config"):
+        from seqloom_engine.config.config import load_config
+        from seqloom_engine.config.parsing import parse_options
+
+        return Path(parse_options(load_config(run).entries()).required("learning_rate_file"))
+    if (of_prefix := Path(f"{run}.learning_rates")).exists():
+        return of_prefix
     found = list(run.glob("*learning_rates")) if run.is_dir() else [run]
     if len(found) != 1:
         raise DataError(f"{run} holds {len(found)} files named *learning_rates. Name the learning-rate file itself.")

@@ -17,6 +17,7 @@ TOKENS = [
     *("EpochData(", "lambda: 0", "[0] * 9**9", "9**9**9", "[x for x in 'a']", "dict(a=1)", "().__class__"),
     *(f"__import__('{CANARY}')", f"f'{{__import__(\"{CANARY}\")}}'", "eval('1')", "np.load('x')"),
 ]
+_BRACKETS = ["[]", "()", ("{'a': ", "}"), ("np.float64(", ")")]
 _TOKEN = re.compile(r"""'[^'\n]*'|"[^"\n]*"|[\w.]+|.""", re.DOTALL)
 
 
@@ -43,21 +44,24 @@ def mutate_value(rng, original, make=value):
 
 
 def mutate_text(rng, text):
-    """Insert, replace, drop, repeat or cut off tokens. A few repeats are long, to show time that grows too quickly."""
+    """Insert, replace, drop, repeat, nest or cut off tokens. Some repeats are long, to show time that grows quickly."""
     tokens = _TOKEN.findall(text)
     for _ in range(rng.choice([0, 1, 1, 1, 2, 4])):
         start = rng.randint(0, len(tokens))
         end = start + rng.randint(1, 6)
-        match rng.randrange(7):
+        match rng.choices(range(8), [10] * 7 + [1])[0]:
             case 0 | 1:
                 tokens.insert(start, rng.choice(TOKENS))
             case 2 | 3:
                 tokens[start : start + 1] = [rng.choice([rng.choice(TOKENS), repr(value(rng))])]
             case 4:
                 del tokens[start : rng.choice([start + 1, end, None])]
-            case _:
+            case 5 | 6:
                 piece = "".join(rng.choice([tokens[start:end], rng.choices(TOKENS, k=rng.randint(1, 3))]))[:200]
                 tokens.insert(start, piece * rng.choices([1, 40, 200_000 // (len(piece) + 1)], [60, 39, 1])[0])
+            case _:
+                (opening, closing), depth = rng.choice(_BRACKETS), rng.choice([2, 29, 30, 31, 32, 1000])
+                tokens[start : start + 1] = [opening * depth, *tokens[start : start + 1], closing * depth]
     return "".join(tokens)
 
 

@@ -5,6 +5,24 @@ import torch
 
 import seqloom as sl
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*LeafSpec:FutureWarning")  # From the inside of the ONNX exporter.
+
+
+@pytest.fixture(params=["torch.export", "ONNX"])
+def export(request):
+    """``export(module, *example)`` gives a function of arrays whose axes may have any size."""
+    sl.select_backend("torch")
+
+    def exported(module, *example):
+        free = [dict.fromkeys(range(x.ndim), torch.export.Dim.AUTO) for x in example]
+        if request.param == "torch.export":
+            return torch.export.export(module, example, dynamic_shapes=free).module()
+        pytest.importorskip("onnxruntime")
+        program = torch.onnx.export(module.eval(), example, dynamic_shapes=free, dynamo=True, verbose=False)
+        return lambda *arrays: program(*arrays)[0]
+
+    return exported
+
 
 @pytest.mark.parametrize(
     ("op", "expected"),
@@ -14,22 +32,17 @@ import seqloom as sl
     ],
     ids=["max_pool1d", "strided slice"],
 )
-def test_an_exported_op_takes_other_lengths(op, expected):
-    sl.select_backend("torch")
-
+def test_an_exported_op_takes_other_lengths(export, op, expected):
     class Op(torch.nn.Module):
         def forward(self, values):
             time = sl.Dim(None, name="time")
             return op(sl.convert_to_tensor(values, dims=[time]), time)[0].raw_tensor
 
-    program = torch.export.export(Op(), (torch.zeros(10),), dynamic_shapes=[{0: torch.export.Dim.AUTO}])
-    assert program.module()(torch.arange(7.0)).tolist() == expected
+    assert export(Op(), torch.zeros(10))(torch.arange(7.0)).tolist() == expected
 
 
 @pytest.mark.parametrize("example", [4, 6], ids=["nothing cut", "frames cut"])
-def test_an_exported_cut_does_not_depend_on_whether_the_example_had_spare_frames(example):
-    sl.select_backend("torch")
-
+def test_an_exported_cut_does_not_depend_on_whether_the_example_had_spare_frames(export, example):
     class Fit(torch.nn.Module):
         def forward(self, values, model):
             batch, own = sl.Dim(None, name="batch"), sl.Dim(None, name="own")
@@ -38,9 +51,7 @@ def test_an_exported_cut_does_not_depend_on_whether_the_example_had_spare_frames
             x = sl.convert_to_tensor(values, dims=[batch, own])
             return sl.replace_dim(x, in_dim=own, out_dim=wanted)[0].raw_tensor
 
-    free = torch.export.Dim.AUTO
-    inputs, shapes = (torch.zeros(2, example), torch.zeros(4)), [{0: free, 1: free}, {0: free}]
-    fit = torch.export.export(Fit(), inputs, dynamic_shapes=shapes).module()
+    fit = export(Fit(), torch.zeros(2, example), torch.zeros(4))
     values = torch.tensor([[1.0, 2, 3], [4, 5, 6]])
     assert fit(values, torch.zeros(2)).tolist() == [[1, 2], [4, 5]]
     assert fit(values, torch.zeros(3)).tolist() == values.tolist()

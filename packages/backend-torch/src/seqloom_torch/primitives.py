@@ -153,9 +153,9 @@ class TorchPrimitives(Backend):
     def slice(self, x: Array, axis: int, start: Size, stop: Size, step: int = 1) -> Array:
         if step > 1 and isinstance(stop, torch.SymInt):  # Or a trace holds only for lengths with the same remainder.
             stop = torch.sym_min(stop, x.shape[axis])
-        if _is_exporting() and torch.SymInt in map(type, (start, stop, x.shape[axis])):
+        if _is_exporting() and torch.SymInt in map(type, (start, stop, x.shape[axis])) and not is_exporting_onnx():
             # torch asks of a view whether it is contiguous, so the export would hold only while nothing is cut off,
-            # or only while something is.
+            # or only while something is. The ONNX exporter drops that condition, and cannot translate the copy.
             return torch.slice_copy(x, axis, start, stop, step)
         return x[(slice(None),) * axis + (slice(start, stop, step),)]
 

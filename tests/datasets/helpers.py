@@ -27,18 +27,6 @@ def write(path, content):
     return str(path)
 
 
-def as_saved(text):
-    """The same text, as different editors and systems store it."""
-    return {
-        "clean": text,
-        "bom": "\ufeff" + text,
-        "crlf": text.replace("\n", "\r\n"),
-        "no final newline": text.rstrip("\n"),
-        "blank lines at the end": text + "\n\n",
-        "all": "\ufeff" + text.replace("\n", "\r\n") + "\r\n",
-    }.values()
-
-
 class Stream(CachedDataset2):
     """A user's dataset that can only go forward, and does not know its length."""
 

@@ -10,8 +10,9 @@ import soundfile
 from seqloom.errors import ConfigError, DataError
 from seqloom_datasets import init_dataset
 from seqloom_datasets.audio import ExtractAudioFeatures
-from tests.datasets.helpers import as_saved, column, read, write
+from tests.datasets.helpers import column, read, write
 from tests.datasets.scenarios import sound, write_zip
+from tests.saving import as_saved
 
 SAMPLES = np.array([0.25, -0.5, 0.125] * 100)
 VOCAB = {"labels": ["one", "two,", '"three"'], "unknown_label": None}
@@ -170,8 +171,13 @@ ROWS = [{"audio_filepath": "long.flac", "text": "two, one"}, {"audio_filepath": 
         ("m.csv", 'audio,text,duration\nlong.flac,"two, one",1.5\n\n,,\nshort.flac,"""three""",\n'),
         ("m.csv", '\n"Text"; File Name\ntwo, one; long.flac\n"""three""";short.flac\n'),
         ("m.tsv", 'votes\tpath\tsentence\n1\tlong.flac\ttwo, one\n2\tshort.flac\t"three"\n'),
+        ("m.tsv", '"path"\t"text"\n"long.flac"\t"two,\tone"\n"short.flac"\t"""three"""\n'),
+        ("m.csv", 'path|text\nlong.flac|two, one\npath|text\nshort.flac|"""three"""\n'),
+        ("m.csv", '"path";text\nlong.flac;two, one\n\ufeff"path";text\nshort.flac;"""three"""\n'),
+        ("m.csv", 'path;text;;\nlong.flac;two, one;;\nshort.flac;"""three"""\n'),
+        ("m.csv", 'path;text\nlong.flac;two, one;\nshort.flac;"""three""";\n'),
     ],
-    ids=range(4),
+    ids=["jsonl", "empty rows", "spaces", "bare tsv", "quoted tsv", "joined", "joined BOMs", "no titles", "last cell"],
 )
 def test_manifests(manifest, name, text):
     for content in as_saved(text):
@@ -196,6 +202,16 @@ def test_a_manifest_with_other_columns(manifest, tmp_path):
         ("m.csv", "audio,words\nlong.flac,one\n", "line 2: found no text .*text_column"),
         ("m.csv", "audio;text;duration\nlong.flac;one;1,5\n", "line 2: the duration must be .* not '1,5'"),
         ("m.csv", "audio,text\n", "is empty"),
+        ("m.csv", "audio,text,Text\n", "line 1: the column 'text' is there twice"),
+        ("m.csv", "audio text\nlong.flac one\n", "line 1: expected a header .* got 'audio text'"),
+        ("m.csv", "audio,text,id\nlong.flac,one,\nlong.flac,two, one,\n", "line 3: there are 4 cells, but 3 columns"),
+        ("m.csv", "audio,text\n,one\n", "line 2: the audio path is empty"),
+        pytest.param("m.csv", "audio,text\nlong.flac," + "a" * 131_073, r"line 2: .*limit \(131072\)", id="long cell"),
+        ("m.tsv", "audio\ttext\nlong.flac\ttwo,\tone\n", "line 2: .*Remove the tab"),
+        ("m.jsonl", '{"audio": "long.flac", "text": "one", "Text": ""}', "line 1: the column 'text' is there twice"),
+        ("m.jsonl", '{"audio": "long.flac", "text": "\\ud800"}', "line 1: .* is not valid Unicode"),
+        ("m.json", '[{"audio": "long.flac", "text": "one"}]', "line 1: each line must be one JSON object"),
+        pytest.param("m.jsonl", "[" * 100_000, "line 1: each line must be one JSON object", id="deep"),
         ("m.jsonl", '{"audio": "long.flac", "text": "one"}\n{"audio": \n', "line 2: each line must be one JSON object"),
     ],
 )

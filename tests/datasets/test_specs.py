@@ -13,6 +13,7 @@ from seqloom.errors import ArgumentError, ConfigError, DataError, SeqloomError
 from seqloom.plugins import get_plugins, hookimpl
 from seqloom_datasets import Batching, CorpusDataset, Dataset, EpochBatches, MapDatasetBase, StaticDataset, init_dataset
 from seqloom_datasets.file_cache import FileCache
+from seqloom_datasets.spec_strings import parse_spec
 from tests.datasets.helpers import Stream, column, numbered, read, write
 from tests.datasets.scenarios import FIXTURES
 
@@ -29,6 +30,24 @@ def test_forms_of_a_spec():
     assert read(lambda: "{'class': 'Task12AXDataset', 'num_seqs': 3, 'seq_ordering': 'reverse'}") == expected
     assert read(init_dataset("Task12AXDataset:num_seqs=9", {"num_seqs": 3}, {"seq_ordering": "reverse"})) == expected
     assert len(read(f"{FIXTURES}/hdf/dense.hdf,{FIXTURES}/hdf/dense.hdf")) == 6
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Own:", {"class": "Own"}),
+        (
+            " Own: a = [1, 2], b=laplace:.5,c='é', d=None,",
+            {"class": "Own", "a": [1, 2], "b": "laplace:.5", "c": "é", "d": None},
+        ),
+        ("Own:a=x,y,b=open('x')", {"class": "Own", "a": "x,y", "b": "open('x')"}),
+        ('{"class": "Own", "a": true}', {"class": "Own", "a": True}),
+        ("é.CSV, b.jsonl.gz", {"class": "ManifestDataset", "path": ["é.CSV", "b.jsonl.gz"]}),
+        ("C:\\a.hdf", {"class": "HDFDataset", "files": ["C:\\a.hdf"]}),
+    ],
+)
+def test_a_spec_as_a_string(text, expected):
+    assert parse_spec(text) == expected
 
 
 @pytest.mark.parametrize(
@@ -51,6 +70,15 @@ def test_forms_of_a_spec():
         (numbered([1], seq_ordering="laplce:3"), "Did you mean 'laplace'"),
         (numbered([1], seq_ordering="laplace:.x"), "is malformed"),
         ("Task12AXDataset:num_seqs=3,seq_ordering=laplace", "does not know its lengths"),
+        ("Task12AXDataset:3", "needs key=value, not '3'"),
+        ("Task12AXDataset:num_seqs=3,num_seqs=4", "gives num_seqs twice"),
+        ("Task12AXDataset:num_seqs=[3", "num_seqs, line 1: .*truncated"),
+        ("Task12AXDataset:num_seqs=3,unique_seq_tags=no", "must be True or False, not 'no'"),
+        ("HDFDataset:files=3", "'HDFDataset:files=3' has a value of the wrong form"),
+        ("{'class': 'Task12AXDataset', 'num_seqs': len('a')}", "parsed, not run"),
+        ("{'class': 3}", "must be a name or a subclass"),
+        ("a.hdf,,b.hdf", "has an empty path"),
+        pytest.param("a" * 1_000_001, "up to 1,000,000 characters", id="long"),
     ],
 )
 def test_mistakes_in_a_spec_are_named(spec, message):

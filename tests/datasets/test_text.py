@@ -1,24 +1,14 @@
-import ast
 import gzip
-import math
-import pprint
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from seqloom.errors import ConfigError, DataError
 from seqloom_datasets import init_dataset, strings
-from seqloom_datasets.literals import parse_list
 from seqloom_datasets.sources import lines
-from tests.datasets.helpers import as_saved, column, read, write
+from tests.datasets.helpers import column, read, write
+from tests.saving import as_saved
 
 VOCAB = {"labels": ["a", "b", "c"], "unknown_label": None}
-VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
-    lambda inner: st.lists(inner) | st.lists(inner).map(tuple) | st.dictionaries(st.text(), inner),
-    max_leaves=8,
-)
 
 
 def lm(path, **options):
@@ -27,29 +17,6 @@ def lm(path, **options):
 
 def text_dict(path, **options):
     return {"class": "TextDictDataset", "filename": path, "vocab": VOCAB, **options}
-
-
-@settings(derandomize=True, max_examples=60, deadline=None, database=None)
-@given(st.lists(VALUES, max_size=4))
-def test_the_parser_agrees_with_python(values):
-    for text in (repr(values), pprint.pformat(values, width=20)):
-        assert [item for _, item in parse_list(text, "test")] == ast.literal_eval(text)
-
-
-def test_the_parser_knows_what_numpy_prints():
-    items = dict(parse_list("[-inf,\nnp.float32(1.5),\n\nb'n\\xc3\\xa9e',\nnan]", "test"))
-    assert math.isnan(items.pop(5))
-    assert items == {1: -math.inf, 2: 1.5, 4: "née"}
-
-
-@pytest.mark.parametrize(
-    "text",
-    ["[1 2]", "[1] 2", "[1+1]", "[f'{1}']", "[{[]: 1}]", "['\\x']", "[" * 10**5, "[" + "9" * 9999 + "x]"],
-    ids=range(8),
-)
-def test_the_parser_refuses_anything_else(text):
-    with pytest.raises(DataError, match="test, line 1: "):
-        list(parse_list(text, "test"))
 
 
 def test_a_corpus_as_people_save_it(tmp_path, monkeypatch):
@@ -93,6 +60,8 @@ def test_the_older_symbol_options(tmp_path):
         ("text.txt", "", r"text\.txt\) is empty"),
         ("text.txt", "\ufeff\r\n \n", r"text\.txt\) is empty"),
         ("text.gz", gzip.compress(b"a b c\n" * 99, mtime=0)[:-9], r"text\.gz cannot be read"),
+        ("text.txt", "a\rb\r", r"text\.txt ends its lines with CR alone"),
+        ("text.xml", "<corpus>a & b</corpus>", r"text\.xml is not well-formed.*a bare &"),
         ("text.xml", "<corpus>", r"text\.xml is not well-formed"),
     ],
 )
@@ -107,6 +76,14 @@ def test_bad_options_of_a_corpus(tmp_path):
         init_dataset(lm(path, seq_list_file=write(tmp_path / "tags.txt", "x\n")))
     with pytest.raises(ConfigError, match="'int8' cannot hold"):
         init_dataset(lm(path, orth_vocab={"class": "Utf8ByteTargets"}, dtype="int8"))
+
+
+def test_a_tag_has_one_text_and_one_length(tmp_path):
+    with pytest.raises(DataError, match=r"texts\.py has the tag 'x' twice"):
+        init_dataset(text_dict(write(tmp_path / "texts.py", "{'x': [], 'y': [], 'x': []}")))
+    lengths = write(tmp_path / "lengths", "{'line-0': 1, 'line-0': 2}")
+    with pytest.raises(DataError, match="lengths gives the tag 'line-0' two different lengths"):
+        read(lm(write(tmp_path / "text.txt", "a"), seq_ordering="sorted", seq_order_seq_lens_file=lengths))
 
 
 def test_text_dicts(tmp_path):

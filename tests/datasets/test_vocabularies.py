@@ -7,8 +7,9 @@ import pytest
 
 from seqloom.errors import ConfigError, DataError
 from seqloom_datasets import BytePairEncoding, SamplingBytePairEncoding, Utf8ByteTargets, Vocabulary
-from tests.datasets.helpers import as_saved, column, write
+from tests.datasets.helpers import column, write
 from tests.datasets.scenarios import FIXTURES, WORDS
+from tests.saving import as_saved
 
 SUBWORDS = ["UNK", "a", "b", "c", "a@@", "b@@", "c@@", "ab", "ab@@", "abc", "bc", "$x", "{", "}"]
 
@@ -30,6 +31,30 @@ def test_a_line_number_is_an_id(tmp_path):
     assert vocab.labels == ["{", "", " ", "", "'"]
 
 
+def test_labels_with_counts_are_pointed_out(tmp_path):
+    with pytest.warns(UserWarning, match="Each line of .* ends in a number, as 'a 12' does"):
+        assert Vocabulary(write(tmp_path / "v.txt", "a 12\nb\t-3.5\n"), unknown_label=None).labels == [
+            "a 12",
+            "b\t-3.5",
+        ]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "labels", [["{", "}", "a"], ["{NOISE}", "a"], ["{:", "a"], ["#", "{", "'a'"], ["a 1", "a 2"], ["1", "2"]]
+)
+def test_odd_labels_are_still_a_list(tmp_path, labels):
+    assert Vocabulary(write(tmp_path / "v.txt", "\n".join(labels)), unknown_label=None).labels == labels
+
+
+@pytest.mark.parametrize(
+    "content", ["{'eos_label': ['a']}", "{'control_symbols': 'a'}", "{'control_symbols': {'a': 0.5}}"]
+)
+def test_bad_special_symbols_are_named(tmp_path, content):
+    with pytest.raises(DataError, match=r"special, line 1: .*(eos_label|control_symbols)"):
+        Vocabulary(labels=["UNK", "a"], special_symbols_via_file=write(tmp_path / "special", content))
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -39,6 +64,8 @@ def test_a_line_number_is_an_id(tmp_path):
         ("{'UNK': 0, 'a': '1'}", "line 1: expected a label and an id"),
         ("{'UNK': 0,\n'a': len('x')}", "line 2: .*found 'len'"),
         ("{'UNK': 0, 'a'", "truncated"),
+        ("{UNK: 0}", "found 'UNK'"),
+        ("# Ids\n{\n0: 'UNK'}", "line 3: expected a label and an id"),
         ("\n", "is empty"),
         ("UNK\nnée\n".encode("latin-1"), "is not UTF-8"),
         ("UNK\na\n".encode("utf-16"), "is not UTF-8"),

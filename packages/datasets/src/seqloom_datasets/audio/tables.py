@@ -47,7 +47,8 @@ def _json_rows(path: str) -> Rows:
 
 
 def _table_rows(path: str, expected: Collection[str]) -> Rows:
-    with open_binary(path) as file, decode(file) as lines:
+    with open_binary(path) as file, decode(file) as text:
+        lines = (line.removeprefix("\ufeff") for line in text)  # Each of several joined files may bring a BOM.
         filled = ((number, line) for number, line in enumerate(lines, 1) if line.strip(_DELIMITERS + ' "\n'))
         first, header = next(filled, (0, ""))
         if not header:

@@ -96,4 +96,5 @@ def _transcriptions(source: IO[bytes], path: str) -> Iterator[str]:
             if element.tag in ("segment", "recording"):
                 element.clear()
     except (ElementTree.ParseError, LookupError, ValueError) as error:  # The last two are for its encoding.
-        raise DataError(f"{path} is not well-formed XML: {error}.") from None
+        hint = " The usual causes are a bare & or <, and text that is not UTF-8." * ("invalid token" in str(error))
+        raise DataError(f"{path} is not well-formed XML: {error}.{hint}") from None

@@ -36,9 +36,8 @@ class OnnxExporter(Exporter):
     format, suffix = "ONNX", ".onnx"
 
     def __init__(self, module: torch.nn.Module):
-        for library in ("onnx", "onnxscript", "onnxruntime"):
-            if importlib.util.find_spec(library) is None:
-                raise ExportError(f"ONNX needs {library}. Install it with: pip install 'seqloom-backend-torch[onnx]'")
+        if missing := [name for name in ("onnx", "onnxscript", "onnxruntime") if not importlib.util.find_spec(name)]:
+            raise ExportError(f"ONNX needs {' and '.join(missing)}. To install that: pip install {' '.join(missing)}")
         self._module = module
 
     def write(self, step: FlatStep, example: Arrays, path: Path) -> None:

@@ -8,29 +8,46 @@ if TYPE_CHECKING:
     from seqloom_engine.config.config import Config, load_config
     from seqloom_engine.engine import Engine
     from seqloom_engine.interruption import RunStopped
-    from seqloom_engine.results.scoring import score
+    from seqloom_engine.plugins import ConfigTranslator
+    from seqloom_engine.rates.file import EpochData, read_rate_file
+    from seqloom_engine.results.scoring import ErrorCounts, Score, ScoredSeq, score
     from seqloom_engine.results.writers import HdfWriter, HypothesisWriter
+    from seqloom_engine.training import DivergenceError
 
 __version__ = "0.1.0"
 __all__ = [
     "Config",
+    "ConfigTranslator",
+    "DivergenceError",
     "Engine",
+    "EpochData",
+    "ErrorCounts",
     "ForwardCallback",
     "HdfWriter",
     "HypothesisWriter",
     "RunStopped",
+    "Score",
+    "ScoredSeq",
     "load_config",
+    "read_rate_file",
     "score",
 ]
 
 _HOMES = {
     "Config": "config.config",
+    "ConfigTranslator": "plugins",
+    "DivergenceError": "training",
     "Engine": "engine",
+    "EpochData": "rates.file",
+    "ErrorCounts": "results.scoring",
     "ForwardCallback": "callback",
     "HdfWriter": "results.writers",
     "HypothesisWriter": "results.writers",
     "RunStopped": "interruption",
+    "Score": "results.scoring",
+    "ScoredSeq": "results.scoring",
     "load_config": "config.config",
+    "read_rate_file": "rates.file",
     "score": "results.scoring",
 }
 

@@ -6,10 +6,10 @@ from seqloom.errors import ConfigError
 from seqloom_engine.log import log
 
 
-def require(module: str, extra: str, feature: str) -> None:
-    """Raise with the install line unless ``module`` can be imported."""
-    if importlib.util.find_spec(module) is None:
-        raise ConfigError(f"{feature} needs {module}. Install it with: pip install 'seqloom-engine[{extra}]'")
+def require(feature: str, *libraries: str) -> None:
+    """Raise with an install line unless all can be imported. It names them, since our own packages are on no index."""
+    if missing := [library for library in libraries if importlib.util.find_spec(library) is None]:
+        raise ConfigError(f"{feature} needs {' and '.join(missing)}. To install that: pip install {' '.join(missing)}")
 
 
 def use_lovely_tensors() -> None:
@@ -17,4 +17,4 @@ def use_lovely_tensors() -> None:
     try:
         importlib.import_module("lovely_tensors").monkey_patch()
     except ImportError as error:
-        log.warning(f"use_lovely_tensors has no effect: {error}. Install it with: pip install lovely-tensors")
+        log.warning(f"use_lovely_tensors has no effect: {error}. To install that: pip install lovely-tensors")

@@ -17,7 +17,7 @@ TENSORFLOW_SUFFIX = ".index"
 _INSTALL_NETDICT = "Install the seqloom-netdict distribution"
 
 
-class Translator(Protocol):
+class ConfigTranslator(Protocol):
     """Turns the entries of one config into the engine's options, whenever the engine reads them."""
 
     @property
@@ -32,7 +32,7 @@ class Translator(Protocol):
 
 
 @hookspec
-def seqloom_config_translators() -> Mapping[str, Callable[[], Translator]]:
+def seqloom_config_translators() -> Mapping[str, Callable[[], ConfigTranslator]]:
     """Other ways to define a model, each by the option that a config sets in place of ``get_model``.
 
     The value makes one translator for each such config.
@@ -51,11 +51,15 @@ def seqloom_checkpoint_readers() -> Mapping[str, Callable[[Path], "Checkpoint"]]
 
 @hookspec
 def seqloom_commands() -> Mapping[str, Any]:
-    """Further subcommands of ``seqloom``, by name: modules like those of :mod:`seqloom_engine.commands`."""
+    """Further subcommands of ``seqloom``, by name.
+
+    Each is a module with ``add_arguments(parser)`` for ``argparse``, and ``run(arguments)``, which returns the exit
+    status or None. Its docstring is the command's help, and the first line of that its summary.
+    """
     raise NotImplementedError
 
 
-def config_translators() -> dict[str, Callable[[], Translator]]:
+def config_translators() -> dict[str, Callable[[], ConfigTranslator]]:
     return {"network": _without_translator, **_gathered(seqloom_config_translators)}
 
 

@@ -1,6 +1,6 @@
 """Plot the scores and learning rates of one or more runs.
 
-Needs the extra seqloom-engine[plot].
+Needs matplotlib.
 
     seqloom plot run.py
     seqloom plot out/small out/large --scores 'dev_*' -o curves.svg

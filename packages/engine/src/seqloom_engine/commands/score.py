@@ -1,6 +1,6 @@
 """Compare hypotheses with references: WER, CER and BLEU.
 
-Both files have lines of a tag, a tab and a text, in any order. Needs the extra seqloom-engine[score].
+Both files have lines of a tag, a tab and a text, in any order. Needs rapidfuzz and sacrebleu.
 
     seqloom score refs.tsv hyps.tsv --worst 10
 """

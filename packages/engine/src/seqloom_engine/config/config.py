@@ -13,7 +13,7 @@ from seqloom.switches import Switches, set_switch_source
 from seqloom.training.group import seqloom_before_config
 from seqloom_engine.config.advice import advise
 from seqloom_engine.config.source import Source, literal_or_text, make_importable, override_value
-from seqloom_engine.plugins import Translator, config_translators
+from seqloom_engine.plugins import ConfigTranslator, config_translators
 
 RETURNN_KEYS = frozenset({"behavior_version", "network"})
 
@@ -30,7 +30,7 @@ class Config:
         """The globals of the config's files. It is one live dict, so the config's functions see changes to it."""
         self._helper_names: set[str] = set()
         """The names that the config's own code reads."""
-        self._translators: dict[str, Translator] = {}
+        self._translators: dict[str, ConfigTranslator] = {}
 
     def entries(self) -> dict[str, Any]:
         """What the engine reads: ``values``, with what follows from them, such as a network dict's ``get_model``."""

@@ -22,7 +22,7 @@ class WandbBoard:
     """One run of Weights & Biases."""
 
     def __init__(self, keywords: Mapping[str, Any]):
-        require("wandb", "wandb", "wandb_opts")
+        require("wandb_opts", "wandb")
         self._run = importlib.import_module("wandb").init(**{"resume": "allow", **keywords})
 
     def write(self, step: int, scalars: Mapping[str, float], *, flush: bool = False) -> None:
@@ -37,7 +37,7 @@ class TensorBoard:
     """Writes one event file. TensorBoard's own writer would import TensorFlow, if that is installed."""
 
     def __init__(self, folder: Path, first_step: int):
-        require("tensorboard", "tensorboard", "use_tensorboard")
+        require("use_tensorboard", "tensorboard")
         from tensorboard.compat.proto import event_pb2, summary_pb2
         from tensorboard.summary.writer.record_writer import RecordWriter
 

@@ -28,7 +28,7 @@ def plot_curves(
 
     A single run has a colour for each dataset too.
     """
-    require("matplotlib", "plot", "Plotting")
+    require("Plotting", "matplotlib")
     from matplotlib.figure import Figure
 
     known = sorted({key for epochs in runs.values() for data in epochs.values() for key in data.scores})

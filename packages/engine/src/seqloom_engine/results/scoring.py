@@ -29,6 +29,7 @@ class ErrorCounts(NamedTuple):
 
     @property
     def errors(self) -> int:
+        """The number of edits."""
         return self.substitutions + self.deletions + self.insertions
 
     @property
@@ -56,16 +57,21 @@ class Score:
     characters: ErrorCounts
     bleu: float
     bleu_precisions: list[float]
+    """Of 1-grams to 4-grams, in percent."""
     brevity_penalty: float
     bleu_signature: str
+    """sacreBLEU's settings, to be quoted with the figure."""
     sequences: list[ScoredSeq] = field(repr=False)
+    """In the order of the references."""
 
     @property
     def wer(self) -> float:
+        """The word error rate."""
         return self.words.rate
 
     @property
     def cer(self) -> float:
+        """The character error rate."""
         return self.characters.rate
 
     def worst(self, count: int, *, by_characters: bool = False) -> list[ScoredSeq]:
@@ -83,8 +89,7 @@ def score(references: Texts, hypotheses: Texts, *, tokenize: str = "13a") -> Sco
 
     White space separates words, and counts as one character. ``tokenize`` is for BLEU alone.
     """
-    for module in ("rapidfuzz", "sacrebleu"):
-        require(module, "score", "Scoring")
+    require("Scoring", "rapidfuzz", "sacrebleu")
     from sacrebleu.metrics.bleu import BLEU
 
     if tokenize not in TOKENIZERS:

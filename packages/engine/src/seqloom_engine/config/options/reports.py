@@ -54,13 +54,13 @@ class ReportOptions:
     )
     calculate_exp_loss: bool = option(False, "Also report the exponential of each loss, as `NAME:exp`: a perplexity.")
     use_tensorboard: bool = option(
-        False, "Write the scores of each step and pass for TensorBoard. Needs the extra `seqloom-engine[tensorboard]`."
+        False, "Write the scores of each step and pass for TensorBoard. Needs the package `tensorboard`."
     )
     tensorboard_opts: TensorBoardKeys | None = option(None, "The settings of `use_tensorboard`.")
     wandb_opts: Mapping[str, Any] | None = option(
         None,
         "Send the scores to Weights & Biases, with these keywords of `wandb.init`; with a fixed `id`, a restart goes on "
-        "in the same run. Needs the extra `seqloom-engine[wandb]`.",
+        "in the same run. Needs the package `wandb`.",
     )
     torch_profile: ProfileKeys | Literal[False] = option(
         False,

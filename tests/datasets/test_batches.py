@@ -221,3 +221,11 @@ def test_arguments_that_would_be_ignored_or_fail_later_are_named(dataset):
         EpochBatches({"class": "Task12AXDataset", "num_seqs": 1}, Batching())
     with pytest.raises(ArgumentError, match="has no epoch -1"):
         run(dataset, {}, epoch=-1)
+
+
+def test_without_an_epoch_the_dataset_keeps_its_order():
+    dataset = init_dataset(numbered([1, 1, 1]))
+    dataset.init_seq_order(epoch=4, seq_order=[2, 0])
+    with EpochBatches(dataset, Batching(), epoch=None) as batches:
+        assert [batch.data["data"].tolist() for batch in batches] == [[[2], [0]]]
+    assert dataset.epoch == 4

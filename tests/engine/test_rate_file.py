@@ -4,6 +4,7 @@ import pytest
 
 from seqloom.errors import DataError
 from seqloom_engine.rates.file import EpochData, read_rate_file
+from tests.fuzzing.quick import assert_finds_nothing
 
 
 def rates(tmp_path, text):
@@ -42,3 +43,7 @@ def test_the_size_is_limited(tmp_path):
         file.truncate(32 * 2**20 + 1)
     with pytest.raises(DataError, match="larger than the 32 MiB"):
         read_rate_file(tmp_path / "rates")
+
+
+def test_the_fuzzer_finds_nothing():
+    assert_finds_nothing("rates", 1000)

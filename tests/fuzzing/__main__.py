@@ -14,8 +14,6 @@ import tempfile
 import time
 from contextlib import chdir
 
-from tests.fuzzing.guard import fuzz
-
 TARGETS = ("literals", "rates", "specs", "checkpoints")
 
 
@@ -30,8 +28,10 @@ def main():
     parser.add_argument("--megabytes", type=int, default=512, help="the cap on the address space (default: 512)")
     arguments = parser.parse_args()
 
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Each of its threads reserves address space.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Each of its threads reserves address space, once NumPy is imported.
     resource.setrlimit(resource.RLIMIT_AS, (arguments.megabytes << 20,) * 2)
+    from tests.fuzzing.guard import fuzz
+
     target = importlib.import_module(f"tests.fuzzing.{arguments.target}")
     start, numbers = time.monotonic(), itertools.count(arguments.first)
     if arguments.inputs is None:

@@ -30,9 +30,9 @@ def _describe_options(cls, head):
 
 def describe_netdict():
     from seqloom_netdict.activations import FUNCTIONS
+    from seqloom_netdict.common_options import Common, Dropout
     from seqloom_netdict.config.translator import Translator
     from seqloom_netdict.losses import LOSSES, LossOptions
-    from seqloom_netdict.node import Common, Dropout
     from seqloom_netdict.registry import LAYER_CLASSES
 
     yield from sorted(f"option {name}" for name in Translator.options)

@@ -7,7 +7,9 @@ import pytest
 
 from seqloom.errors import ConfigError
 from seqloom_engine import Engine
+from seqloom_engine.config.conversions import batching_rules, update_rule
 from seqloom_netdict.config import translator
+from tests.manual import ROOT
 
 NETWORK = {"output": {"class": "softmax", "loss": "ce", "from": "data"}}
 RECURRENT = {"lstm": {"class": "rec", "unit": "lstm", "n_out": 2}, "output": {**NETWORK["output"], "from": "lstm"}}
@@ -73,7 +75,7 @@ def test_all_spellings_of_the_inputs_agree(entries):
     ],
 )
 def test_optimizers(entries, kind, keywords):
-    spec = options(**entries).update_rule().optimizer
+    spec = update_rule(options(**entries)).optimizer
     assert spec.name == kind
     assert spec.keywords.items() >= keywords.items()
 
@@ -82,15 +84,15 @@ def test_limits_count_only_for_the_keys_in_use():
     parsed = options(
         network=RECURRENT, batch_size=70, chunking="50:25", dev={**TASK, "chunking": 30}, forward_batch_size=90
     )
-    train, dev, forward = map(parsed.batching_rules, ("train", "dev", "forward"))
+    train, dev, forward = (batching_rules(parsed, name) for name in ("train", "dev", "forward"))
     assert train.chunking == [{"data": 50, "classes": 50}, {"data": 25, "classes": 25}]
     assert (dev.chunking, dev.batch_size) == ([{"data": 30, "classes": 30}], {"data": 70, "classes": 70})
     assert (forward.chunking, forward.batch_size) == (None, {"data": 90})
 
 
 def test_batch_size_is_one_frame_unless_it_is_set():
-    assert options().batching_rules("dev").batch_size == {"data": 1, "classes": 1}
-    assert options(batch_size=None).batching_rules("dev").batch_size is None
+    assert batching_rules(options(), "dev").batch_size == {"data": 1, "classes": 1}
+    assert batching_rules(options(batch_size=None), "dev").batch_size is None
 
 
 def test_a_change_inside_the_network_counts():
@@ -98,7 +100,7 @@ def test_a_change_inside_the_network_counts():
         config.typed_value("network").update(RECURRENT)
 
     parsed = options(network=dict(NETWORK), startup_callback=startup_callback, chunking=30)
-    assert parsed.batching_rules("train").chunking == [{"data": 30, "classes": 30}]
+    assert batching_rules(parsed, "train").chunking == [{"data": 30, "classes": 30}]
 
 
 def test_misspelt_options_of_network_dicts_are_pointed_out(capsys):
@@ -137,6 +139,13 @@ def test_all_faults_are_reported_together():
         ({"network": NETWORK | {"#config": {"learning_rate": 1}}}, "cannot change the config"),
         ({"network": {"extra.2:output": NETWORK["output"]}}, "extra networks"),
         ({"network": {"output": {"class": "hdf_dump", "filename": "x"}}, "distributed": {}}, "several processes"),
+        ({"mask_padding": "no"}, "mask_padding must be True or False, not 'no'"),
+        ({"mask_padding": 2}, "mask_padding must be True or False, not 2"),
+        ({"num_outputs": [2, 1]}, "num_outputs must be an integer or a dict"),
+        ({"optimizer": {"class": "adam", "beta1": "high"}}, "In optimizer, beta1 must be a number, not 'high'"),
+        ({"optimizer": {"class": "sgd", "momentun": 0.9}}, r"Did you mean 'momentum'\?$"),
+        ({"dev": "config:dev_data"}, "name 'dev_data' is not defined"),
+        ({"shutdown_callback": "stop"}, "shutdown_callback must be a function"),
         ({"chunk_eval": True}, "chunking of its own"),
         ({"behavior_version": "new"}, "behavior_version"),
         ({"forward_output_layer": "outptu"}, "outptu"),
@@ -145,6 +154,25 @@ def test_all_faults_are_reported_together():
 def test_bad_options(entries, message):
     with pytest.raises(ConfigError, match=message):
         options(**entries)
+
+
+@pytest.mark.parametrize("name", translator.Translator.options)
+def test_each_option_is_checked_and_in_the_manual(name):
+    with pytest.raises(ConfigError, match=rf"^{name} must be .*, not \(1, 2\)\.$"):
+        options(**{name: (1, 2)})
+    first_cells = re.findall(r"(?m)^\| (.*?) \|", (ROOT / "docs/netdict.md").read_text("utf8"))
+    assert any(f"`{name}`" in cell for cell in first_cells)
+
+
+def test_the_configs_shutdown_callback_need_not_take_the_model():
+    calls = []
+    engine = Engine(
+        {"network": NETWORK, "num_inputs": 9, "num_outputs": 2, "backend": "numpy"}
+        | {"shutdown_callback": lambda: calls.append("shut down")}
+    )
+    assert engine.trainer.model.layer_names == ["output"]
+    engine.close()
+    assert calls == ["shut down"]
 
 
 def test_the_usual_lines_of_an_old_config_raise_no_alarm(seqloom):

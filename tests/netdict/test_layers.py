@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import seqloom as sl
+from seqloom_netdict import Network
 from seqloom_netdict.losses import LOSSES
-from seqloom_netdict.network import Network
 from seqloom_netdict.registry import LAYER_CLASSES
 from tests.netdict.batches import batch, lengths_of, load, numbers, real_part, scores, templates
 from tests.netdict.comparison import cases, storage

@@ -4,7 +4,6 @@ import copy
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import h5py
 import numpy as np
@@ -14,7 +13,9 @@ import seqloom as sl
 from seqloom.errors import ArgumentError, ConfigError, DataError, DimError
 from seqloom.training.weights import module_weights
 from seqloom_netdict import Layer, Network, NetworkError, Source, register_layer
+from seqloom_netdict.losses import LOSSES
 from seqloom_netdict.registry import LAYER_CLASSES
+from tests.manual import ROOT, run_examples
 from tests.netdict.batches import batch, numbers, real_part, scores, templates
 from tests.netdict.comparison.cases import layer, linear, one, sub
 from tests.netdict.tracing import traced
@@ -77,7 +78,7 @@ def test_all_problems_are_reported_together_also_behind_broken_layers():
         "'text': .*it uses self",
         "'function': .*tf.random is TensorFlow code",
         "'source': 'nowhere' cannot be found",
-        "'loop': .*decoder loops and search .* are not supported",
+        "'loop': .*decoder loops and their search are not supported",
         "'p[io]ng': it depends on itself: p[io]ng -> p[io]ng -> p[io]ng",
         "'shape': .*cannot split",
         "'inner/output': the loss 'fast_bw' is not supported",
@@ -107,6 +108,9 @@ def test_all_problems_are_reported_together_also_behind_broken_layers():
         (one("copy", "data/inner"), "no such layer"),
         (one("linear"), "needs n_out or a target"),
         (one("linear", n_out="3"), "must be an integer"),
+        (one("linear", n_out=2, with_bias=2), "with_bias must be True or False, not 2"),
+        (one("copy", extra_deps="data"), "extra_deps must be a list"),
+        (one("gather", axis="T", position=1.5), "position must be an integer or the name of a layer, not 1.5"),
         (one("linear", n_out=2, reuse_params="other"), "'reuse_params' is not supported"),
         (one("linear", n_out=2, param_dropout=0.1), "'param_dropout' is not supported"),
         (one("linear", n_out=2, forward_weights_init="load_txt_file_initializer('w')"), "no initializer"),
@@ -297,7 +301,7 @@ def test_a_class_of_ones_own(backend, monkeypatch):
     assert [name for name, _ in network.named_parameters()] == ["output/scale"]
     np.testing.assert_allclose(numbers(network(data)["output"]), 3 * DATA, rtol=1e-6)
     assert scores(network, data, train_flag=True)["constraints"] == (8, 1)
-    assert problems(one("scaled", start="2")) == [("output", "start='2' is not supported: it must be a number")]
+    assert problems(one("scaled", start="2")) == [("output", "start must be a number, not '2'")]
 
 
 def test_mistakes_in_a_class_of_ones_own(monkeypatch):
@@ -311,12 +315,17 @@ def test_mistakes_in_a_class_of_ones_own(monkeypatch):
             register_layer("raw")(function)
 
 
-def test_the_example_in_the_manual_runs(monkeypatch):
+def test_the_examples_in_the_manual_run(monkeypatch):
     monkeypatch.setitem(LAYER_CLASSES, "scale", None)
-    page = (Path(__file__).parents[2] / "docs" / "netdict-layers.md").read_text("utf8")
-    (code,), names = re.findall(r"```python\n(.*?)```", page, re.DOTALL), {}
-    exec(code, names)
-    assert names["network"].layer_names == ["output"]
+    layers = one("copy", "source")
+    assert run_examples("docs/netdict-layers.md", network=layers)["model"].layer_names == ["output"]
+    np.testing.assert_array_equal(output(layers), DATA)  # SpecAugment acts only in training.
+
+
+def test_the_manual_names_every_class():
+    page = (ROOT / "docs/netdict-layers.md").read_text("utf8")
+    first_cells = " ".join(re.findall(r"(?m)^\| (.*?) \|", page))
+    assert [name for name in (*LAYER_CLASSES, *LOSSES) if f"`{name}`" not in first_cells] == []
 
 
 def test_it_is_an_ordinary_module(backend):
@@ -341,7 +350,7 @@ network, data = build(one("hdf_dump", filename={str(tmp_path / "dump.hdf")!r}))
 data["seq_tag"] = sl.convert_to_tensor(np.array(["a", "b"]), dims=[sl.batch_dim])
 network(data)
 """
-    subprocess.run([sys.executable, "-c", program], cwd=Path(__file__).parents[2], check=True)
+    subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)
     with h5py.File(tmp_path / "dump.hdf") as file:
         np.testing.assert_array_equal(file["inputs"], np.concatenate([DATA[0], DATA[1, :3]]))
 

@@ -8,17 +8,20 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 import seqloom as sl
-from seqloom.errors import ConfigError, did_you_mean
+from seqloom.errors import ConfigError
 from seqloom_netdict.axes import features_of
+from seqloom_netdict.errors import WrongValueError, with_hint
 
 Function = Callable[..., sl.Tensor]
 
 
 def softmax(x: sl.Tensor) -> sl.Tensor:
+    """Over the features."""
     return sl.softmax(x, axis=features_of(x))
 
 
 def safe_log(x: sl.Tensor, eps: float = 1e-20) -> sl.Tensor:
+    """With RETURNN's default."""
     return sl.safe_log(x, eps=eps)
 
 
@@ -56,13 +59,13 @@ def _parse(name: Any) -> Function | None:
     if name is None or (isinstance(name, str) and name.lower() in ("none", "identity")):
         return None
     if not isinstance(name, str):
-        raise ConfigError("it must be the name of a function")
+        raise WrongValueError("the name of a function")
     for symbol, combine in (("+", operator.add), ("*", operator.mul)):
         if symbol in name:
             parts = [_parse(part.strip()) or sl.identity for part in name.split(symbol)]
             return functools.partial(_combined, combine, parts)
     if name not in FUNCTIONS:
-        raise ConfigError(f"there is no such function.{did_you_mean(name, FUNCTIONS)}".removesuffix("."))
+        raise ConfigError(with_hint("there is no such function", name, FUNCTIONS))
     return FUNCTIONS[name]
 
 

@@ -69,6 +69,14 @@ Axes = Annotated[Description, check_description]
 """The type of an option that describes one axis or several."""
 
 
+def either_axes(axis: Axes | None, axes: Axes | None) -> Axes:
+    """The value of an option that has two names."""
+    given = [value for value in (axis, axes) if value is not None]
+    if len(given) != 1:
+        raise ConfigError("it needs either axis or axes")
+    return given[0]
+
+
 def find_axes(x: sl.Tensor, description: Description, aliases: Mapping[sl.Dim, sl.Dim]) -> list[sl.Dim]:
     """The dims that are described. ``aliases`` has those that the config's own dynamic dims stand for."""
     if isinstance(description, str):
@@ -101,6 +109,12 @@ def _by_text(x: sl.Tensor, text: str, aliases: Mapping[sl.Dim, sl.Dim]) -> list[
     return dims
 
 
+def batch_major(x: sl.Tensor) -> sl.Tensor:
+    """``x`` with the batch first, then the dynamic dims, then the rest."""
+    first = batch_of(x) + dynamic_of(x)
+    return x.copy_transpose(first + x.remaining_dims(first))
+
+
 def in_place_of(y: sl.Tensor, x: sl.Tensor, changes: Mapping[sl.Dim, Sequence[sl.Dim]]) -> sl.Tensor:
     """``y`` in the order of ``x``, some of whose dims have been replaced."""
     order = tuple(new for old in x.dims for new in changes.get(old, [old]))
@@ -125,3 +139,8 @@ def whole(x: sl.Tensor, dim: sl.Dim) -> tuple[sl.Tensor, sl.Dim]:
     full = sl.Dim(dim.get_dim_value_tensor(), name=dim.name)
     full.record_width(dim.width)
     return renamed(x, dim, full), full
+
+
+def positions_in(dim: sl.Dim, like: sl.Tensor) -> sl.Tensor:
+    """0, 1, 2 and so on along ``dim``, as numbers and not as labels, on the device of ``like``."""
+    return sl.set_sparse_dim(sl.range_over_dim(dim, device=like.device), None)

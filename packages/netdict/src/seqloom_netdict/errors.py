@@ -1,10 +1,10 @@
-"""The error for a network that cannot be built."""
+"""The error for a network that cannot be built, and the parts of its messages."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from seqloom.errors import ConfigError
+from seqloom.errors import ConfigError, did_you_mean
 
-NO_LOOPS = "decoder loops and search (tier 2 of RETURNN's layers) are not supported"
+NO_LOOPS = "decoder loops and their search are not supported"
 
 
 class NetworkError(ConfigError):
@@ -17,3 +17,16 @@ class NetworkError(ConfigError):
     def __str__(self) -> str:
         lines = (f"\n  layer {name!r}: {message}" for name, message in self.problems)
         return "the network cannot be built:" + "".join(lines)
+
+
+class WrongValueError(ConfigError):
+    """An option's value is not of its kind. ``wanted`` names that kind, as in "a path"."""
+
+    def __init__(self, wanted: str) -> None:
+        super().__init__(f"it must be {wanted}")
+        self.wanted = wanted
+
+
+def with_hint(problem: str, name: str, known: Iterable[str]) -> str:
+    """``problem``, which has no full stop, and the known name that ``name`` resembles, if there is one."""
+    return f"{problem}.{hint}" if (hint := did_you_mean(name, known)) else problem

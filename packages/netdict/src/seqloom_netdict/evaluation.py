@@ -6,10 +6,12 @@ import seqloom as sl
 from seqloom.errors import ConfigError, DimError
 from seqloom_netdict.activations import Output, Softmax
 from seqloom_netdict.axes import batch_of, features_of, time_of, with_features
-from seqloom_netdict.layer import Call, Layer
+from seqloom_netdict.builtin_layer import BuiltinLayer
+from seqloom_netdict.call import Call
+from seqloom_netdict.common_options import Common, Dropout
 from seqloom_netdict.layers.normalization import batch_norm
 from seqloom_netdict.losses import count_frames
-from seqloom_netdict.node import DATA, Common, Dropout, Node
+from seqloom_netdict.node import DATA, Node
 from seqloom_netdict.schema import Reference
 from seqloom_netdict.value import Value
 
@@ -42,7 +44,7 @@ class Evaluation:
         if self._call.model is None and node.sized_by is not None:  # Later calls may lack the target.
             size = self[node.sized_by].tensor.dim
             self._call.facts.target_sizes[node.name] = size and size + (node.common.loss == "ctc")
-        layer, takes = Layer(node, self._call), node.layer_class.takes
+        layer, takes = BuiltinLayer(node, self._call), node.layer_class.takes
         inputs = [self._input(layer, node)] if takes == "joined" else [self[name].tensor for name in node.sources]
         options = {k: self[v.name].tensor if isinstance(v, Reference) else v for k, v in node.options.items()}
         output = node.layer_class.function(layer, *inputs, **options)
@@ -61,10 +63,10 @@ class Evaluation:
         """The loss of a layer, its errors, and the count that they are divided by."""
         assert node.loss is not None
         output, target = self[node.name], None if node.target is None else self[node.target].tensor
-        loss, errors = node.loss.function(Layer(node, self._call), output, target, **node.loss.options)
+        loss, errors = node.loss.function(BuiltinLayer(node, self._call), output, target, **node.loss.options)
         return loss, errors, count_frames(output.tensor if target is None else target)
 
-    def _input(self, layer: Layer, node: Node) -> sl.Tensor:
+    def _input(self, layer: BuiltinLayer, node: Node) -> sl.Tensor:
         in_dim, dropout = node.common.in_dim, node.dropout
         if len(node.sources) == 1 and not dropout.dropout and in_dim is None:
             return self[node.sources[0]].tensor
@@ -78,14 +80,14 @@ class Evaluation:
         return shared[key]
 
 
-def _join(layer: Layer, sources: list[sl.Tensor]) -> sl.Tensor:
+def _join(layer: BuiltinLayer, sources: list[sl.Tensor]) -> sl.Tensor:
     sources, dims = layer.matcher().aligned(sources, joining=True)
     x, _ = sl.concat(*((x, features_of(x)) for x in sources), allow_broadcast=True)
     (features,) = x.remaining_dims(dims)
     return with_features(x.copy_transpose([*dims, features]), features)
 
 
-def _drop(layer: Layer, x: sl.Tensor, options: Dropout) -> sl.Tensor:
+def _drop(layer: BuiltinLayer, x: sl.Tensor, options: Dropout) -> sl.Tensor:
     shape, features = options.dropout_noise_shape, features_of(x)
     if options.dropout_axis is not None:
         axes = layer.axes(x, options.dropout_axis)
@@ -109,7 +111,7 @@ def _with_default_features(x: sl.Tensor) -> sl.Tensor:
     return with_features(x, next((dim for dim in reversed(x.dims) if dim.is_static()), None))
 
 
-def _as_declared(layer: Layer, x: sl.Tensor, common: Common) -> sl.Tensor:
+def _as_declared(layer: BuiltinLayer, x: sl.Tensor, common: Common) -> sl.Tensor:
     """Apply the options that describe an output, and in the trial see that it fits them."""
     declared = common.out_type or {}
     for key, dims in (("time_dim_axis", time_of), ("batch_dim_axis", batch_of)):

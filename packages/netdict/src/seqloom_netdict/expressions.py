@@ -15,6 +15,8 @@ import numpy as np
 import seqloom as sl
 from seqloom.errors import ConfigError
 from seqloom_netdict.activations import safe_log
+from seqloom_netdict.errors import WrongValueError
+from seqloom_netdict.schema import takes_keyword
 from seqloom_netdict.tf_math import StandIn
 
 MAX_LENGTH = 10_000
@@ -37,9 +39,7 @@ class Expression:
     def __init__(self, code: Any) -> None:
         self._code = code
         self._free: set[str] = set()
-        self._takes_self = isinstance(code, types.FunctionType) and (
-            "self" in inspect.signature(code).parameters or inspect.getfullargspec(code).varkw is not None
-        )
+        self._takes_self = isinstance(code, types.FunctionType) and takes_keyword(code, "self")
         if isinstance(code, str):
             tree = _parse(code)
             names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
@@ -50,7 +50,7 @@ class Expression:
         elif callable(code):
             faults = list(_faults_in_function(code.__code__)) if isinstance(code, types.FunctionType) else []
         else:
-            raise ConfigError("it must be a string or a function")
+            raise WrongValueError("a string or a function")
         if faults:
             raise ConfigError("; ".join(dict.fromkeys(faults)))
 

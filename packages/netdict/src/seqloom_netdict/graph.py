@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeGuard
 
 import seqloom as sl
-from seqloom.errors import ConfigError, did_you_mean
-from seqloom_netdict.errors import NO_LOOPS
+from seqloom.errors import ConfigError
+from seqloom_netdict.errors import NO_LOOPS, with_hint
 from seqloom_netdict.node import DATA, Node
 from seqloom_netdict.reading import read_layer, source_names
 from seqloom_netdict.schema import Reference
@@ -129,7 +129,7 @@ class Graph:
             elif slash and head in scope.layers:
                 scope, name = self._inner(scope, head), rest
             elif name != "data" and not name.startswith(DATA):
-                raise ConfigError(f"there is no such layer.{did_you_mean(name, scope.layers)}".removesuffix("."))
+                raise ConfigError(with_hint("there is no such layer", name, scope.layers))
             elif (parent := scope.parent) is None:
                 return self._input(self._default_input if name == "data" else name.removeprefix(DATA))
             elif name in ("data", "data:data"):

@@ -12,6 +12,7 @@ import numpy as np
 
 import seqloom as sl
 from seqloom.errors import ConfigError
+from seqloom_netdict.errors import WrongValueError
 
 
 @dataclass(frozen=True)
@@ -87,22 +88,22 @@ _FACTORIES: dict[str, Callable[..., Any]] = {
 def _parse(value: Any) -> Any:
     if isinstance(value, numbers.Real | np.ndarray | sl.init.ParamInit):
         return value
+    if not isinstance(value, str | Mapping):
+        raise WrongValueError("a number, an array, a string or a dict")
     try:
         name, arguments, options = _call_in(value)
         factory = _FACTORIES.get(name.lower().replace("_", "").removesuffix("initializer"))
         if factory is None:
             raise ConfigError(f"there is no initializer {name!r}")
         return factory(*arguments, **options)
-    except Exception as error:
+    except Exception as error:  # Its arguments are the config's code.
         raise ConfigError(str(error)) from error
 
 
-def _call_in(given: Any) -> tuple[str, list[Any], dict[str, Any]]:
+def _call_in(given: str | Mapping[str, Any]) -> tuple[str, list[Any], dict[str, Any]]:
     """The name and the arguments in a dict, in ``"name"``, or in ``"name(arguments)"``, which may be arithmetic."""
     if isinstance(given, Mapping):
         return given.get("class", ""), [], {key: value for key, value in given.items() if key != "class"}
-    if not isinstance(given, str):
-        raise ConfigError("it must be a number, an array, a string or a dict")
     call = ast.parse(given.strip(), mode="eval").body
     name = ast.unparse(call.func if isinstance(call, ast.Call) else call)
     if not isinstance(call, ast.Call):

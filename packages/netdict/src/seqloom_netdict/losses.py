@@ -10,7 +10,7 @@ from seqloom.errors import ConfigError, DataError, DimError
 from seqloom_netdict.activations import safe_log
 from seqloom_netdict.axes import batch_of, dynamic_of, features_of, renamed, time_of
 from seqloom_netdict.layer import Layer
-from seqloom_netdict.node import Rate
+from seqloom_netdict.schema import Rate
 from seqloom_netdict.value import Value
 
 Result = tuple[sl.Tensor | None, sl.Tensor | None]

@@ -7,11 +7,11 @@ from typing import Any
 import seqloom as sl
 from seqloom.errors import ArgumentError, DimError, did_you_mean
 from seqloom.switches import MASKING_OPS
-from seqloom_netdict.axes import batch_of, dynamic_of
+from seqloom_netdict.axes import batch_major
+from seqloom_netdict.call import Call, Closable, Facts, Variable
 from seqloom_netdict.errors import NetworkError
 from seqloom_netdict.evaluation import Evaluation
 from seqloom_netdict.graph import Graph
-from seqloom_netdict.layer import Call, Closable, Facts, Variable
 from seqloom_netdict.node import DATA, Node
 from seqloom_netdict.trial import run_trial
 
@@ -20,8 +20,9 @@ class Network(sl.Module):
     """The needed layers of a ``network`` dict. Its parameters have the keys and shapes of RETURNN's variables.
 
     ``extern_data`` holds templates of the inputs. ``outputs`` names layers to build beside those that RETURNN would.
-    With ``mask_padding``, a sequence gets the result that RETURNN gives it in a batch of its own. A ``dry_run`` writes
-    no files. Whatever keeps the network from being built is raised as one ``NetworkError``.
+    With ``mask_padding``, a sequence gets the result that RETURNN gives it in a batch of its own. ``default_input`` and
+    ``default_target`` are the keys for layers that name none. A ``dry_run`` writes no files. Whatever keeps the network
+    from being built is raised as one ``NetworkError``.
     """
 
     def __init__(
@@ -97,12 +98,7 @@ class Network(sl.Module):
         names = self._full_names(layers)
         with self._switches():
             evaluation = self._evaluate(extern_data, names)
-            outputs = [evaluation[name].tensor for name in names]
-        leading = [batch_of(x) + dynamic_of(x) for x in outputs]
-        return {
-            name: x.copy_transpose(dims + x.remaining_dims(dims))
-            for name, x, dims in zip(layers, outputs, leading, strict=True)
-        }
+            return {given: batch_major(evaluation[name].tensor) for given, name in zip(layers, names, strict=True)}
 
     def train_step(self, extern_data: sl.TensorDict, *, name_single_loss: bool = False) -> None:
         """Mark ``score_LAYER`` and ``error_LAYER``, and in training the L2 terms as ``constraints``.

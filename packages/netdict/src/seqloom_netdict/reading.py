@@ -4,15 +4,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from seqloom.errors import ConfigError, did_you_mean
-from seqloom_netdict.errors import NO_LOOPS
+from seqloom.errors import ConfigError
+from seqloom_netdict.common_options import Common, Dropout
+from seqloom_netdict.errors import NO_LOOPS, with_hint
 from seqloom_netdict.layers.normalization import batch_norm
 from seqloom_netdict.losses import LOSSES, LossOptions
-from seqloom_netdict.node import Common, Dropout, Loss, Node
+from seqloom_netdict.node import Loss, Node
 from seqloom_netdict.registry import LAYER_CLASSES
 from seqloom_netdict.schema import option_names, read_options
 
-_TIER_2_CLASSES = (
+_LOOP_CLASSES = (
     "choice compare decide dot generic_attention length masked_computation range range_in_axis reduce_out rnn_cell "
     "shift_axis slice_nd softmax_over_spatial switch unmask"
 )
@@ -94,9 +95,9 @@ def _has_effect(option: str, value: Any) -> bool:
 
 
 def _why_unknown(kind: str) -> str:
-    if kind in _TIER_2_CLASSES.split():
+    if kind in _LOOP_CLASSES.split():
         return f"the class {kind!r} cannot be built: {NO_LOOPS}"
-    return f"the class {kind!r} is not supported.{did_you_mean(kind, LAYER_CLASSES)}".removesuffix(".")
+    return with_hint(f"the class {kind!r} is not supported", kind, LAYER_CLASSES)
 
 
 def _read_loss(common: Common, faults: list[str]) -> Loss | None:

@@ -15,6 +15,8 @@ Takes = Literal["joined", "each", "nothing"]
 
 @dataclass(frozen=True)
 class LayerClass:
+    """A registered function, and how it takes its sources."""
+
     function: Callable[..., Output]
     takes: Takes
     check: Check | None

@@ -3,21 +3,24 @@
 import functools
 import inspect
 import numbers
+import os
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
-import seqloom as sl
-from seqloom.errors import ConfigError, did_you_mean
+import numpy as np
 
-_PLAIN: dict[object, tuple[type, str]] = {
+import seqloom as sl
+from seqloom.errors import ConfigError
+from seqloom_netdict.errors import WrongValueError, with_hint
+
+_PLAIN: dict[object, tuple[Any, str]] = {
     int: (numbers.Integral, "an integer"),
     float: (numbers.Real, "a number"),
-    bool: (numbers.Integral, "True or False"),
+    bool: (numbers.Integral | np.bool_, "True or False"),
     str: (str, "a string"),
     sl.Dim: (sl.Dim, "a Dim"),
-    type(None): (type(None), "None"),
 }
 
 
@@ -30,12 +33,28 @@ class Reference:
 
 def _reference(value: object) -> Reference:
     if not isinstance(value, str):
-        raise ConfigError("it must be the name of a layer")
+        raise WrongValueError("the name of a layer")
     return Reference(value)
 
 
+def _rate(value: Any) -> float:
+    if not isinstance(value or 0, int | float) or not 0 <= (value or 0) < 1:
+        raise WrongValueError("a number from 0 to below 1")
+    return float(value or 0)
+
+
+def _file_name(value: Any) -> str:
+    if not isinstance(value, str | os.PathLike):
+        raise WrongValueError("a path")
+    return str(os.fspath(value))
+
+
 Source = Annotated[sl.Tensor, _reference]
-"""The type of an option that names a layer."""
+"""The type of an option that names a layer. The function of the class gets that layer's output."""
+Rate = Annotated[float, _rate]
+"""The type of an option that is a probability below 1."""
+FileName = Annotated[str, _file_name]
+"""The type of an option that names a file."""
 
 
 def read_options(function: Callable[..., Any], given: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
@@ -51,16 +70,23 @@ def read_options(function: Callable[..., Any], given: Mapping[str, Any]) -> tupl
         if name in hints:
             try:
                 values[name] = _convert(hints[name], value)
+            except WrongValueError as error:
+                problems.append(f"{name} must be {error.wanted}, not {value!r:.100}")
             except ConfigError as error:
                 problems.append(f"{name}={value!r:.100} is not supported: {error}")
         elif value is not None:
-            problems.append(f"the option {name!r} is not supported.{did_you_mean(str(name), hints)}".removesuffix("."))
+            problems.append(with_hint(f"the option {name!r} is not supported", str(name), hints))
     return values, problems
 
 
 def option_names(function: Callable[..., Any]) -> Mapping[str, object]:
     """The options that ``function`` takes."""
     return _parameters(function)[0]
+
+
+def takes_keyword(function: Callable[..., Any], name: str) -> bool:
+    """Whether a function of the config can be given that argument."""
+    return any(p.name == name or p.kind is p.VAR_KEYWORD for p in inspect.signature(function).parameters.values())
 
 
 @functools.cache
@@ -76,20 +102,23 @@ def _convert(hint: Any, value: Any) -> Any:
         return parts[1](value)
     if origin is Literal:
         if (choice := value.lower() if isinstance(value, str) else value) not in parts:
-            raise ConfigError(f"it must be {' or '.join(map(repr, parts))}")
+            raise WrongValueError(" or ".join(map(repr, parts)))
         return choice
     if origin in (Union, types.UnionType):
-        if value is None and type(None) in parts:
-            return None
-        reasons = []
-        for part in parts:
-            try:
-                return _convert(part, value)
-            except ConfigError as error:
-                reasons += [] if part is type(None) else [str(error)]
-        raise ConfigError(", or ".join(reasons))
-    if origin is not None and isinstance(origin, type) and not isinstance(value, origin):
-        raise ConfigError(f"it must be a {'dict' if issubclass(origin, Mapping) else 'list'}")
-    if hint in _PLAIN and not isinstance(value, _PLAIN[hint][0]):
-        raise ConfigError(f"it must be {_PLAIN[hint][1]}")
+        return None if value is None and types.NoneType in parts else _convert_to_any(parts, value)
+    if isinstance(origin, type) and (not isinstance(value, origin) or isinstance(value, str)):
+        raise WrongValueError("a dict" if issubclass(origin, Mapping) else "a list")
+    if hint in _PLAIN and (not isinstance(value, _PLAIN[hint][0]) or (hint is bool and value not in (0, 1))):
+        raise WrongValueError(_PLAIN[hint][1])
     return hint(value) if hint in (int, float, bool) else value
+
+
+def _convert_to_any(hints: Iterable[Any], value: Any) -> Any:
+    wanted = []
+    for hint in hints:
+        if hint is not types.NoneType:
+            try:
+                return _convert(hint, value)
+            except WrongValueError as error:
+                wanted.append(error.wanted)
+    raise WrongValueError(" or ".join(wanted))

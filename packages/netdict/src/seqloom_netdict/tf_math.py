@@ -9,7 +9,7 @@ from typing import Any
 import seqloom as sl
 from seqloom.errors import ConfigError
 from seqloom_netdict import activations
-from seqloom_netdict.layer import Layer
+from seqloom_netdict.builtin_layer import BuiltinLayer
 
 _MODULES = {"math", "nn", "compat", "v1", "v2"}
 _DTYPES = {"bool", "int32", "int64", "float16", "float32", "float64"}
@@ -19,7 +19,7 @@ _DTYPES = {"bool", "int32", "int64", "float16", "float32", "float64"}
 class Frame:
     """What axis numbers refer to: the dims that the layer's sources have together."""
 
-    layer: Layer
+    layer: BuiltinLayer
     dims: Sequence[sl.Dim]
 
     def along(self, x: sl.Tensor, axis: int | Sequence[int] | None) -> tuple[sl.Tensor, list[sl.Dim], bool]:

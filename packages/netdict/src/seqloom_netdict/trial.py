@@ -8,9 +8,9 @@ import numpy as np
 import seqloom as sl
 from seqloom.backend import select_backend_ctx
 from seqloom.errors import SeqloomError
+from seqloom_netdict.call import Call, Facts
 from seqloom_netdict.evaluation import Evaluation
 from seqloom_netdict.graph import Graph
-from seqloom_netdict.layer import Call, Facts
 from seqloom_netdict.matching import origin
 
 _FRAMES = 8

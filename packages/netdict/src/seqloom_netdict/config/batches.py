@@ -14,6 +14,7 @@ def batching_by_dataset(
     entries: Mapping[str, Any],
     datasets: Mapping[str, Any],
     *,
+    target: str,
     keys: Collection[str],
     forward_keys: Collection[str],
     looks_across_time: bool,
@@ -21,7 +22,7 @@ def batching_by_dataset(
     """The engine's option of that name. Limits count only for ``keys``: the inputs in use that have a length."""
     longest = entries.get("max_seq_length")
     if isinstance(longest, int | float) and longest < 0:
-        longest = {entries.get("target") or "classes": -longest}
+        longest = {target: -longest}
     rules = {}
     for name in ("train", "dev", *datasets):
         spec, trains = datasets.get(name), name == "train"

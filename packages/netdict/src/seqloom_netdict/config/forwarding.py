@@ -8,6 +8,7 @@ import seqloom as sl
 from seqloom.errors import ConfigError
 from seqloom_datasets import Dataset, init_dataset
 from seqloom_engine import HdfWriter
+from seqloom_netdict.config.options import Options
 
 
 class Forwarding:
@@ -17,31 +18,31 @@ class Forwarding:
         self.epoch = 1
         self.labels: Sequence[str] = ()
 
-    def _dataset(self, entries: Mapping[str, Any], spec: Any) -> Dataset:
+    def _dataset(self, entries: Mapping[str, Any], target: str, spec: Any) -> Dataset:
         """``eval``, in the order that it has in an evaluation."""
         defaults = {"seq_ordering": "sorted", "random_seed_offset": entries.get("dataset_random_seed_offset")}
         dataset = init_dataset(spec, default_kwargs={"name": "eval", **defaults})
-        self.labels = dataset.labels.get(entries.get("target") or "classes") or ()
+        self.labels = dataset.labels.get(target) or ()
         return dataset
 
-    def options(self, entries: Mapping[str, Any], spec: Any) -> dict[str, Any]:
+    def defaults(self, entries: Mapping[str, Any], options: Options, spec: Any) -> dict[str, Any]:
         """The defaults of the engine's options, where ``spec`` describes the dataset ``eval``."""
-        options: dict[str, Any] = {"sort_dataset": False, "forward_callback": _Writer(self, entries)}
+        defaults: dict[str, Any] = {"sort_dataset": False, "forward_callback": _Writer(self, options)}
         if spec is not None:
-            options["forward_data"] = lambda: self._dataset(entries, spec)
-        if entries.get("task") == "forward" and entries.get("epoch"):
-            options["load_epoch"] = entries["epoch"]
-        return options
+            defaults["forward_data"] = lambda: self._dataset(entries, options.target, spec)
+        if entries.get("task") == "forward" and options.epoch:
+            defaults["load_epoch"] = options.epoch
+        return defaults
 
 
 class _Writer(HdfWriter):
-    def __init__(self, forwarding: Forwarding, entries: Mapping[str, Any]):
-        super().__init__(entries.get("output_file") or "")
-        self._forwarding, self._entries = forwarding, entries
+    def __init__(self, forwarding: Forwarding, options: Options):
+        super().__init__(options.output_file or "")
+        self._forwarding, self._options = forwarding, options
 
     def init(self, *, model: Any) -> None:
-        self.path = Path(self._entries.get("output_file") or f"dump-fwd-epoch-{self._forwarding.epoch}.hdf")
-        if self.path.exists() and not self._entries.get("forward_override_hdf_output"):
+        self.path = Path(self._options.output_file or f"dump-fwd-epoch-{self._forwarding.epoch}.hdf")
+        if self.path.exists() and not self._options.forward_override_hdf_output:
             raise ConfigError(
                 f"{self.path} exists already. Remove it, change output_file, or set forward_override_hdf_output = True."
             )

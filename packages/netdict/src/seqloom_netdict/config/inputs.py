@@ -7,15 +7,14 @@ from typing import Any
 import seqloom as sl
 from seqloom.errors import ConfigError
 from seqloom_datasets import init_dataset
+from seqloom_netdict.config.options import Options
 
 
-def declared_inputs(entries: Mapping[str, Any], datasets: Mapping[str, Any]) -> sl.TensorDict:
+def declared_inputs(options: Options, datasets: Mapping[str, Any], *, forwarding: bool) -> sl.TensorDict:
     """A template for each data key. Unless the config shares a time dim between keys, each has its own."""
-    option, declared = "extern_data", entries.get("extern_data")
+    option, declared = "extern_data", options.extern_data
     if not declared:
-        option, declared = "num_outputs", _from_numbers(entries) or _from_dataset(entries, datasets)
-    if not isinstance(declared, Mapping):
-        raise ConfigError(f"{option} must be a dict by data key, not {declared!r:.100}.")
+        option, declared = "num_outputs", _from_numbers(options) or _from_dataset(datasets, forwarding)
     templates = {}
     for key, entry in declared.items():
         try:
@@ -26,14 +25,12 @@ def declared_inputs(entries: Mapping[str, Any], datasets: Mapping[str, Any]) -> 
     return sl.TensorDict(templates)
 
 
-def _from_numbers(entries: Mapping[str, Any]) -> dict[str, Any]:
-    inputs, outputs = entries.get("num_inputs"), entries.get("num_outputs")
-    if inputs and not isinstance(inputs, numbers.Integral):
-        raise ConfigError(f"num_inputs must be an integer, not {inputs!r:.100}.")
-    declared = {entries.get("default_input") or "data": (inputs, 2)} if inputs else {}
+def _from_numbers(options: Options) -> dict[str, Any]:
+    inputs, outputs = options.num_inputs, options.num_outputs
+    declared = {options.default_input: (inputs, 2)} if inputs else {}
     if isinstance(outputs, Mapping):
         return declared | dict(outputs)
-    return {entries.get("target") or "classes": outputs, **declared} if outputs else declared
+    return {options.target: outputs, **declared} if outputs else declared
 
 
 def _keywords(entry: Any) -> Mapping[str, Any]:
@@ -49,9 +46,9 @@ def _keywords(entry: Any) -> Mapping[str, Any]:
     raise ValueError(f"it must be a dict of keywords, a number of classes or (dim, ndim), not {entry!r:.100}")
 
 
-def _from_dataset(entries: Mapping[str, Any], datasets: Mapping[str, Any]) -> dict[str, Any]:
+def _from_dataset(datasets: Mapping[str, Any], forwarding: bool) -> dict[str, Any]:
     # A forwarding should not have to open the training data.
-    names = sorted(datasets, key=lambda name: (name == "train") == (entries.get("task") == "forward"))
+    names = sorted(datasets, key=lambda name: (name == "train") == forwarding)
     if not names:
         raise ConfigError("The config needs extern_data, or num_inputs and num_outputs, or a dataset that tells them.")
     dataset = init_dataset(datasets[names[0]])

@@ -1,51 +1,60 @@
 """The optimizer of a network config, in the engine's terms."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from seqloom.errors import ConfigError, did_you_mean
+from seqloom_netdict.config.options import Options
+from seqloom_netdict.schema import read_options
 
-_KEYWORDS = {
-    "adam": ("beta1", "beta2", "epsilon"),
-    "nadam": ("beta1", "beta2", "epsilon"),
-    "momentum": ("momentum", "use_nesterov"),
-    "sgd": ("momentum", "nesterov"),
-    "gradientdescent": (),
+Entry = dict[str, Any]
+
+
+def _adam(options: Options, *, beta1: float = 0.9, beta2: float = 0.999, epsilon: float | None = None) -> Entry:
+    epsilon = options.optimizer_epsilon if epsilon is None else epsilon
+    return {"class": "TfAdam", "betas": (beta1, beta2), "eps": epsilon, "nesterov": False}
+
+
+def _nadam(options: Options, *, beta1: float = 0.9, beta2: float = 0.999, epsilon: float | None = None) -> Entry:
+    return _adam(options, beta1=beta1, beta2=beta2, epsilon=epsilon) | {"nesterov": True}
+
+
+def _sgd(options: Options, *, momentum: float | None = None, nesterov: bool = False) -> Entry:
+    return {"class": "sgd", "momentum": momentum or 0.0, "nesterov": bool(momentum and nesterov)}
+
+
+def _momentum(options: Options, *, momentum: float | None = None, use_nesterov: bool = False) -> Entry:
+    return _sgd(options, momentum=options.momentum if momentum is None else momentum, nesterov=use_nesterov)
+
+
+OPTIMIZERS: dict[str, Callable[..., Entry]] = {
+    "adam": _adam,
+    "nadam": _nadam,
+    "momentum": _momentum,
+    "sgd": _sgd,
+    "gradientdescent": lambda options: _sgd(options),
 }
+"""The keyword-only parameters of each are its settings."""
 
 
-def optimizer_entry(entries: Mapping[str, Any]) -> dict[str, Any]:
-    """The value of ``optimizer`` that has TensorFlow's formula on every backend."""
-    keywords = _chosen(entries)
+def optimizer_entry(given: Any, options: Options) -> Entry:
+    """For the config's ``optimizer``, the engine's that has TensorFlow's formula on every backend."""
+    keywords = dict(given) if given and isinstance(given, Mapping) else {"class": given or _chosen_by_flag(options)}
     kind = keywords.pop("class", None)
     name = str(getattr(kind, "__name__", kind)).lower().removesuffix("optimizer")
-    if name not in _KEYWORDS:
+    if name not in OPTIMIZERS:
         raise ConfigError(
             f"The optimizer class {kind!r} is not supported: a network dict trains with adam, nadam, momentum or sgd."
-            + did_you_mean(name, _KEYWORDS)
+            + did_you_mean(name, OPTIMIZERS)
         )
-    if unknown := sorted(keywords.keys() - _KEYWORDS[name]):
-        raise ConfigError(
-            f"The optimizer {name} does not support {', '.join(unknown)}. "
-            f"Its settings are: {', '.join(_KEYWORDS[name]) or 'none'}."
-        )
-    if name in ("adam", "nadam"):
-        epsilon = keywords.get("epsilon", entries.get("optimizer_epsilon"))
-        return {
-            "class": "TfAdam",
-            "betas": (keywords.get("beta1", 0.9), keywords.get("beta2", 0.999)),
-            "eps": 1e-16 if epsilon is None else epsilon,
-            "nesterov": name == "nadam",
-        }
-    momentum = keywords.get("momentum", entries.get("momentum") if name == "momentum" else None) or 0.0
-    nesterov = bool(momentum and (keywords.get("use_nesterov") or keywords.get("nesterov")))
-    return {"class": "sgd", "momentum": momentum, "nesterov": nesterov}
+    settings, problems = read_options(OPTIMIZERS[name], keywords)
+    if problems:
+        raise ConfigError("\n".join(f"In optimizer, {x}{'' if x.endswith('?') else '.'}" for x in problems))
+    return OPTIMIZERS[name](options, **settings)
 
 
-def _chosen(entries: Mapping[str, Any]) -> dict[str, Any]:
-    if given := entries.get("optimizer"):
-        return dict(given) if isinstance(given, Mapping) else {"class": given}
-    flags = [name for name in ("adam", "nadam", "momentum") if entries.get(name)]
+def _chosen_by_flag(options: Options) -> str:
+    flags = [name for name in ("adam", "nadam", "momentum") if getattr(options, name)]
     if len(flags) > 1:
         raise ConfigError(f"{' and '.join(flags)} each choose an optimizer. Set only one of them.")
-    return {"class": flags[0] if flags else "sgd"}
+    return flags[0] if flags else "sgd"

@@ -2,18 +2,17 @@
 
 import seqloom as sl
 from seqloom.errors import DimError
-from seqloom_netdict.axes import Axes, batch_of, features_of, renamed, whole, with_features
+from seqloom_netdict.axes import Axes, batch_of, features_of, positions_in, renamed, whole, with_features
+from seqloom_netdict.builtin_layer import BuiltinLayer
 from seqloom_netdict.initializers import GLOROT, Initializer
-from seqloom_netdict.layer import Layer
 from seqloom_netdict.layers.basic import input_dim, project
-from seqloom_netdict.node import Rate
 from seqloom_netdict.registry import register_layer
-from seqloom_netdict.schema import Source
+from seqloom_netdict.schema import Rate, Source
 
 
 @register_layer("self_attention")
 def self_attention(
-    layer: Layer,
+    layer: BuiltinLayer,
     x: sl.Tensor,
     *,
     num_heads: int,
@@ -57,22 +56,23 @@ def self_attention(
     return with_features(y, out_dim).copy_transpose([*order, *y.remaining_dims([*order, out_dim]), out_dim])
 
 
-def _positions(dim: sl.Dim, like: sl.Tensor) -> sl.Tensor:
-    return sl.set_sparse_dim(sl.range_over_dim(dim, device=like.device), None)
-
-
 @register_layer("relative_positional_encoding")
 def relative_positional_encoding(
-    layer: Layer, x: sl.Tensor, *, clipping: int = 16, fixed: bool = False, forward_weights_init: Initializer = GLOROT
+    layer: BuiltinLayer,
+    x: sl.Tensor,
+    *,
+    clipping: int = 16,
+    fixed: bool = False,
+    forward_weights_init: Initializer = GLOROT,
 ) -> sl.Tensor:
     """The result has the queries' positions, the keys' and the features, and no batch."""
     out_dim, time, rows = layer.out_dim(), layer.axis(x, "T"), layer.dim(2 * clipping + 1)
     if fixed:
-        table = sl.sinusoidal_encoding(_positions(rows, x), feat_dim=out_dim)
+        table = sl.sinusoidal_encoding(positions_in(rows, x), feat_dim=out_dim)
     else:
         table = layer.parameter("encoding_matrix", [rows, out_dim], forward_weights_init)
     # The positions in the padding get their rows too.
-    queries, keys = (whole(_positions(time, x), time) for _ in range(2))
+    queries, keys = (whole(positions_in(time, x), time) for _ in range(2))
     distances = sl.clip_by_value(sl.combine_bc(keys[0], "-", queries[0]), -clipping, clipping) + clipping
     y = sl.gather(table, indices=distances, axis=rows).copy_transpose([queries[1], keys[1], out_dim])
     return with_features(renamed(renamed(y, queries[1], time), keys[1], time.twin()), out_dim)
@@ -80,7 +80,7 @@ def relative_positional_encoding(
 
 @register_layer("positional_encoding")
 def positional_encoding(
-    layer: Layer,
+    layer: BuiltinLayer,
     x: sl.Tensor,
     *,
     axis: Axes = "T",
@@ -90,7 +90,7 @@ def positional_encoding(
 ) -> sl.Tensor:
     time, out_dim = layer.axis(x, axis), features_of(x) if add_to_input or layer.size is None else layer.out_dim()
     layer.looks_along(time)
-    positions = _positions(time, x) if constant < 0 else _positions(time, x) * 0 + constant
+    positions = positions_in(time, x) if constant < 0 else positions_in(time, x) * 0 + constant
     y = sl.sinusoidal_encoding(positions if offset is None else positions + offset, feat_dim=out_dim)
     if add_to_input:
         return x + y

@@ -10,8 +10,9 @@ import seqloom as sl
 from seqloom_netdict import activations
 from seqloom_netdict.activations import Activation, Output, activate
 from seqloom_netdict.axes import features_of, in_place_of, with_features
+from seqloom_netdict.builtin_layer import borrowed
 from seqloom_netdict.initializers import GLOROT, Initializer
-from seqloom_netdict.layer import Layer, borrowed
+from seqloom_netdict.layer import Layer
 from seqloom_netdict.registry import register_layer
 
 DType = Literal["bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64", "complex64"]

@@ -8,8 +8,8 @@ import seqloom as sl
 from seqloom.errors import ConfigError
 from seqloom_netdict.activations import Activation, Output, activate
 from seqloom_netdict.axes import features_of, with_features
+from seqloom_netdict.builtin_layer import BuiltinLayer
 from seqloom_netdict.expressions import Code
-from seqloom_netdict.layer import Layer
 from seqloom_netdict.registry import register_layer
 from seqloom_netdict.tf_math import Frame, StandIn
 
@@ -41,7 +41,7 @@ def _check(options: Mapping[str, Any]) -> list[str]:
 
 @register_layer("combine", "eval", check=_check)
 def combine(
-    layer: Layer,
+    layer: BuiltinLayer,
     *sources: sl.Tensor,
     kind: Kind = "eval",
     eval: Code | None = None,

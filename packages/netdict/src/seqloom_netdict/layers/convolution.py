@@ -7,9 +7,10 @@ from typing import Annotated, Any, Literal
 import seqloom as sl
 from seqloom.errors import ConfigError, DimError
 from seqloom_netdict.activations import Activation, Output, activate
-from seqloom_netdict.axes import Axes, batch_of, features_of, renamed, spatial_of, whole, with_features
+from seqloom_netdict.axes import Axes, batch_of, features_of, positions_in, renamed, spatial_of, whole, with_features
+from seqloom_netdict.builtin_layer import BuiltinLayer
+from seqloom_netdict.errors import WrongValueError
 from seqloom_netdict.initializers import GLOROT, Initializer
-from seqloom_netdict.layer import Layer
 from seqloom_netdict.registry import register_layer
 from seqloom_netdict.schema import Source
 
@@ -18,7 +19,7 @@ def _sizes(value: Any) -> int | list[int]:
     items = value if isinstance(value, list | tuple) else [value]
     sizes: list[Any] = [item.dimension if isinstance(item, sl.Dim) else item for item in items]
     if not sizes or not all(hasattr(size, "__index__") and size > 0 for size in sizes):
-        raise ConfigError("it must be a positive integer, or a list of them")
+        raise WrongValueError("a positive integer or a list of them")
     return list(map(int, sizes)) if items is value else int(sizes[0])
 
 
@@ -36,7 +37,7 @@ def _padding(value: Any) -> Any:
     if isinstance(value, str) and value.lower() in ("same", "valid"):
         return value.lower()
     if not all(isinstance(size, int) and size >= 0 for size in (value if isinstance(value, list | tuple) else [value])):
-        raise ConfigError("it must be 'same', 'valid' or a number of zeros")
+        raise WrongValueError("'same', 'valid' or a number of zeros")
     return value
 
 
@@ -51,7 +52,7 @@ class _Windows:
     padding: list[Any]
 
     @classmethod
-    def over(cls, layer: Layer, x: sl.Tensor, axes: Axes | None, size: Sizes, *settings: Any) -> "_Windows":
+    def over(cls, layer: BuiltinLayer, x: sl.Tensor, axes: Axes | None, size: Sizes, *settings: Any) -> "_Windows":
         dims = spatial_of(x) if axes is None else layer.axes(x, axes)
         if isinstance(size, list) and len(size) != len(dims):
             raise DimError(f"its window has {len(size)} axes, but its input {x} has {len(dims)} spatial ones")
@@ -71,7 +72,7 @@ class _Windows:
             if padding[i] == "same" and stride > 1 and reach and dim.need_masking():
                 lengths, dims[i], padding[i] = dim.get_size_tensor(device=x.device), dim + reach, "valid"
                 left = sl.maximum(reach - (lengths - 1) % stride, 0) // 2
-                picks = sl.set_sparse_dim(sl.range_over_dim(dims[i], device=x.device), None) - left
+                picks = positions_in(dims[i], x) - left
                 picked = sl.gather(x, indices=picks, axis=dim, clip_to_valid=True)
                 x = sl.where((picks >= 0) & (picks < lengths), picked, fill, allow_broadcast_all_sources=True)
         return x, _Windows(dims, self.sizes, self.strides, self.dilations, padding)
@@ -80,7 +81,7 @@ class _Windows:
         return {"in_spatial_dims": self.dims, "strides": self.strides, "padding": self.padding}
 
 
-def _channels_last(layer: Layer, y: sl.Tensor, dims: list[sl.Dim], given: Sequence[sl.Dim] | None) -> sl.Tensor:
+def _channels_last(layer: BuiltinLayer, y: sl.Tensor, dims: list[sl.Dim], given: Sequence[sl.Dim] | None) -> sl.Tensor:
     last = [*dims, features_of(y)]
     y = y.copy_transpose([*batch_of(y), *y.remaining_dims(batch_of(y) + last), *last])
     for dim, name in zip(dims, given, strict=True) if given else ():
@@ -90,7 +91,7 @@ def _channels_last(layer: Layer, y: sl.Tensor, dims: list[sl.Dim], given: Sequen
 
 @register_layer("conv")
 def conv(
-    layer: Layer,
+    layer: BuiltinLayer,
     x: sl.Tensor,
     *,
     filter_size: Sizes,
@@ -151,7 +152,7 @@ def _by_position(x: sl.Tensor, dims: list[sl.Dim]) -> sl.Tensor:
 
 @register_layer("pool")
 def pool(
-    layer: Layer,
+    layer: BuiltinLayer,
     x: sl.Tensor,
     *,
     mode: Literal["max", "avg"],
@@ -191,7 +192,7 @@ def pool(
 
 @register_layer("transposed_conv")
 def transposed_conv(
-    layer: Layer,
+    layer: BuiltinLayer,
     x: sl.Tensor,
     *,
     filter_size: Sizes,

@@ -4,14 +4,14 @@ from typing import Literal
 
 import seqloom as sl
 from seqloom.errors import ConfigError
-from seqloom_netdict.axes import Axes, batch_of, features_of, in_place_of
+from seqloom_netdict.axes import Axes, batch_of, either_axes, features_of, in_place_of
+from seqloom_netdict.builtin_layer import BuiltinLayer, borrowed
 from seqloom_netdict.initializers import Initializer
-from seqloom_netdict.layer import Layer, borrowed
 from seqloom_netdict.registry import register_layer
 
 
 @register_layer("layer_norm")
-def layer_norm(layer: Layer, x: sl.Tensor, *, epsilon: float = 1e-6) -> sl.Tensor:
+def layer_norm(layer: BuiltinLayer, x: sl.Tensor, *, epsilon: float = 1e-6) -> sl.Tensor:
     dim = features_of(x)
     scale, bias = layer.parameter("scale", [dim], 1.0), layer.parameter("bias", [dim])
     return in_place_of(borrowed(sl.LayerNorm, in_dim=dim, eps=epsilon, scale=scale, bias=bias)(x), x, {})
@@ -19,7 +19,7 @@ def layer_norm(layer: Layer, x: sl.Tensor, *, epsilon: float = 1e-6) -> sl.Tenso
 
 @register_layer("norm")
 def norm(
-    layer: Layer,
+    layer: BuiltinLayer,
     x: sl.Tensor,
     *,
     axis: Axes | None = None,
@@ -37,14 +37,6 @@ def norm(
     return y + layer.parameter("bias", own) if bias else y
 
 
-def either_axes(axis: Axes | None, axes: Axes | None) -> Axes:
-    """The value of an option that has two names."""
-    given = [value for value in (axis, axes) if value is not None]
-    if len(given) != 1:
-        raise ConfigError("it needs either axis or axes")
-    return given[0]
-
-
 def _moments(x: sl.Tensor, dims: list[sl.Dim], *, masked: bool) -> tuple[sl.Tensor, sl.Tensor]:
     with sl.switches_ctx(moments_unmasked_mean=True):
         return sl.moments(x, dims, use_mask=masked)
@@ -52,7 +44,7 @@ def _moments(x: sl.Tensor, dims: list[sl.Dim], *, masked: bool) -> tuple[sl.Tens
 
 @register_layer("batch_norm")
 def batch_norm(
-    layer: Layer,
+    layer: BuiltinLayer,
     x: sl.Tensor,
     *,
     use_shift: bool = True,

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 import seqloom as sl
 from seqloom.errors import ConfigError, DimError
 from seqloom_netdict.axes import Axes, batch_of
-from seqloom_netdict.errors import NO_LOOPS
+from seqloom_netdict.builtin_layer import BuiltinLayer, borrowed
+from seqloom_netdict.errors import NO_LOOPS, WrongValueError
 from seqloom_netdict.initializers import GLOROT, Initializer
-from seqloom_netdict.layer import Layer, borrowed
 from seqloom_netdict.layers.basic import input_dim, project
 from seqloom_netdict.registry import register_layer
 
@@ -20,7 +20,7 @@ def _unit(value: Any) -> str:
     if isinstance(value, Mapping):
         raise ConfigError(NO_LOOPS)
     if str(value).lower() not in (*_NATIVE, *_TF_CELLS):
-        raise ConfigError(f"it must be one of {', '.join([*_NATIVE, *_TF_CELLS])}, in any case")
+        raise WrongValueError(f"one of {', '.join([*_NATIVE, *_TF_CELLS])}, in any case")
     return str(value).lower()
 
 
@@ -35,7 +35,7 @@ def _check(options: Mapping[str, Any]) -> list[str]:
 
 @register_layer("rec", check=_check)
 def rec(
-    layer: Layer,
+    layer: BuiltinLayer,
     x: sl.Tensor,
     *,
     unit: Annotated[str, _unit],

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import seqloom as sl
 from seqloom.errors import ConfigError, DimError
 from seqloom_netdict.axes import Axes, batch_of, in_place_of, renamed, time_of, whole, with_features
-from seqloom_netdict.layer import Layer
+from seqloom_netdict.builtin_layer import BuiltinLayer
 from seqloom_netdict.registry import register_layer
 from seqloom_netdict.schema import Source
 
@@ -19,7 +19,7 @@ def _not_the_batch(dims: Sequence[sl.Dim]) -> None:
 
 @register_layer("split_dims")
 def split_dims(
-    layer: Layer,
+    layer: BuiltinLayer,
     x: sl.Tensor,
     *,
     axis: Axes,
@@ -50,7 +50,7 @@ def split_dims(
 
 
 @register_layer("merge_dims")
-def merge_dims(layer: Layer, x: sl.Tensor, *, axes: Axes, keep_order: bool | None = None) -> sl.Tensor:
+def merge_dims(layer: BuiltinLayer, x: sl.Tensor, *, axes: Axes, keep_order: bool | None = None) -> sl.Tensor:
     dims = layer.axes(x, axes)
     _not_the_batch(dims)
     if not (layer.behavior_version >= 6 if keep_order is None else keep_order):
@@ -66,7 +66,7 @@ def merge_dims(layer: Layer, x: sl.Tensor, *, axes: Axes, keep_order: bool | Non
 
 @register_layer("expand_dims")
 def expand_dims(
-    layer: Layer,
+    layer: BuiltinLayer,
     x: sl.Tensor,
     *,
     axis: int | Literal["f", "feature", "s", "spatial", "t", "time"],
@@ -83,7 +83,7 @@ def expand_dims(
 
 
 @register_layer("squeeze")
-def squeeze(layer: Layer, x: sl.Tensor, *, axis: Axes, allow_no_op: bool = False) -> sl.Tensor:
+def squeeze(layer: BuiltinLayer, x: sl.Tensor, *, axis: Axes, allow_no_op: bool = False) -> sl.Tensor:
     for dim in layer.axes(x, axis):
         x = sl.gather(x, indices=0, axis=dim) if layer.is_trial and dim.is_dynamic() else sl.squeeze(x, dim)
     return x
@@ -96,7 +96,7 @@ def _check_roles(options: Mapping[str, Any]) -> list[str]:
 
 @register_layer("reinterpret_data", check=_check_roles)
 def reinterpret_data(
-    layer: Layer,
+    layer: BuiltinLayer,
     x: sl.Tensor,
     *,
     size_base: Source | None = None,
@@ -127,7 +127,7 @@ def reinterpret_data(
     return x.copy_transpose(first + x.remaining_dims(first))
 
 
-def _with_lengths(layer: Layer, x: sl.Tensor, base: sl.Dim) -> sl.Tensor:
+def _with_lengths(layer: BuiltinLayer, x: sl.Tensor, base: sl.Dim) -> sl.Tensor:
     """Frames beyond the longest of the new lengths stay in RETURNN's array, where later layers can see them."""
     time = layer.axis(x, "T")
     leaks = time != base and layer.leaks(time)

@@ -5,16 +5,15 @@ from typing import Any, Literal
 
 import seqloom as sl
 from seqloom.errors import ConfigError
-from seqloom_netdict.axes import Axes, in_place_of, renamed, whole, with_features
-from seqloom_netdict.layer import Layer
-from seqloom_netdict.layers.normalization import either_axes
+from seqloom_netdict.axes import Axes, either_axes, in_place_of, renamed, whole, with_features
+from seqloom_netdict.builtin_layer import BuiltinLayer
 from seqloom_netdict.registry import register_layer
 from seqloom_netdict.schema import Source
 
 
 @register_layer("slice")
 def slice(
-    layer: Layer,
+    layer: BuiltinLayer,
     x: sl.Tensor,
     *,
     axis: Axes,
@@ -38,7 +37,9 @@ def slice(
 
 
 @register_layer("gather")
-def gather(layer: Layer, x: sl.Tensor, *, axis: Axes, position: int | Source, clip_to_valid: bool = False) -> sl.Tensor:
+def gather(
+    layer: BuiltinLayer, x: sl.Tensor, *, axis: Axes, position: int | Source, clip_to_valid: bool = False
+) -> sl.Tensor:
     dim = layer.axis(x, axis)
     layer.looks_along(dim)
     if not clip_to_valid and not layer.leaks(dim):
@@ -50,7 +51,7 @@ def gather(layer: Layer, x: sl.Tensor, *, axis: Axes, position: int | Source, cl
 
 @register_layer("pad")
 def pad(
-    layer: Layer,
+    layer: BuiltinLayer,
     x: sl.Tensor,
     *,
     axes: Axes,
@@ -82,7 +83,7 @@ def pad(
 
 @register_layer("window")
 def window(
-    layer: Layer,
+    layer: BuiltinLayer,
     x: sl.Tensor,
     *,
     window_size: int | None = None,
@@ -117,7 +118,7 @@ def window(
 
 @register_layer("reduce")
 def reduce(
-    layer: Layer,
+    layer: BuiltinLayer,
     x: sl.Tensor,
     *,
     mode: Literal["sum", "mean", "avg", "max", "min", "logsumexp", "argmax", "argmin", "any", "all"],

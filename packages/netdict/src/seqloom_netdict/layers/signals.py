@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import seqloom as sl
 from seqloom.errors import DimError
 from seqloom_netdict.axes import Axes, features_of
-from seqloom_netdict.layer import Layer
+from seqloom_netdict.builtin_layer import BuiltinLayer
 from seqloom_netdict.registry import register_layer
 
 
 @register_layer("stft")
 def stft(
-    layer: Layer,
+    layer: BuiltinLayer,
     x: sl.Tensor,
     *,
     frame_size: int,
@@ -34,7 +34,7 @@ def stft(
 
 @register_layer("mel_filterbank")
 def mel_filterbank(
-    layer: Layer,
+    layer: BuiltinLayer,
     x: sl.Tensor,
     *,
     sampling_rate: float = 16000,

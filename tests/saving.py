@@ -52,7 +52,7 @@ class Reader:
                 assert self.given(content.encode(), folder) == self.expected, content
 
     def check_encodings(self, folder):
-        """The libraries for JSON and XML read UTF-16 by their standards. Nothing may be read wrongly."""
+        """Python's parsers of JSON and XML take UTF-16 as it is. Nothing may be read wrongly."""
         for encoding in ("latin-1", "utf-16"):
             try:
                 assert self.given(self.text.encode(encoding), folder) == self.expected, encoding

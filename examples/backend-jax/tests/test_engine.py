@@ -15,7 +15,8 @@ def seqloom(*arguments, folder=None):
 
 
 def test_it_is_listed():
-    assert "jax    JAX, for training and inference on the CPU (trains)" in seqloom("backends", "--check").stdout
+    listed = dict(line.split(maxsplit=1) for line in seqloom("backends", "--check").stdout.splitlines())
+    assert listed["jax"] == "JAX, for training and inference on the CPU (trains)"
 
 
 def test_it_learns_the_12ax_task_and_numpy_can_use_the_weights(tmp_path):

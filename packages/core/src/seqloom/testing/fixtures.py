@@ -9,6 +9,8 @@ import seqloom as sl
 from seqloom.backend import get_backend, installed_backends, select_backend_ctx
 from seqloom.errors import BackendError
 
+__all__ = ["backend", "device", "training_backend"]
+
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("seqloom")

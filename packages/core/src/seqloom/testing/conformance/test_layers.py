@@ -1,7 +1,5 @@
-"""The fused kernels of normalisation, attention, dropout and the losses."""
+"""The fused kernels of linear layers, normalisation and dropout."""
 
-import itertools
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,15 +7,8 @@ import pytest
 
 from seqloom.backend import Backend
 from seqloom.testing.conformance.checks import Against, has_gradients, in_float64
-from seqloom.testing.conformance.samples import INF, INTS, PRECISIONS, OnHost, Values, floats, sample
-
-
-def logsumexp(x: Values, axes: Sequence[int]) -> Any:
-    return np.logaddexp.reduce(x, tuple(axes), initial=-INF)
-
-
-def log_softmax(x: Values, axis: int) -> Any:
-    return x - np.expand_dims(logsumexp(x, [axis]), axis)
+from seqloom.testing.conformance.references import log_softmax, logsumexp
+from seqloom.testing.conformance.samples import INF, PRECISIONS, Values, floats, sample
 
 
 def affine(x: Values, scale: Values | None, bias: Values | None) -> Any:
@@ -114,42 +105,6 @@ def test_batch_norm(against: Against) -> None:
         against("batch_norm", in_float64(batch_norm))(x, scale, bias, 0.01)
 
 
-def attention(
-    query: Values, keys: Values, values: Values, *, scale: float, mask: Any = True, bias: Any = 0, causal: bool = False
-) -> Any:
-    scores = scale * np.einsum("...nk,...mk->...nm", query, keys) + bias
-    visible = np.tril(np.ones(scores.shape[-2:], bool)) if causal else mask
-    return np.exp(log_softmax(np.where(visible, scores, -INF), -1)) @ values
-
-
-@pytest.mark.parametrize("leading", [(), (2,), (2, 2), (2, 1, 2)], ids=str)
-def test_attention(against: Against, leading: tuple[int, ...]) -> None:
-    check, ones = against("attention", in_float64(attention)), (1,) * len(leading)
-    query, keys, values = sample(*leading, 2, 2), sample(*leading, 3, 2), sample(*leading, 3, 1)
-    mask = (sample(*leading[:1], *ones[1:], 1, 3, dtype="bool")) | np.array([False, True, False])
-    check(query, keys, values, scale=0.7, mask=mask)
-    check(query, keys, values, scale=0.7, mask=mask, bias=sample(*ones, 2, 3))
-    if len(leading) == 2:
-        check(query, keys, values, scale=0.7)
-        check(query, keys, values, scale=0.7, causal=True)
-        check(query, keys, values, scale=0.7, causal=True, bias=sample(*leading, 1, 3))
-        check.values(query[..., :0, :], keys, values, scale=0.7)
-        check.values(query[:0], keys[:0], values[:0], scale=0.7, mask=mask[:0])
-        for dtype in ("float64", "float16"):
-            check(query.astype(dtype), keys.astype(dtype), values.astype(dtype), scale=0.7, mask=mask)
-
-
-def test_attention_dropout(subject: Backend, device: str) -> None:
-    """With equal scores and the unit matrix as values, the result shows the weights."""
-    query, keys, values = (
-        subject.from_numpy(x[None, None].astype("float32"), device)
-        for x in (np.zeros((500, 8)), np.ones((8, 8)), np.eye(8))
-    )
-    weights = subject.to_numpy(subject.attention(query, keys, values, scale=1.0, dropout=0.25))
-    assert np.mean(weights == 0) == pytest.approx(0.25, abs=0.04)
-    np.testing.assert_allclose(weights[weights != 0], 1 / 8 / 0.75, rtol=1e-2)
-
-
 def test_dropout(subject: Backend, device: str) -> None:
     for dtype in PRECISIONS:
         x = subject.full((100, 100), 3.0, dtype, device)
@@ -166,44 +121,3 @@ def test_dropout(subject: Backend, device: str) -> None:
         subject.set_random_seed(3)
         (gradient,) = subject.gradients(lambda xs: subject.reduce("sum", subject.dropout(xs[0], 0.25), [0]), [x])
         np.testing.assert_allclose(subject.to_numpy(gradient), factors, rtol=1e-6)
-
-
-def test_cross_entropy(against: Against) -> None:
-    check = against("cross_entropy", in_float64(lambda x, labels: -log_softmax(x, 1)[np.arange(len(x)), labels]))
-    for dtype, label_dtype in zip(PRECISIONS, itertools.cycle(INTS)):
-        check(sample(4, 3, dtype=dtype), np.array([2, 0, 2, 1], label_dtype))
-    check(floats([200, -200, -INF]), np.array([1]))
-    check(sample(0, 3), np.array([], "int32"))
-
-
-def ctc_loss(
-    scores: Values, labels: Values, lengths: Values, label_lengths: Values, *, blank: int, normalize: bool
-) -> Any:
-    """Adds up the probability of every path that collapses to the labels."""
-    losses = []
-    for row, frames in enumerate(log_softmax(scores, 2) if normalize else scores):
-        paths = [
-            path
-            for path in itertools.product(range(scores.shape[2]), repeat=lengths[row])
-            if [c for c, _ in itertools.groupby(path) if c != blank] == labels[row, : label_lengths[row]].tolist()
-        ]
-        totals = [frames[range(len(path)), path].sum() for path in paths]
-        losses.append(-logsumexp(np.array(totals), [0]) if paths else 0)
-    return np.array(losses)
-
-
-@pytest.mark.parametrize("normalize", [True, False], ids=["logits", "log_probs"])
-def test_ctc_loss(against: Against, normalize: bool) -> None:
-    check = against("ctc_loss", in_float64(ctc_loss))
-    # A repeated label; padded frames; no labels; too few frames for a repetition; no frames.
-    labels = np.array([[1, 1], [0, 1], [0, 0], [1, 1], [1, 0]], "int32")
-    lengths, label_lengths = np.array([4, 3, 2, 2, 0], "int32"), np.array([2, 2, 0, 2, 1], "int32")
-    check(sample(5, 4, 3), labels, lengths.view(OnHost), label_lengths.view(OnHost), blank=2, normalize=normalize)
-    check(
-        sample(5, 4, 3, dtype="float64"),
-        labels.astype("int64") + 1,
-        lengths,
-        label_lengths,
-        blank=0,
-        normalize=normalize,
-    )

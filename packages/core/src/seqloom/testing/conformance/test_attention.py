@@ -1,4 +1,4 @@
-"""The fused kernels of attention over sequences that lie end to end."""
+"""The fused kernels of attention, over padded sequences and over those that lie end to end."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,8 +8,44 @@ import pytest
 
 from seqloom.backend import Backend
 from seqloom.testing.conformance.checks import Against, in_float64
-from seqloom.testing.conformance.samples import Values, sample
-from seqloom.testing.conformance.test_layers import attention
+from seqloom.testing.conformance.references import log_softmax
+from seqloom.testing.conformance.samples import INF, Values, sample
+
+
+def attention(
+    query: Values, keys: Values, values: Values, *, scale: float, mask: Any = True, bias: Any = 0, causal: bool = False
+) -> Any:
+    scores = scale * np.einsum("...nk,...mk->...nm", query, keys) + bias
+    visible = np.tril(np.ones(scores.shape[-2:], bool)) if causal else mask
+    return np.exp(log_softmax(np.where(visible, scores, -INF), -1)) @ values
+
+
+@pytest.mark.parametrize("leading", [(), (2,), (2, 2), (2, 1, 2)], ids=str)
+def test_attention(against: Against, leading: tuple[int, ...]) -> None:
+    check, ones = against("attention", in_float64(attention)), (1,) * len(leading)
+    query, keys, values = sample(*leading, 2, 2), sample(*leading, 3, 2), sample(*leading, 3, 1)
+    mask = (sample(*leading[:1], *ones[1:], 1, 3, dtype="bool")) | np.array([False, True, False])
+    check(query, keys, values, scale=0.7, mask=mask)
+    check(query, keys, values, scale=0.7, mask=mask, bias=sample(*ones, 2, 3))
+    if len(leading) == 2:
+        check(query, keys, values, scale=0.7)
+        check(query, keys, values, scale=0.7, causal=True)
+        check(query, keys, values, scale=0.7, causal=True, bias=sample(*leading, 1, 3))
+        check.values(query[..., :0, :], keys, values, scale=0.7)
+        check.values(query[:0], keys[:0], values[:0], scale=0.7, mask=mask[:0])
+        for dtype in ("float64", "float16"):
+            check(query.astype(dtype), keys.astype(dtype), values.astype(dtype), scale=0.7, mask=mask)
+
+
+def test_attention_dropout(subject: Backend, device: str) -> None:
+    """With equal scores and the unit matrix as values, the result shows the weights."""
+    query, keys, values = (
+        subject.from_numpy(x[None, None].astype("float32"), device)
+        for x in (np.zeros((500, 8)), np.ones((8, 8)), np.eye(8))
+    )
+    weights = subject.to_numpy(subject.attention(query, keys, values, scale=1.0, dropout=0.25))
+    assert np.mean(weights == 0) == pytest.approx(0.25, abs=0.04)
+    np.testing.assert_allclose(weights[weights != 0], 1 / 8 / 0.75, rtol=1e-2)
 
 
 def packed_attention(

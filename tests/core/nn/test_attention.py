@@ -84,7 +84,7 @@ def test_grouped_queries_equal_heads_that_repeat_their_keys_and_values(backend, 
 
 
 def test_grouped_queries_check_their_sizes():
-    with pytest.raises(DimError, match=r"cannot divide 'heads'\(2\) among"):
+    with pytest.raises(DimError, match=r"cannot divide 'heads'\(2\) into 3 groups"):
         sl.GroupedQueryAttention(FEATURE, None, **SIZES, num_kv_heads=3)
     with pytest.raises(ArgumentError, match="each pair of a head's 4 features"):
         sl.GroupedQueryAttention(FEATURE, None, **SIZES, num_kv_heads=1, rope_frequencies=[1.0])
@@ -122,7 +122,7 @@ def test_cross_attention_in_steps_and_then_for_whole_sequences(backend, packing)
 
 
 def test_heads_must_divide_the_sizes():
-    with pytest.raises(DimError, match="among 3 heads"):
+    with pytest.raises(DimError, match="into 3 heads"):
         sl.SelfAttention(FEATURE, None, **SIZES | {"num_heads": 3})
 
 

@@ -122,6 +122,12 @@ def test_piecewise_linear(backend, points):
     batch.assert_rows(sl.PiecewiseLinear(points)(batch.x), [np.interp(x, *known) for x in batch.rows])
 
 
+@pytest.mark.parametrize("points", [{1: 5}, {1: 5, 3: 7}])
+def test_a_piecewise_linear_function_keeps_nan(backend, points):
+    x = sl.convert_to_tensor(np.float32([np.nan, -np.inf, np.inf]), dims=[sl.Dim(3, name="points")])
+    np.testing.assert_array_equal(values(sl.PiecewiseLinear(points)(x)), [np.nan, 5, max(points.values())])
+
+
 def test_the_scheduler_follows_the_step(backend):
     scheduler = sl.PiecewiseLinearStepwiseScheduler({10: 1, 20: 3})
     for step, expected in [(0, 1), (10, 1), (15, 2), (99, 3)]:

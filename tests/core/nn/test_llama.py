@@ -14,8 +14,7 @@ from safetensors.numpy import load_file, save_file
 
 import seqloom as sl
 from seqloom.errors import CheckpointError
-from seqloom.models import FeedForwardGated, TransformerDecoder
-from seqloom.models.conversions import load_llama
+from seqloom.models import FeedForwardGated, TransformerDecoder, load_llama
 from seqloom.models.conversions.hf_llama import import_params_hf_llama_to_rf_transformer_decoder
 from seqloom.safetensors_file import SafetensorsFile
 from tests.core.nn.support import assert_close, time_dim, values
@@ -282,6 +281,16 @@ def test_a_decoder_that_does_not_fit_is_refused_and_stays_as_it_was(changes, opt
     with pytest.raises(CheckpointError, match=message):
         import_params_hf_llama_to_rf_transformer_decoder(in_memory("llama", **changes), decoder)
     np.testing.assert_array_equal(logits_of(decoder), before)
+
+
+def test_the_manuals_example_on_a_tiny_model(backend, tmp_path, monkeypatch):
+    tokenizer = SimpleNamespace(encode=lambda _: SimpleNamespace(ids=LABELS), decode=list, token_to_id=lambda _: None)
+    module = SimpleNamespace(Tokenizer=SimpleNamespace(from_pretrained=lambda _: tokenizer))
+    monkeypatch.setitem(sys.modules, "tokenizers", module)
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(FOLDER / "llama", SMOL)  # A folder of that name goes before the hub.
+    answer = run_examples("docs/llama.md")["answer"]
+    assert (len(answer), answer[0]) == (40, np.load(FOLDER / "llama" / "logits.npy")[-1].argmax())
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """The encoders and the decoder, against their formulas."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -115,6 +116,7 @@ def test_transformer_decoder(backend, tied, capacity):
     state = decoder.default_initial_state(batch_dims=[batch.batch], capacity=capacity)
     whole = {"spatial_dim": batch.time, "state": state, "encoder": encoder}
     batch.assert_rows(decoder(batch.labels, **whole)[0], expected)
+    batch.assert_rows(decoder(batch.labels, **whole | {"state": None})[0], expected)
     last, after = decoder(batch.labels, **whole, output_only_last_frame=True)
     assert_close(last, [logits[-1] for logits in expected])
     assert values(after.pos).tolist() == [4, 1, 3]
@@ -151,6 +153,49 @@ def test_a_beam_that_holds_every_prefix_finds_the_best_sequences(backend):
 def test_layers_are_initialised_independently(backend):
     layers = models.TransformerEncoder(LABELS, HIDDEN, **SMALL).layers
     assert (values(layers[0].self_att.qkv.weight) != values(layers[1].self_att.qkv.weight)).all()
+
+
+def test_a_decoder_and_its_layers_start_from_no_state(backend):
+    batch = Batch(features=HIDDEN)
+    decoder = models.TransformerDecoder(None, LABELS, HIDDEN, input_embedding=False, pos_enc=None, **SMALL)
+    w, x = randomize(decoder), batch.x * 8**0.5
+    expected = [formulas.transformer_layers(x * 8**0.5, w, causal=True) @ w["logits.weight"] for x in batch.rows]
+    first, _ = decoder(sl.gather(batch.x, indices=0, axis=batch.time), spatial_dim=sl.single_step_dim, state=None)
+    assert_close(first, [logits[0] for logits in expected])
+    for layer in decoder.layers:
+        x, _ = layer(x, spatial_dim=batch.time, state=None)
+    batch.assert_rows(decoder.logits(decoder.final_layer_norm(x)), expected)
+
+
+def test_an_encoder_takes_a_causal_attention(backend):
+    options = {"layer_opts": {"self_att": sl.CausalSelfAttention}, **SMALL}
+    batch, encoder = Batch(), models.TransformerEncoder(LABELS, HIDDEN, **options)
+    w = randomize(encoder)
+    expected = [formulas.transformer_layers(formulas.embedded(x, w, 8**0.5), w, causal=True) for x in batch.label_rows]
+    batch.assert_rows(encoder(batch.labels, spatial_dim=batch.time), expected)
+
+
+@pytest.mark.parametrize("bind", [functools.partial, sl.build_dict])
+def test_a_parts_own_options_win_over_the_models(bind):
+    parts = {"norm": bind(sl.RMSNorm, eps=0.5), "ff": bind(models.FeedForwardGated, ff_dim=3, dropout=0.25)}
+    parts |= {"layer": bind(models.TransformerDecoderLayer, num_heads=4), "pos_enc": bind(LearnedPositions, limit=9)}
+    decoder = models.TransformerDecoder(None, LABELS, HIDDEN, ff_dim=5, dropout=0.75, **SMALL, **parts)
+    layer = decoder.layers[1]
+    assert (layer.ff.linear_out.in_dim.dimension, layer.ff.dropout, layer.dropout) == (3, 0.25, 0.75)
+    assert (layer.self_att.num_heads.dimension, layer.ff_layer_norm.eps) == (4, 0.5)
+    assert values(dict(decoder.named_parameters())["pos_enc.table"]).shape == (9, 8)
+    assert models.ConformerConvBlock(HIDDEN, kernel_size=3, norm=parts["norm"]).norm.eps == 0.5
+
+
+class LearnedPositions(sl.Module):
+    def __init__(self, feat_dim, limit):
+        self.table = sl.Parameter([sl.Dim(limit), feat_dim])
+
+
+def test_the_conformer_skips_an_input_layer_that_has_been_applied(backend):
+    batch, encoder = Batch(), models.ConformerEncoder(FEATURE, HIDDEN, num_layers=0, input_layer=subsampler())
+    w, (x, time) = randomize(encoder), encoder.input_layer(batch.x, in_spatial_dim=batch.time)
+    batch.assert_rows(encoder(x, in_spatial_dim=time)[0], [subsampled(x, w) for x in batch.rows], time)
 
 
 def test_mistakes_are_named():

@@ -19,7 +19,7 @@ def tree():
     root.block = sl.Module()
     root.block.inner = sl.Linear(FEATURE, HIDDEN, with_bias=False)
     root.norm = sl.RMSNorm(HIDDEN)
-    root.tied, root.unseen, root.block.parent = root.block.inner.weight, [sl.Parameter([])], root
+    root.tied, root._unseen, root.block.parent = root.block.inner.weight, [sl.Parameter([])], root
     return root
 
 
@@ -125,6 +125,12 @@ def test_lists_number_their_items():
         sl.ParameterList([a])
 
 
+def test_appending_never_replaces_an_item_that_has_a_number_as_its_key():
+    a, b, c = (sl.RMSNorm(FEATURE) for _ in range(3))
+    assert sl.ModuleList({1: a, "x": b}).extend([c, a]).keys() == ["1", "x", "2", "3"]
+    assert sl.ModuleList({1: a}).append(b).items() == [("1", a), ("2", b)]
+
+
 def test_sequential_passes_keywords_and_collects():
     collected = {}
     assert sl.Sequential(lambda x, n: x + n, lambda x, n: x * n)(1, n=3, collected_outputs=collected) == 12
@@ -212,6 +218,21 @@ def test_gradients_reach_a_parametrized_parameter(training_backend):
         return sl.reduce_sum(norm(sl.ones([FEATURE])), axis=FEATURE)
 
     assert_close(gradients(total, sl.range_over_dim(FEATURE, dtype="float32"))[0], 2 * np.arange(6))
+
+
+@pytest.mark.parametrize(
+    ("part", "name"),
+    [
+        (sl.gelu, "rf.gelu"),
+        (FeedForward, "seqloom.models.FeedForward"),
+        (sl.init.He, "seqloom.init.He"),
+        (sl.audio.specaugment, "seqloom.audio.specaugment"),
+        (sl.search.CtcScorer, "seqloom.search.CtcScorer"),
+        (functools.partial, "functools.partial"),
+    ],
+)
+def test_a_dict_stores_the_public_name(part, name):
+    assert sl.build_dict(part) == {"class": name}
 
 
 def test_building_from_dicts():

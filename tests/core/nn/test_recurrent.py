@@ -44,6 +44,16 @@ def test_whole_sequences_and_single_steps(backend, name):
 
 
 @pytest.mark.parametrize("cls", [sl.LSTM, sl.ZoneoutLSTM])
+def test_no_state_is_zeros(backend, cls):
+    batch, lstm = Batch(), cls(FEATURE, HIDDEN)
+    w = randomize(lstm)
+    expected = [formulas.lstm(x, w, np.zeros(8), np.zeros(8))[0] for x in batch.rows]
+    batch.assert_rows(lstm(batch.x, state=None, spatial_dim=batch.time)[0], expected)
+    first, _ = lstm(sl.gather(batch.x, indices=0, axis=batch.time), state=None, spatial_dim=sl.single_step_dim)
+    assert_close(first, [y[0] for y in expected])
+
+
+@pytest.mark.parametrize("cls", [sl.LSTM, sl.ZoneoutLSTM])
 def test_any_batch_dims(backend, cls):
     quarter, beam = sl.Dim(2, name="quarter"), sl.Dim(3, name="beam")
     batch, lstm = Batch(features=4 * quarter), cls(4 * quarter, quarter)

@@ -283,7 +283,7 @@ case("nested.gather_nested", gathered_from_two)
 exempt(
     "It holds or describes other things, and computes nothing.",
     "Module ModuleList Parameter ParameterList State LstmState CausalSelfAttentionState SelfAttentionBase "
-    "GetModelFunc StepFunc RawTensorTypes RemovableHandle",
+    "GetModelFunc StepFunc RawTensorTypes RemovableHandle models.CollectOutputsDict",
 )
 exempt(
     "It builds modules or works on their parameters, which have no padding.",

@@ -9,9 +9,11 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+from seqloom.errors import ArgumentError
 from seqloom.ops.checks import one_of
 from seqloom.ops.random import random
 from seqloom.tensor import Dim, Tensor, cast
+from seqloom.tensor.axes import calling_op
 
 __all__ = ["Glorot", "He", "HeNormal", "HeUniform", "Normal", "ParamInit", "VarianceScaling"]
 
@@ -33,6 +35,7 @@ class Normal(ParamInit):
     """Normal values around 0. ``truncated`` cuts them at two deviations, and does not make up for that."""
 
     def __init__(self, stddev: float, *, truncated: bool = True, dtype: str | None = None) -> None:
+        _require_not_negative("stddev", stddev)
         self.stddev, self.truncated, self.dtype = stddev, truncated, dtype
 
     def __call__(
@@ -63,6 +66,7 @@ class VarianceScaling(ParamInit):
     ) -> None:
         distributions = ("uniform", "normal", "truncated_normal", "untruncated_normal")
         self.scale = self.scale if scale is None else scale
+        _require_not_negative("scale", self.scale)
         self.mode = one_of("mode", mode or self.mode, ("fan_in", "fan_out", "fan_avg"))
         self.distribution = one_of("distribution", distribution or self.distribution, distributions)
         self.dtype = dtype
@@ -80,6 +84,11 @@ class VarianceScaling(ParamInit):
         truncated = self.distribution != "untruncated_normal"
         normal = Normal(stddev / _TRUNCATED_STDDEV if truncated else stddev, truncated=truncated, dtype=self.dtype)
         return normal(dims, dtype, sparse_dim, device)
+
+
+def _require_not_negative(argument: str, value: float) -> None:
+    if not value >= 0:
+        raise ArgumentError(f"{calling_op()} needs a number from 0 up for {argument}, but got {value!r}.")
 
 
 def _fans(shape: list[int]) -> tuple[int, int]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from seqloom.errors import DimError
 from seqloom.ops.arithmetic import maximum, minimum
 from seqloom.ops.checks import feature_dim_of, require_axes
 from seqloom.ops.diagnosis import explained
@@ -25,7 +26,7 @@ def _draw(dims: Collection[Dim], lowest: int | Tensor, highest: int | Tensor, li
 
 @explained
 def mask(x: Tensor, *, mask_axis: Dim, pos: Tensor, max_amount: int | Tensor, mask_value: Operand = 0.0) -> Tensor:
-    """Hide from 1 to ``max_amount`` entries of ``mask_axis``, starting at ``pos``."""
+    """Hide from 1 to ``max_amount`` entries of ``mask_axis``, starting at ``pos``. The dims stay."""
     require_axes("the tensor", x, mask_axis)
     offsets = positions_like(mask_axis, x) - pos.to_device(x.device)
     return where((offsets >= 0) & (offsets < _draw(pos.dims, 1, max_amount, x)), mask_value, x, broadcast=True)
@@ -46,7 +47,7 @@ def random_mask(
     """Hide from ``min_num`` to ``max_num`` stretches of ``mask_axis``, each from 1 to ``max_dims`` entries long.
 
     They start at distinct real positions and may overlap. They are shared over ``broadcast_axis``, and drawn anew for
-    each entry of the other dims. There are never more than ``max_num_bound``.
+    each entry of the other dims. There are never more than ``max_num_bound``. The dims stay.
     """
     others = x.remaining_dims([mask_axis, *([broadcast_axis] if isinstance(broadcast_axis, Dim) else broadcast_axis)])
     count, dims = _draw(others, min_num, max_num, x), [*others, mask_axis]
@@ -76,8 +77,11 @@ def specaugment(
 
     In the end a sequence of T frames gets 2 to ``4 * max(T // num_spatial_mask_factor, 2)`` stretches of time, and 2 to
     5 of features, by default each up to a fifth of them. Without ``num_masks_per_seq``, T is the batch's longest.
+    ``x`` has ``{..., spatial_dim, feature_dim}``, and keeps its dims.
     """
     context, feature_dim = get_run_ctx(), feature_dim or feature_dim_of(x)
+    if spatial_dim == feature_dim:
+        raise DimError(f"specaugment needs a spatial_dim other than the feature dim, but both are {feature_dim}.")
     if only_on_train and not context.is_train_flag_enabled(func=specaugment):
         return x
     step = convert_to_tensor(context.step, _backend=x.backend).to_device(x.device)

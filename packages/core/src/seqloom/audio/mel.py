@@ -68,10 +68,10 @@ def log_mel_filterbank_from_raw(
     n_fft: int | None = None,
     log_base: float = 10,
 ) -> tuple[Tensor, Dim]:
-    """The log of the mel-filtered power spectrum as ``[other dims, frames, out_dim]``, and the frames' dim.
+    """Map samples ``{..., in_spatial_dim}`` to ``[..., frames, out_dim]``, and return that dim of frames.
 
-    The lengths are in seconds, and ``n_fft`` defaults to the next power of two. A feature dim of size 1 is removed.
-    There is no pre-emphasis, dither or normalisation.
+    The features are the log of the mel-filtered power spectrum, without pre-emphasis, dither or normalisation. The
+    lengths are in seconds, and ``n_fft`` defaults to the next power of two. A feature dim of size 1 is removed.
     """
     if raw_audio.feature_dim not in (None, in_spatial_dim) and raw_audio.feature_dim.dimension == 1:
         raw_audio = squeeze(raw_audio, raw_audio.feature_dim)

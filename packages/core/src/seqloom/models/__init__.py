@@ -13,11 +13,11 @@ any of these:
   ``input_layer`` and ``pos_enc`` are the module itself.
 - A function, which is the part itself and does not build one.
 
-The subpackages ``encoder``, ``decoder`` and ``conversions`` have the same objects under RETURNN's paths.
+The subpackages ``encoder``, ``decoder`` and ``conversions`` are RETURNN's paths, which also have its lesser names.
 """
 
 from seqloom.models.collected_outputs import CollectOutputsDict
-from seqloom.models.conversions import load_llama
+from seqloom.models.conversions.llama_loading import load_llama
 from seqloom.models.decoder.transformer import TransformerDecoder, TransformerDecoderLayer
 from seqloom.models.encoder.conformer import (
     ConformerConvBlock,

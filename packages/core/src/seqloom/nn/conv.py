@@ -8,7 +8,7 @@ from seqloom.nn.arguments import as_dim, require_dims, require_divisible, requir
 from seqloom.nn.linear import dim_match_priority_when_needed
 from seqloom.nn.module import Module
 from seqloom.nn.parameter import Parameter
-from seqloom.ops.checks import one_per_axis
+from seqloom.ops.checks import one_per_axis, require_at_least
 from seqloom.ops.convolution.forward import conv
 from seqloom.ops.convolution.transposed import transposed_conv
 from seqloom.ops.convolution.windows import Ints, Padding
@@ -30,6 +30,8 @@ class _Filter(Module):
         self.padding, self.strides = padding, strides
         sizes: list[int | Dim] = one_per_axis("filter_size", filter_size, self.nd)
         self.filter_size = [as_dim(size, f"filter{i}") for i, size in enumerate(sizes)]
+        for size in self.filter_size:
+            require_at_least("filter_size", size.width, 1)
 
     def _add_parameters(self, *channels: Dim) -> None:
         self.filter = Parameter([*channels, *self.filter_size], initial=init.Glorot())

@@ -12,13 +12,13 @@ from collections.abc import Iterator
 # An attribute may be a lexicon with a million entries. A list of layers shows what it is within these limits.
 _ITEMS, _DEPTH = 8, 3
 
-Container = list | tuple | set | dict
+CONTAINERS = (list, tuple, set, dict)
 
 
 def warn(message: str) -> None:
-    """Attribute the warning to the nearest line outside of core."""
+    """Attribute the warning to the nearest line outside of our packages, so that Python shows it only once."""
     modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
-    inside = list(itertools.takewhile(lambda name: name.startswith("seqloom."), modules))
+    inside = list(itertools.takewhile(lambda name: name.startswith(("seqloom.", "seqloom_")), modules))
     warnings.warn(message, stacklevel=1 + len(inside))
 
 
@@ -36,7 +36,7 @@ def warn_if_in_step() -> None:
 
 def first_items(value: object, depth: int = _DEPTH) -> Iterator[object]:
     """The first few leaves of nested containers."""
-    if not isinstance(value, Container):
+    if not isinstance(value, CONTAINERS):
         yield value
     elif depth:
         for item in itertools.islice(value.values() if isinstance(value, dict) else value, _ITEMS):

@@ -9,7 +9,7 @@ from typing import Any, Self
 from seqloom.backend.dtypes import is_float_dtype
 from seqloom.errors import DTypeError
 from seqloom.nn.interception import ForwardHook, RemovableHandle
-from seqloom.nn.mistakes import Container, first_items, warn
+from seqloom.nn.mistakes import CONTAINERS, first_items, warn
 from seqloom.nn.parameter import Parameter
 from seqloom.nn.state import State
 from seqloom.tensor import Dim
@@ -30,7 +30,7 @@ class Module:
                 return x
 
     Only direct attributes count, so a list of them has to be a ``ModuleList`` or ``ParameterList``. What a plain list
-    or dict holds is neither trained nor saved. That gives a warning, unless its name starts with an underscore.
+    or dict holds is neither trained nor saved. A trainer warns of that, unless the name starts with an underscore.
     """
 
     def __init__(self) -> None:
@@ -40,7 +40,7 @@ class Module:
         super().__init_subclass__(**kwargs)
         owner = next(base for base in cls.__mro__ if "__call__" in vars(base))
         if "forward" in vars(cls) and owner is not Module and owner.__module__.startswith("seqloom."):
-            warn(f"Calling a {cls.__name__} does not run its forward, but the __call__ of its base class. Rename it.")
+            warn(f"Calling a {cls.__name__} runs the __call__ of its base class. Rename its forward to __call__.")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """What the module computes. One that only holds other modules need not define it."""
@@ -103,7 +103,7 @@ class Module:
                 if isinstance(value, Parameter) and not (unique and id(value) in seen):
                     seen.add(id(value))
                     yield _join(path, name), value
-        if recurse:
+        if recurse and not unique:  # Trainers ask so when they start or save. A step may well ask in the other way.
             _warn_of_plain_containers(self, seen)
 
     def _every_path(self, path: str, ancestors: tuple[int, ...]) -> Iterator[tuple[str, Module]]:
@@ -153,7 +153,7 @@ def _warn_of_plain_containers(root: Module, counted: set[int]) -> None:
     """``counted`` has the ids of the parameters that are found. A list may well hold those once more."""
     for path, module in root.named_modules():
         for name, value in vars(module).items():
-            if isinstance(value, Container) and not name.startswith("_") and not _parameter_ids(value) <= counted:
+            if isinstance(value, CONTAINERS) and not name.startswith("_") and not _parameter_ids(value) <= counted:
                 warn(
                     f"{type(root).__name__}.{_join(path, name)} is a plain {type(value).__name__}, so the parameters "
                     "in it are neither trained nor saved. Use sl.ModuleList or sl.ParameterList. If that is meant, "
@@ -161,7 +161,7 @@ def _warn_of_plain_containers(root: Module, counted: set[int]) -> None:
                 )
 
 
-def _parameter_ids(container: Container) -> set[int]:
+def _parameter_ids(container: object) -> set[int]:
     items = list(first_items(container))
     items += [x for item in items if isinstance(item, Module) for part in item.modules() for x in vars(part).values()]
     return {id(item) for item in items if isinstance(item, Parameter)}

@@ -87,13 +87,13 @@ class Normalize(Module):
     def __init__(
         self, *, param_dims: Dim | Sequence[Dim], epsilon: float = 1e-6, scale: bool = True, bias: bool = True
     ) -> None:
-        self.epsilon = epsilon
-        self.scale = Parameter(as_dims(param_dims), initial=1.0) if scale else None
-        self.bias = Parameter(as_dims(param_dims), initial=0.0) if bias else None
+        self.epsilon, self._param_dims = epsilon, as_dims(param_dims) if scale or bias else ()
+        self.scale = Parameter(self._param_dims, initial=1.0) if scale else None
+        self.bias = Parameter(self._param_dims, initial=0.0) if bias else None
 
     def __call__(self, a: Tensor, *, axis: Dim | Sequence[Dim]) -> Tensor:
         """Normalise over the real part of ``axis``. The dims stay."""
-        require_input(a, *(dim for parameter in self.parameters(recurse=False) for dim in parameter.dims))
+        require_input(a, *self._param_dims)
         return standardize(a, *moments(a, axis), self.scale, self.bias, self.epsilon)
 
 

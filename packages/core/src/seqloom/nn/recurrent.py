@@ -70,9 +70,8 @@ class LSTM(Module):
         """Check a call's arguments, and give the state that it starts from."""
         require_input(source)
         if state is None:
-            return self.default_initial_state(
-                batch_dims=[d for d in source.dims if d not in (spatial_dim, self.in_dim)]
-            )
+            batch_dims = [dim for dim in source.dims if dim not in (spatial_dim, self.in_dim)]
+            return self.default_initial_state(batch_dims=batch_dims)
         if not hasattr(state, "h"):
             raise DTypeError(
                 f"{type(self).__name__} needs as its state an sl.LstmState(h=..., c=...) or None, but got a "

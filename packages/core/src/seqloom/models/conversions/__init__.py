@@ -1,6 +1,5 @@
-"""Importing models from other libraries."""
+"""RETURNN's path to the import of Llama models. ``seqloom.models.load_llama`` is the shorter way."""
 
 from seqloom.models.conversions import hf_llama
-from seqloom.models.conversions.hf_llama import load_llama
 
-__all__ = ["hf_llama", "load_llama"]
+__all__ = ["hf_llama"]

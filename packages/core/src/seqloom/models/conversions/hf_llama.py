@@ -1,118 +1,23 @@
-"""Importing the Llama family of Hugging Face Transformers."""
+"""Copying a Llama model that Hugging Face Transformers has loaded into a decoder of one's own."""
 
-import itertools
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from seqloom.backend import backend_of
 from seqloom.errors import CheckpointError
-from seqloom.models.conversions.hf_files import ModelFiles
 from seqloom.models.conversions.llama_config import LlamaConfig
+from seqloom.models.conversions.llama_weights import EMBEDDING, OUTPUT, Values, converted
 from seqloom.models.decoder.transformer import TransformerDecoder
 from seqloom.models.feed_forward import FeedForwardGated
 from seqloom.nn.norms import RMSNorm
 from seqloom.nn.rotary_attention import GroupedQueryAttention, RotaryPosCausalSelfAttention
 from seqloom.ops.functions import identity
 from seqloom.ops.positions import rotary_frequencies
-from seqloom.safetensors_file import SafetensorsFile
 from seqloom.tensor import Dim, Tensor, convert_to_tensor
-from seqloom.tensor.defaults import get_default_float_dtype, set_default_float_dtype_ctx
 
-__all__ = ["import_params_hf_llama_to_rf_transformer_decoder", "load_llama"]
-
-Values = NDArray[Any]
-Stored = dict[str, tuple[SafetensorsFile, str]]
-"""The file and the key of each array, by its name without the prefix "model."."""
-
-_EMBEDDING, _OUTPUT = "embed_tokens.weight", "lm_head.weight"
-
-
-def load_llama(
-    source: str | os.PathLike[str], *, revision: str | None = None, dtype: str | None = None
-) -> TransformerDecoder:
-    """A Llama, Mistral or Qwen2 language model on the selected backend, from a folder or by its name on the hub.
-
-    The parameters get ``dtype``, or else the default float dtype, whatever the files hold. ``revision`` is a branch,
-    tag or commit on the hub.
-    """
-    files = ModelFiles(source, revision)
-    config = LlamaConfig(files.config())
-    stored = _by_name(files.weights())
-    _check_arrays(stored, config, files.source)
-
-    def read(name: str) -> Values:
-        file, key = stored[name]
-        return file.read(key)
-
-    if config.tied and _OUTPUT in stored and not np.array_equal(read(_OUTPUT), read(_EMBEDDING)):
-        raise CheckpointError(f"{files.source} has tie_word_embeddings, but its {_OUTPUT} is not the embedding.")
-    with set_default_float_dtype_ctx(dtype or get_default_float_dtype()):
-        decoder = _build(config)
-    for name, values in _converted(read, config, config.kv_heads, with_output=not config.tied):
-        decoder.get_deep(name).assign(values)
-    return decoder
-
-
-def _by_name(files: list[SafetensorsFile]) -> Stored:
-    stored: Stored = {}
-    for file in files:
-        for key in file.names:
-            if (name := key.removeprefix("model.")) in stored:
-                raise CheckpointError(f"the array {name} is stored twice, in {stored[name][0].path} and {file.path}.")
-            stored[name] = file, key
-    return stored
-
-
-def _check_arrays(stored: Stored, config: LlamaConfig, source: str) -> None:
-    """This comes before the decoder is built, so that a config cannot ask for more memory than its files justify."""
-    # Older checkpoints also hold the rotary frequencies, which transformers computes again too.
-    spare = {name for name in stored if not name.endswith("rotary_emb.inv_freq")}
-    output = [(_OUTPUT, (config.vocab, config.size))] if _OUTPUT in stored or not config.tied else []
-    for name, shape in itertools.chain(config.shapes(), output):
-        if name not in stored:
-            raise CheckpointError(f"{source} lacks the array {name}, which its config calls for.")
-        file, key = stored[name]
-        if file.shape(key) != shape:
-            raise CheckpointError(f"{key} in {file.path} has the shape {file.shape(key)}, but its config says {shape}.")
-        if file.dtype(key) not in ("BF16", "F16", "F32", "F64"):
-            raise CheckpointError(f"{key} in {file.path} is quantised to {file.dtype(key)}, which is not supported.")
-        spare.remove(name)
-    if spare:
-        raise CheckpointError(f"{source} has the array {min(spare)}, for which its config has no use.")
-
-
-def _build(config: LlamaConfig) -> TransformerDecoder:
-    total = Dim(config.heads * config.head_size, name="attended")
-    attention = {
-        "class": GroupedQueryAttention,
-        "key_dim_total": total,
-        "value_dim_total": total,
-        "num_kv_heads": config.kv_heads,
-        "rope_frequencies": config.rope_frequencies(),
-        "with_bias": config.qkv_bias,
-        "with_proj_bias": config.proj_bias,
-    }
-    return TransformerDecoder(
-        None,
-        Dim(config.vocab, name="vocab"),
-        config.size,
-        num_layers=config.layers,
-        num_heads=config.heads,
-        layer_opts={"self_att": attention},
-        ff={"class": FeedForwardGated, "with_bias": config.ff_bias},
-        ff_dim=config.ff_size,
-        ff_activation=config.activation,
-        norm={"class": RMSNorm, "eps": config.eps},
-        pos_enc=None,
-        input_embedding_scale=1,
-        share_embedding=config.tied,
-        dropout=0.0,
-        att_dropout=config.att_dropout,
-    )
+__all__ = ["import_params_hf_llama_to_rf_transformer_decoder"]
 
 
 def import_params_hf_llama_to_rf_transformer_decoder(model_hf: Any, model_rf: TransformerDecoder) -> None:
@@ -126,11 +31,11 @@ def import_params_hf_llama_to_rf_transformer_decoder(model_hf: Any, model_rf: Tr
     _check_architecture(config, model_rf)
     source = {name.removeprefix("model."): backend_of(x).to_numpy(x) for name, x in model_hf.state_dict().items()}
     tied = model_rf.input_embedding is not None and model_rf.logits.weight is model_rf.input_embedding.weight
-    if tied and not np.array_equal(source.get(_OUTPUT, source[_EMBEDDING]), source[_EMBEDDING]):
+    if tied and not np.array_equal(source.get(OUTPUT, source[EMBEDDING]), source[EMBEDDING]):
         raise CheckpointError("this Llama has an output layer of its own. Build with share_embedding=False.")
     grouped = isinstance(model_rf.layers[0].self_att, GroupedQueryAttention)
     kv_heads = config.kv_heads if grouped else config.heads
-    values = dict(_converted(source.__getitem__, config, kv_heads, with_output=_OUTPUT in source and not tied))
+    values = dict(converted(source.__getitem__, config, kv_heads, with_output=OUTPUT in source and not tied))
     parameters = {name: p for name, p in model_rf.named_parameters() if name in values or name != "logits.weight"}
     for name in sorted({*values, *parameters}):
         given = values[name].shape if name in values else None
@@ -184,39 +89,3 @@ def _curve(function: Callable[[Tensor], Tensor]) -> Values:
 
 def _same(a: Values, b: Values) -> bool:
     return a.shape == b.shape and np.allclose(a, b, rtol=1e-6, atol=0)
-
-
-def _converted(
-    read: Callable[[str], Values], config: LlamaConfig, kv_heads: int, *, with_output: bool
-) -> Iterator[tuple[str, Values]]:
-    """The decoder's parameters, one at a time, for an attention with that many keys and values."""
-    yield "input_embedding.weight", read(_EMBEDDING)
-    yield "final_layer_norm.scale", read("norm.weight")
-    if with_output:
-        yield "logits.weight", read(_OUTPUT).T
-    for layer in (f"layers.{i}" for i in range(config.layers)):
-        yield f"{layer}.self_att_layer_norm.scale", read(f"{layer}.input_layernorm.weight")
-        yield f"{layer}.ff_layer_norm.scale", read(f"{layer}.post_attention_layernorm.weight")
-        for kind in _kinds(config.qkv_bias):
-            q, k, v = (read(f"{layer}.self_attn.{name}_proj.{kind}") for name in "qkv")
-            yield f"{layer}.self_att.qkv.{kind}", _fused(q, k, v, config.head_size, kv_heads).T
-        for kind in _kinds(config.proj_bias):
-            yield f"{layer}.self_att.proj.{kind}", read(f"{layer}.self_attn.o_proj.{kind}").T
-        for kind in _kinds(config.ff_bias):
-            gate, up, down = (read(f"{layer}.mlp.{name}_proj.{kind}") for name in ("gate", "up", "down"))
-            yield f"{layer}.ff.linear_ff.{kind}", np.concatenate([gate, up]).T
-            yield f"{layer}.ff.linear_out.{kind}", down.T
-
-
-def _kinds(with_bias: bool) -> tuple[str, ...]:
-    return ("weight", "bias") if with_bias else ("weight",)
-
-
-def _fused(q: Values, k: Values, v: Values, size: int, kv_heads: int) -> Values:
-    """Three projections ``[heads * size, ...]`` as one: ``[kv_heads * (its queries, key, value) * size, ...]``."""
-    rest = q.shape[1:]
-    k, v = (np.repeat(x.reshape(-1, 1, size, *rest), kv_heads * size // len(x), axis=0) for x in (k, v))
-    # Llama rotates feature i together with i + size / 2, and we rotate neighbours.
-    paired = np.arange(size).reshape(2, -1).T.ravel()
-    q = q.reshape(kv_heads, -1, size, *rest)
-    return np.concatenate([q[:, :, paired], k[:, :, paired], v], axis=1).reshape(-1, *rest)

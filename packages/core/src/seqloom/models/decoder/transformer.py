@@ -78,23 +78,18 @@ class TransformerDecoderLayer(Block):
         return State(cross_att=self.cross_att.transform_encoder(encoder, axis=axis))
 
     def __call__(
-        self, x: Tensor, *, spatial_dim: Dim, state: State, encoder: State | None = None
+        self, x: Tensor, *, spatial_dim: Dim, state: State | None, encoder: State | None = None
     ) -> tuple[Tensor, State]:
-        """Map ``{..., spatial_dim, out_dim}`` to the same dims, and give the new state."""
-        if encoder is None and self.cross_att is not None:
-            raise ArgumentError("this decoder needs encoder=decoder.transform_encoder(output, axis=...).")
-        memory = None if encoder is None or self.cross_att is None else encoder["cross_att"]
-        x, self_att = apply_layer(self, x, spatial_dim, state["self_att"], memory)
-        return x, State(self_att=self_att)
-
-
-def apply_layer(layer: Any, x: Any, spatial_dim: Dim, past: Any, memory: Any) -> tuple[Any, Any]:
-    """The formula of a ``TransformerDecoderLayer``. A search also runs it on a stand-in whose parts take raw arrays."""
-    attended, past = layer.self_att(layer.self_att_layer_norm(x), axis=spatial_dim, state=past)
-    x = layer._drop(attended) + x
-    if layer.cross_att is not None:
-        x = layer._drop(layer.cross_att(layer.cross_att_layer_norm(x), memory)) + x
-    return layer._drop(layer.ff(layer.ff_layer_norm(x))) + x, past
+        """Map ``{..., spatial_dim, out_dim}`` to the same dims, and give the new state. None is the initial one."""
+        if state is None:
+            state = self.default_initial_state(batch_dims=[d for d in x.dims if d not in (spatial_dim, self.out_dim)])
+        attended, self_att = self.self_att(self.self_att_layer_norm(x), axis=spatial_dim, state=state["self_att"])
+        x = self._drop(attended) + x
+        if self.cross_att is not None:
+            if encoder is None:
+                raise ArgumentError("this decoder needs encoder=decoder.transform_encoder(output, axis=...).")
+            x = self._drop(self.cross_att(self.cross_att_layer_norm(x), encoder["cross_att"])) + x
+        return self._drop(self.ff(self.ff_layer_norm(x))) + x, State(self_att=self_att)
 
 
 class TransformerDecoder(EmbeddedInput):
@@ -153,7 +148,8 @@ class TransformerDecoder(EmbeddedInput):
         if self.input_embedding is not None and (tied and shareable if share_embedding is None else share_embedding):
             if vocab_dim == model_dim:  # The logits could not tell which axis of the embedding is which.
                 raise DimError(
-                    f"share_embedding needs two different dims, but vocab_dim and model_dim are {model_dim}."
+                    f"a shared embedding needs two different dims, but vocab_dim and model_dim are both {model_dim}. "
+                    "Give the model a Dim of its own, or pass share_embedding=False."
                 )
             self.logits.weight = self.input_embedding.weight
 

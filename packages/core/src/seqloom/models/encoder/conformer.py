@@ -63,7 +63,7 @@ def conv_norm_use_mask_default() -> bool:
 class ConformerConvBlock(Module):
     """A gated projection, a depthwise convolution, the norm, swish and another projection.
 
-    ``norm`` is a module or a function. It gets ``spatial_dim`` if it has an argument of that name.
+    A module as ``norm`` is not copied. The norm gets ``spatial_dim`` if it has an argument of that name.
     """
 
     def __init__(self, out_dim: Dim, *, kernel_size: int, norm: Any) -> None:
@@ -72,8 +72,8 @@ class ConformerConvBlock(Module):
         self.positionwise_conv1 = Linear(out_dim, 2 * out_dim)
         self.depthwise_conv = Conv1d(out_dim, out_dim, kernel_size, groups=out_dim.dimension, padding="same")
         self.positionwise_conv2 = Linear(out_dim, out_dim)
-        self.norm = norm
-        self._norm_takes_dim = "spatial_dim" in inspect.signature(norm).parameters
+        self.norm: Any = norm if isinstance(norm, Module) else make_norm(norm, out_dim)
+        self._norm_takes_dim = "spatial_dim" in inspect.signature(self.norm).parameters
 
     def __call__(self, inp: Tensor, *, spatial_dim: Dim) -> Tensor:
         """Map ``{..., spatial_dim, out_dim}`` to the same dims."""

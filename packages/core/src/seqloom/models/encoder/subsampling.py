@@ -91,7 +91,12 @@ class InputStage(Block, ISeqDownsamplingEncoder):
         self.in_dim, self.input_embedding_scale, self.input_dropout = in_dim, scale, input_dropout
         built = input_layer is None or isinstance(input_layer, Module)
         self.input_layer = input_layer if built else build_part(input_layer, in_dim)
-        features = in_dim if input_layer is None else self.input_layer.out_dim
+        features = in_dim if input_layer is None else getattr(self.input_layer, "out_dim", None)
+        if not isinstance(features, Dim):
+            raise ArgumentError(
+                f"{type(self).__name__} needs as input_layer None, or a module with an out_dim such as "
+                f"ConformerConvSubsample, but got {input_layer!r}."
+            )
         self.input_projection = None if features == out_dim else Linear(features, out_dim, with_bias=False)
 
     def _embed(self, x: Tensor, time: Dim) -> tuple[Tensor, Dim]:

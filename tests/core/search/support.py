@@ -35,9 +35,9 @@ def random_table(seed, *outer, labels=3, spread=1.5):
 class Table(sl.search.Scorer):
     """Looks its scores up by the code of the prefix, in one table or in one for each sequence."""
 
-    def __init__(self, table, batch_dims=(), vocab=VOCAB, start_label=START, end_label=END, weight=1.0):
+    def __init__(self, table, batch_dims=(), vocab=VOCAB, start_label=START, end_label=END, **options):
         context = sl.convert_to_tensor(table, dims=[*batch_dims, CODES, vocab])
-        super().__init__(vocab, start_label=start_label, end_label=end_label, weight=weight, context=context)
+        super().__init__(vocab, start_label=start_label, end_label=end_label, context=context, **options)
         self.calls = []
 
     def step(self, labels, state, context):

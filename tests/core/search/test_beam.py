@@ -49,7 +49,15 @@ def test_a_reward_keeps_a_hypothesis_alive_that_lags_behind(backend):
     table[code_of([START])] = np.log([0.01, 0.01, 0.98])
     expected = enumerated(lambda x: table_score(table, x) + table_score(reward, x), 8)
     assert len(max(expected, key=expected.get)) == 8
-    assert_ranks(listed(search([Table(table), Table(reward)], beam_size=999, max_length=8))[0], expected, 1)
+    scorers = [Table(table), Table(reward, gives_rewards=True)]
+    assert_ranks(listed(search(scorers, beam_size=999, max_length=8))[0], expected, 1)
+
+
+def test_a_reward_may_first_come_after_a_hypothesis_has_finished(backend):
+    table, reward = np.log(np.tile(np.float32([0.05, 0.05, 0.9]), (17, 1))), np.zeros((17, 3), "float32")
+    reward[code_of([START, 0]), 1] = 20
+    found = search([Table(table), Table(reward, gives_rewards=True)], beam_size=9, max_length=3)
+    assert listed(found)[0][0] == ((0, 1), pytest.approx(np.log(0.05 * 0.05 * 0.9) + 20))
 
 
 @pytest.mark.parametrize("packing", [False, True])

@@ -91,7 +91,8 @@ class Remembering(sl.search.Scorer):
 
 def test_dims_that_only_the_tensors_of_a_state_and_a_context_name(backend):
     def scorer(batch):
-        return Remembering(VOCAB, start_label=START, end_label=None, context=ragged(contexts, batch, VOCAB)[0])
+        context, _ = ragged(contexts, batch, VOCAB)
+        return Remembering(VOCAB, start_label=START, end_label=None, context=context, gives_rewards=True)
 
     frames, contexts = random_frames([3, 2], 4), random_frames([2, 3], 3, seed=1)
     found = search(frames, scorer, blank_index=3, beam_size=40, n_best=40)

@@ -23,6 +23,11 @@ class Stepping(sl.search.Scorer):
         return self.function()
 
 
+class Uninitialised(Stepping):
+    def __init__(self):
+        pass
+
+
 def beam(scorers=None, **options):
     options = {"batch_dims": [BATCH], "beam_size": 2, "max_length": 3} | options
     return sl.search.beam_search(Table(TABLE) if scorers is None else scorers, **options)
@@ -55,6 +60,15 @@ def transducer(given=None, **options):
     )
 
 
+def ctc_scorer(**options):
+    logits, time = frames()
+    return sl.search.CtcScorer(logits, **{"spatial_dim": time, "blank_index": 0, "end_label": END} | options)
+
+
+def decoder_scorer(decoder, encoded=None, spatial_dim=None):
+    return sl.search.DecoderScorer(decoder, encoded, spatial_dim=spatial_dim, start_label=START, end_label=END)
+
+
 def of_size(labels):
     return Table(random_table(0, labels=labels), vocab=sl.Dim(labels, name="other"), end_label=None)
 
@@ -73,6 +87,11 @@ MISUSES = [
     (lambda: beam(Table(TABLE * np.nan)), ArgumentError, "the scorer Table gave scores that are NaN"),
     (lambda: beam(Table(TABLE + np.inf)), ArgumentError, r"NaN or \+inf"),
     (lambda: beam(Table(TABLE, start_label=None), prompt=prompts([[0], []], BATCH)), ArgumentError, "needs a prompt"),
+    (lambda: beam(Table(TABLE + 2)), ArgumentError, "no log-probability is above 0. Apply sl.log_softmax"),
+    (lambda: beam(Table(np.exp(TABLE), weight=-1)), ArgumentError, "Table gave the score 0"),
+    (lambda: beam(Uninitialised()), DTypeError, "Uninitialised has to call super"),
+    (lambda: beam(batch_dims=[BATCH, BATCH]), DimError, "a dim twice"),
+    (lambda: beam(ctc_scorer(), batch_dims=[]), DimError, "'batch'.* which the search's batch_dims lack"),
     (lambda: beam(beam_size=0), ArgumentError, "beam_size must be an integer from 1 up"),
     (lambda: beam(n_best=3), ArgumentError, "needs a beam_size of at least 3"),
     (lambda: beam(length_normalization=-1), ArgumentError, "length_normalization must be a number from 0 up"),
@@ -91,7 +110,10 @@ MISUSES = [
     (lambda: Table(TABLE, start_label=3), ArgumentError, "start_label must be a label of 'vocab'"),
     (lambda: Table(TABLE, end_label=-1), ArgumentError, "end_label must be a label"),
     (lambda: Table(TABLE, weight=np.nan), ArgumentError, "weight must be a finite number"),
-    (lambda: sl.search.DecoderScorer(tiny_decoder(FEATURE), start_label=0, end_label=0), ArgumentError, "encoder's"),
+    (lambda: Table(TABLE, start_label=""), ArgumentError, "from 0 to 2, but is ''"),
+    (lambda: decoder_scorer(tiny_decoder(FEATURE)), ArgumentError, "encoder's"),
+    (lambda: decoder_scorer(tiny_decoder(VOCAB), frames()[0], VOCAB), DimError, "DecoderScorer .* is the feature dim"),
+    (lambda: decoder_scorer(sl.Linear(VOCAB, VOCAB)), DTypeError, "needs a TransformerDecoder, but got a Linear"),
     (lambda: sample(temperature=-1), ArgumentError, "temperature"),
     (lambda: sample(top_k=0), ArgumentError, "top_k"),
     (lambda: sample(top_p=0), ArgumentError, "top_p"),
@@ -104,10 +126,19 @@ MISUSES = [
     (lambda: ctc(frames(np.nan)), ArgumentError, "the CTC model gave scores that are NaN"),
     (lambda: ctc(frames(feature_dim=None)), DimError, "Assign its feature_dim"),
     (lambda: ctc(spatial_dim=FEATURE), DimError, "'feature'"),
-    (lambda: ctc(blank_index=3), ArgumentError, "blank_index must be a label"),
+    (lambda: ctc(spatial_dim=BATCH), DimError, "ctc_search .* which is the batch dim"),
+    (lambda: ctc(spatial_dim=VOCAB), DimError, "ctc_search .* which is the feature dim"),
+    (lambda: ctc((frames(), BATCH)), DTypeError, "needs a seqloom Tensor, but got a tuple"),
+    (lambda: ctc(frames([0.2, 0, 0.8])), ArgumentError, "the CTC model gave probabilities"),
+    (lambda: ctc(scorers=Table(TABLE + 2)), ArgumentError, "gives_rewards=True"),
+    (lambda: ctc(blank_index=3), ArgumentError, "blank_index must be a label .* from -3 to 2, but is 3"),
     (lambda: ctc(scorers=of_size(2)), DimError, "only if it is the last class"),
     (lambda: ctc(scorers=Table(TABLE, start_label=None)), ArgumentError, "needs a start_label"),
     (lambda: transducer(frames(np.nan)), ArgumentError, "joint gave scores that are NaN"),
+    (lambda: transducer(frames([0.2, 0, 0.8])), ArgumentError, "joint gave probabilities"),
+    (lambda: transducer(joint=lambda *both: both), DTypeError, "joint must return a tensor"),
+    (lambda: transducer(initial_state=sl.State()), DTypeError, "initial_state a function"),
+    (lambda: transducer(blank_index=-4), ArgumentError, "blank_index must be a label .* but is -4"),
     (lambda: transducer(max_labels_per_frame=0), ArgumentError, "max_labels_per_frame"),
     (lambda: transducer(scorers=of_size(4)), DimError, "one vocabulary"),
     (lambda: transducer(predict=lambda labels, state: labels), DTypeError, "predict must return a tensor and"),
@@ -118,6 +149,18 @@ MISUSES = [
 def test_misuse(backend, call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_a_negative_blank_index_counts_from_the_end(backend):
+    given = frames([0.5, 2, 1])
+    logits, time = given
+
+    def by_scorer(_, blank_index):
+        return beam(sl.search.CtcScorer(logits, spatial_dim=time, blank_index=blank_index, end_label=0))
+
+    for search in (ctc, transducer, by_scorer):
+        assert listed(search(given, blank_index=-1)) == listed(search(given, blank_index=2))
+        assert listed(search(given, blank_index=-1)) != listed(search(given, blank_index=1))
 
 
 def test_a_score_may_be_the_same_for_all_hypotheses(backend):

@@ -3,9 +3,10 @@
 from seqloom.search.beam import beam_search
 from seqloom.search.ctc import ctc_search
 from seqloom.search.ctc_scorer import CtcScorer
+from seqloom.search.decoder_scorer import DecoderScorer
 from seqloom.search.results import Hypotheses
 from seqloom.search.sampling import sample
-from seqloom.search.scorer import DecoderScorer, Scorer
+from seqloom.search.scorer import Scorer
 from seqloom.search.transducer import transducer_search
 
 __all__ = [

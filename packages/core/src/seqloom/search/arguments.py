@@ -1,10 +1,13 @@
-"""Checks of the numbers and labels that a search is given."""
+"""Checks of the numbers, labels and frames that a search is given."""
 
 import math
 from numbers import Integral, Real
 
 from seqloom.errors import ArgumentError, DimError
-from seqloom.tensor import Dim
+from seqloom.nn.arguments import require_input
+from seqloom.ops.checks import class_index
+from seqloom.tensor import Dim, Tensor
+from seqloom.tensor.axes import calling_op, show_dims
 
 
 def require_count(name: str, value: object, *, optional: bool = False) -> None:
@@ -19,13 +22,29 @@ def require_not_negative(name: str, value: object) -> None:
         raise ArgumentError(f"{name} must be a number from 0 up, but is {value!r}.")
 
 
-def require_label(name: str, value: object, vocab_dim: Dim) -> None:
-    """Refuse what is not the id of a label."""
+def require_label(name: str, value: object, vocab_dim: Dim, *, from_end: bool = False) -> None:
+    """Refuse what is not the id of a label. ``from_end`` admits the negative ones."""
     if not isinstance(vocab_dim, Dim) or not vocab_dim.dimension:
         raise DimError(f"the labels of a search need a static Dim that is not empty, but have {vocab_dim!r}.")
-    if not (isinstance(value, Integral) and 0 <= int(value) < vocab_dim.width):
-        raise ArgumentError(
-            f"{name} must be a label of {vocab_dim}, from 0 to {vocab_dim.width - 1}, but is {value!r}."
+    lowest, highest = -vocab_dim.width if from_end else 0, vocab_dim.width - 1
+    if not (isinstance(value, Integral) and lowest <= int(value) <= highest):
+        raise ArgumentError(f"{name} must be a label of {vocab_dim}, from {lowest} to {highest}, but is {value!r}.")
+
+
+def as_blank(blank_index: int, classes: Dim) -> int:
+    """The blank counted from 0. As in the losses, a negative index counts from the end."""
+    require_label("blank_index", blank_index, classes, from_end=True)
+    return class_index("blank_index", blank_index, classes)
+
+
+def require_frames(frames: Tensor, spatial_dim: Dim, features: Dim | None) -> None:
+    """Refuse a ``spatial_dim`` that is missing, or is plainly that of the features or of the batch."""
+    require_input(frames, spatial_dim)
+    is_batch = spatial_dim.is_batch_dim() or any(spatial_dim in dim.size_dims for dim in frames.dims)
+    if is_batch or spatial_dim == features:
+        raise DimError(
+            f"{calling_op()} needs the dim of the frames as spatial_dim, but got {spatial_dim}, which is the "
+            f"{'batch' if is_batch else 'feature'} dim of {show_dims(frames.dims)}."
         )
 
 

@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 
 from seqloom.backend import Array
 from seqloom.errors import ArgumentError, DimError, NotTraceableError
+from seqloom.nn.arguments import require_input
 from seqloom.ops.checks import feature_dim_of, require_integers
 from seqloom.ops.creation import placement
 from seqloom.ops.nested import gather_nested
 from seqloom.ops.support import broadcast
+from seqloom.search.arguments import require_frames
 from seqloom.tensor import Dim, Layout, Tensor, arrange, as_dims, fill_padding, wrap
-from seqloom.tensor.axes import missing_dim, permute, show_dims
+from seqloom.tensor.axes import permute, show_dims
 from seqloom.tensor.lengths import HOST
 from seqloom.util import map_structure
 
@@ -34,6 +36,8 @@ class Batch:
                 "that to the model, and search with it eagerly."
             )
         self.dims, self.like = as_dims(dims), like
+        if len(set(self.dims)) < len(self.dims):
+            raise DimError(f"a search cannot have a dim twice in its batch, but got {show_dims(self.dims)}.")
         for dim in self.dims:
             if dim.need_masking():
                 raise DimError(f"a search cannot have {dim} as a batch dim, because it has padding.")
@@ -43,9 +47,9 @@ class Batch:
     @classmethod
     def of_frames(cls, frames: Tensor, spatial_dim: Dim) -> "Batch":
         """The batch of ``{..., spatial_dim, feature dim}``."""
-        if spatial_dim not in frames.dims:
-            raise missing_dim(spatial_dim, frames.dims)
-        return cls(frames.remaining_dims([spatial_dim, feature_dim_of(frames)]), frames)
+        require_input(frames)
+        require_frames(frames, spatial_dim, features := feature_dim_of(frames))
+        return cls(frames.remaining_dims([spatial_dim, features]), frames)
 
     def flatten(self, name: str, tensor: Tensor, inner: Sequence[Dim] = ()) -> Array:
         """A tensor's array as ``[sequences, *inner]``. It is repeated along the batch dims that it lacks."""

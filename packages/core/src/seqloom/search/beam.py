@@ -29,6 +29,7 @@ def beam_search(
     its place to another. At ``max_length`` labels it is cut off, without the end label's score. Its score is divided by
     the number of labels that were scored, to the power ``length_normalization``.
 
+    The result has ``batch_dims``, and with ``n_best`` a beam dim. ``max_length`` may have one entry for each sequence.
     ``prompt`` has labels ``{batch dims, any time dim}`` that come first, and count towards neither score nor length.
     """
     require_beam(beam_size, n_best, length_normalization)
@@ -76,7 +77,8 @@ def _search(steps: Lockstep, ranking: Ranking, limits: Ints, beam_size: int) -> 
             # The first test is safe: not even at the greatest length could the leader get into the ranking. Under
             # length normalisation it comes true late, so a full beam of finished hypotheses makes do with the second.
             to_beat = ranking.to_beat[sequences]
-            done |= ~steps.may_rise[sequences] & (ranking.normalized(scores[:, 0], limit) <= to_beat)
+            if not steps.may_rise:
+                done |= ranking.normalized(scores[:, 0], limit) <= to_beat
             done |= (ranking.counts[sequences] >= beam_size) & (ranking.normalized(scores[:, 0], lengths) <= to_beat)
         if done.any():
             if done.all():

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from seqloom.ops.checks import feature_dim_of
-from seqloom.search.arguments import require_beam, require_label
+from seqloom.ops.indexing import gather
+from seqloom.search.arguments import as_blank, require_beam
 from seqloom.search.batch import Batch, Floats, Ints
 from seqloom.search.prefixes import Prefixes
 from seqloom.search.pruning import best_extensions
 from seqloom.search.results import Hypotheses, Ranking
-from seqloom.search.scorer import Scorer, as_log_probs
-from seqloom.search.scores import require_scores
+from seqloom.search.scorer import Scorer
+from seqloom.search.scores import as_log_probs, require_logits, require_scores
 from seqloom.tensor import Dim, Tensor
 
 
@@ -27,26 +28,31 @@ def ctc_search(
 ) -> Hypotheses:
     """The most likely label sequences of ``logits``, which has ``{..., spatial_dim}`` and the classes as feature dim.
 
+    Log-probabilities serve as logits too. The result has the other dims, and with ``n_best`` a beam dim.
+
     ``scorers`` add their weighted score for each label, and for their end label after the last frame. The finished
     hypotheses' scores are divided by their number of labels to the power ``length_normalization``.
     """
     require_beam(beam_size, n_best, length_normalization)
-    batch, log_probs, lengths = read_frames(logits, spatial_dim, blank_index)
+    batch, log_probs, lengths = read_frames(logits, spatial_dim)
     classes, ranking = feature_dim_of(logits), Ranking(batch, n_best, length_normalization)
+    blank_index = as_blank(blank_index, classes)
     if batch.size:
         with batch.backend.inference():
             _search(log_probs, lengths, Prefixes(batch, scorers, classes, blank_index, ranking), beam_size)
     return ranking.result(classes)
 
 
-def read_frames(logits: Tensor, spatial_dim: Dim, blank_index: int) -> tuple[Batch, Floats, Ints]:
+def read_frames(logits: Tensor, spatial_dim: Dim) -> tuple[Batch, Floats, Ints]:
     """The batch, the log-probabilities ``[sequences, frames, classes]`` on the host, and the lengths."""
     batch = Batch.of_frames(logits, spatial_dim)
     classes = feature_dim_of(logits)
-    require_label("blank_index", blank_index, classes)
     values = batch.backend.to_numpy(batch.flatten("logits", as_log_probs(logits, classes), (spatial_dim, classes)))
     lengths = batch.lengths(spatial_dim)
-    require_scores("the CTC model", values.max(2)[np.arange(values.shape[1]) < lengths[:, None]])
+    if lengths.any():
+        first = batch.flatten("logits", gather(logits, indices=0, axis=spatial_dim), (classes,))
+        require_logits("the CTC model", batch.backend.to_numpy(first)[lengths > 0])
+    require_scores("the CTC model", values.max(2, initial=-np.inf)[np.arange(values.shape[1]) < lengths[:, None]])
     return batch, values, lengths
 
 

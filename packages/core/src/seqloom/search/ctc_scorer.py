@@ -1,15 +1,18 @@
 """CTC as a scorer of the next label, for a search together with an attention decoder."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from seqloom.errors import DimError
 from seqloom.ops.checks import feature_dim_of
-from seqloom.search.arguments import require_label, require_same_labels
+from seqloom.search.arguments import as_blank, require_label, require_same_labels
 from seqloom.search.batch import Floats
 from seqloom.search.ctc import read_frames
 from seqloom.search.scorer import Scorer
 from seqloom.tensor import Dim, Layout, Tensor, arrange, wrap
+from seqloom.tensor.axes import show_dims
 
 # A lower log-probability counts as this one. Then running sums stay finite, and a product keeps its largest term.
 _FLOOR = -600.0
@@ -32,9 +35,9 @@ class CtcScorer(Scorer):
         vocab_dim: Dim | None = None,
         weight: float = 1.0,
     ) -> None:
-        batch, log_probs, _ = read_frames(logits, spatial_dim, blank_index)
+        batch, log_probs, _ = read_frames(logits, spatial_dim)
         classes = feature_dim_of(logits)
-        vocab_dim = classes if vocab_dim is None else vocab_dim
+        blank_index, vocab_dim = as_blank(blank_index, classes), classes if vocab_dim is None else vocab_dim
         require_label("end_label", end_label, vocab_dim)
         require_same_labels("CtcScorer's vocab_dim", vocab_dim, classes, blank_index)
         values = np.exp(np.clip(log_probs, _FLOOR, 0), dtype="float64").reshape(*batch.shape, *log_probs.shape[1:])
@@ -42,6 +45,11 @@ class CtcScorer(Scorer):
         context = probs, spatial_dim
         super().__init__(vocab_dim, start_label=end_label, end_label=end_label, weight=weight, context=context)
         self._classes, self._blank, self._like = classes, blank_index, probs
+
+    def initial_state(self, batch_dims: Sequence[Dim], context: Any) -> None:
+        table, time = context
+        if unknown := [dim for dim in table.dims if dim not in (*batch_dims, time, self._classes)]:
+            raise DimError(f"the logits of {self} have {show_dims(unknown)}, which the search's batch_dims lack.")
 
     @np.errstate(divide="ignore")
     def step(self, labels: Tensor, state: Any, context: Any) -> tuple[Tensor, Any]:

@@ -21,7 +21,8 @@ from seqloom.ops.attention import ancestry
 from seqloom.ops.dropout import dropout
 from seqloom.ops.functions import gelu, relu, silu
 from seqloom.run_ctx import get_run_ctx
-from seqloom.search.scorer import DecoderScorer, Scorer
+from seqloom.search.decoder_scorer import DecoderScorer
+from seqloom.search.scorer import Scorer
 from seqloom.tensor import Dim, Layout, Tensor, arrange, single_step_dim, wrap
 
 T = TypeVar("T")

@@ -13,7 +13,7 @@ from seqloom.search.arguments import require_same_labels
 from seqloom.search.batch import Batch, Floats, Ints, from_host, pick, with_zero_padding
 from seqloom.search.decoder_steps import taken_over
 from seqloom.search.scorer import Scorer
-from seqloom.search.scores import as_scorers, require_movable, split_result, to_host, weighted
+from seqloom.search.scores import as_scorers, require_movable, split_result, weighted
 from seqloom.tensor import Dim, Tensor
 
 
@@ -44,8 +44,8 @@ class Lockstep:
             raise ArgumentError(
                 "a scorer with start_label=None needs a prompt of at least one label for each sequence."
             )
-        self.may_rise = np.full(batch.size, any(scorer.weight < 0 for scorer in self._scorers))
-        """For each sequence, whether a label has been seen to add to a score, or a negative weight lets it."""
+        self.may_rise = any(scorer.weight < 0 or scorer.gives_rewards for scorer in self._scorers)
+        """Whether a label can add to a score."""
 
     def start(self, sequences: Ints) -> Floats:
         """Begin with one hypothesis for each of these sequences. Gives the scores ``[rows, 1, labels]``."""
@@ -106,11 +106,8 @@ class Lockstep:
         )
 
     def _fused(self, results: list[tuple[Tensor, Any]]) -> Floats:
-        self._states, parts = [state for _, state in results], []
-        for scorer, (log_probs, _) in zip(self._scorers, results, strict=True):
-            parts.append(weighted(scorer, to_host(scorer, log_probs, (*self._dims, scorer.vocab_dim))))
-            if self.end_label is not None:
-                self.may_rise[self.sequences] |= (parts[-1].max((1, 2)) > 0) & (self.lengths() > 0)
+        self._states = [state for _, state in results]
+        parts = (weighted(scorer, x, self._dims) for scorer, (x, _) in zip(self._scorers, results, strict=True))
         return functools.reduce(operator.add, parts)
 
 

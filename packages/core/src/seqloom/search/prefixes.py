@@ -11,7 +11,7 @@ from seqloom.search.arguments import require_same_labels
 from seqloom.search.batch import Batch, Floats, Ints, from_host, pick
 from seqloom.search.results import Ranking
 from seqloom.search.scorer import Scorer
-from seqloom.search.scores import as_scorers, require_movable, split_result, to_host, weighted
+from seqloom.search.scores import as_scorers, require_movable, split_result, weighted
 from seqloom.tensor import Dim, Tensor
 from seqloom.util import map_structure
 
@@ -151,5 +151,5 @@ class Prefixes:
 
     @staticmethod
     def _scores(states: PrefixStates, nodes: Ints, keep: Ints) -> Floats:
-        scorer, dim = states.scorer, Dim(len(nodes), name="hypotheses")
-        return weighted(scorer, to_host(scorer, states.outputs(nodes, dim, keep), (dim, scorer.vocab_dim)))
+        dim = Dim(len(nodes), name="hypotheses")
+        return weighted(states.scorer, states.outputs(nodes, dim, keep), (dim,))

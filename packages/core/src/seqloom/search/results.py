@@ -15,7 +15,7 @@ from seqloom.tensor import Dim, Tensor
 Hypothesis = tuple[float, Sequence[int]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Hypotheses:
     """What a search has found. A sequence that has no possible hypothesis gets the score -inf and no labels."""
 
@@ -24,6 +24,7 @@ class Hypotheses:
     scores: Tensor
     """float32 ``[batch dims, beam_dim]``."""
     spatial_dim: Dim
+    """Its size is the number of labels in each hypothesis."""
     beam_dim: Dim | None
     """Only with ``n_best`` or ``num_samples``. Its size is the number of hypotheses that each sequence has."""
 
@@ -75,4 +76,5 @@ def as_hypotheses(found: Sequence[Sequence[Hypothesis]], batch: Batch, vocab_dim
     beam_dim = dim_of_sizes(tensor(counts, batch.dims), "beam") if several else None
     outer = batch.dims if beam_dim is None else (*batch.dims, beam_dim)
     spatial_dim = dim_of_sizes(tensor(lengths, outer), "hypothesis")
-    return Hypotheses(tensor(padded, (*outer, spatial_dim), vocab_dim), tensor(scores, outer), spatial_dim, beam_dim)
+    all_labels = tensor(padded, (*outer, spatial_dim), vocab_dim)
+    return Hypotheses(labels=all_labels, scores=tensor(scores, outer), spatial_dim=spatial_dim, beam_dim=beam_dim)

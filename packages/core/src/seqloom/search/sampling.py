@@ -33,7 +33,8 @@ def sample(
     that tie with the last one stay too. The result's scores are the scorers' weighted sums, untouched by all three.
 
     ``seed`` has an integer for each sequence, from which alone its random numbers follow. None draws them from the
-    backend's stream. ``max_length`` and ``prompt`` are as in ``beam_search``.
+    backend's stream. ``max_length`` and ``prompt`` are as in ``beam_search``. The result has ``batch_dims``, and with
+    ``num_samples`` a beam dim of that size.
     """
     require_not_negative("temperature", temperature)
     require_count("top_k", top_k, optional=True)

@@ -6,12 +6,16 @@ from typing import Any
 import numpy as np
 
 from seqloom.errors import ArgumentError, DimError, DTypeError
+from seqloom.ops.reduce import log_softmax
 from seqloom.search.batch import Floats
 from seqloom.search.pruning import LOWEST
 from seqloom.search.scorer import Scorer
-from seqloom.tensor import Dim, Tensor, arrange
+from seqloom.tensor import Dim, Tensor, arrange, cast
 from seqloom.tensor.axes import show_dims
 from seqloom.util import map_structure
+
+# A log-probability that was computed in half precision may be above 0 by this much.
+_ROUNDING = 0.01
 
 
 def as_scorers(scorers: Scorer | Sequence[Scorer]) -> list[Scorer]:
@@ -23,6 +27,8 @@ def as_scorers(scorers: Scorer | Sequence[Scorer]) -> list[Scorer]:
                 f"a search takes scorers, but got a {type(scorer).__name__}. Wrap a TransformerDecoder in "
                 "sl.search.DecoderScorer, or subclass sl.search.Scorer."
             )
+        if not hasattr(scorer, "gives_rewards"):
+            raise DTypeError(f"{scorer} has to call super().__init__(vocab_dim, start_label=..., end_label=...).")
     return [scorer for scorer in listed if isinstance(scorer, Scorer) and scorer.weight]
 
 
@@ -47,7 +53,20 @@ def split_result(owner: object, result: Any) -> tuple[Tensor, Any]:
     return result
 
 
-def to_host(owner: object, log_probs: Tensor, dims: tuple[Dim, ...]) -> Floats:
+def as_log_probs(logits: Tensor, classes: Dim) -> Tensor:
+    """``log_softmax`` in at least float32. Half precision would round different logits to one log-probability."""
+    return log_softmax(logits if logits.dtype == "float64" else cast(logits, "float32"), axis=classes)
+
+
+def require_logits(owner: str, values: Floats) -> None:
+    """Refuse probabilities ``[some frames, classes]``. A second softmax would make them nearly uniform."""
+    if values.size and values.min() >= 0 and np.allclose(values.sum(1, dtype="float64"), 1, rtol=0, atol=1e-5):
+        raise ArgumentError(
+            f"{owner} gave probabilities, but a search needs logits or log-probabilities. Leave out the softmax."
+        )
+
+
+def to_host(owner: object, log_probs: Tensor, dims: tuple[Dim, ...], *, rewards: bool = False) -> Floats:
     """Scores as an array with these dims, the last of which is the labels. It must not be written to."""
     if dims[-1] not in log_probs.dims or not set(log_probs.dims).issubset(dims):
         raise DimError(
@@ -58,21 +77,27 @@ def to_host(owner: object, log_probs: Tensor, dims: tuple[Dim, ...]) -> Floats:
     values = log_probs.backend.to_numpy(arrange(log_probs, dims))
     if values.dtype != np.float32:
         values = values.astype(np.float64, copy=False)
-    require_scores(owner, values)
+    require_scores(owner, values, rewards=rewards)
     return values if len(log_probs.dims) == len(dims) else np.broadcast_to(values, [dim.width for dim in dims])
 
 
-def require_scores(owner: object, values: Floats) -> None:
-    """Refuse NaN and +inf."""
-    if not values.max(initial=0) < np.inf:
+def require_scores(owner: object, values: Floats, *, rewards: bool = False) -> None:
+    """Refuse NaN and +inf, and without ``rewards`` what is too high for a log-probability."""
+    if not (highest := values.max(initial=0)) < np.inf:
         raise ArgumentError(
             f"{owner} gave scores that are NaN or +inf. Check the input and the model's weights for such values. A "
             "label is forbidden with -inf, but not all labels can be before a softmax."
         )
+    if highest > _ROUNDING and not rewards:
+        raise ArgumentError(
+            f"{owner} gave the score {highest:.3g}, but no log-probability is above 0. Apply sl.log_softmax to the "
+            "logits. If it is meant as a reward, pass gives_rewards=True to Scorer.__init__."
+        )
 
 
-def weighted(scorer: Scorer, values: Floats) -> Floats:
-    """Times the scorer's weight. What it forbids stays forbidden under a negative one."""
+def weighted(scorer: Scorer, log_probs: Tensor, dims: tuple[Dim, ...]) -> Floats:
+    """A scorer's output as ``[*dims, labels]``, times its weight. What it forbids stays so under a negative one."""
+    values = to_host(scorer, log_probs, (*dims, scorer.vocab_dim), rewards=scorer.gives_rewards)
     if scorer.weight < 0:
         return np.where(values <= LOWEST, -np.inf, scorer.weight * values)
     return values if scorer.weight == 1 else scorer.weight * values

@@ -5,15 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from seqloom.errors import DTypeError
 from seqloom.ops.checks import feature_dim_of
-from seqloom.search.arguments import require_beam, require_count, require_label
+from seqloom.search.arguments import as_blank, require_beam, require_count
 from seqloom.search.batch import Batch, Floats, Ints
 from seqloom.search.prefixes import Prefixes, PrefixStates
 from seqloom.search.pruning import best_extensions
 from seqloom.search.results import Hypotheses, Ranking
-from seqloom.search.scorer import Scorer, as_log_probs
-from seqloom.search.scores import to_host
-from seqloom.tensor import Dim, Layout, Tensor, wrap
+from seqloom.search.scorer import Scorer
+from seqloom.search.scores import as_log_probs, require_logits, to_host
+from seqloom.tensor import Dim, Layout, Tensor, arrange, wrap
 
 # The greedy search looks for the next label in windows that double up to this many frames. That takes few calls of
 # the joint network, and computes at most about twice the frames that are needed.
@@ -43,13 +44,17 @@ def transducer_search(
     ``joint(frame, prediction)`` gives logits over ``vocab_dim``, which includes the blank.
 
     A beam of 1 is greedy, and scores its one alignment. A wider one sums over the alignments of equal hypotheses.
-    After ``max_labels_per_frame`` labels on one frame, the blank has to follow. The other options are those of
-    ``ctc_search``.
+    After ``max_labels_per_frame`` labels on one frame, the blank has to follow. The other options, and the dims of
+    the result, are those of ``ctc_search``.
     """
     require_beam(beam_size, n_best, length_normalization)
     require_count("max_labels_per_frame", max_labels_per_frame)
-    require_label("blank_index", blank_index, vocab_dim)
-    batch = Batch.of_frames(encoded, spatial_dim)
+    if initial_state is not None and not callable(initial_state):
+        raise DTypeError(
+            "transducer_search needs as initial_state a function of batch_dims, such as a module's "
+            f"default_initial_state, but got a {type(initial_state).__name__}."
+        )
+    blank_index, batch = as_blank(blank_index, vocab_dim), Batch.of_frames(encoded, spatial_dim)
     start_label = blank_index if start_label is None else start_label
     predictor = _Predictor(vocab_dim, start_label, predict, initial_state, encoded)
     ranking, lengths = Ranking(batch, n_best, length_normalization), batch.lengths(spatial_dim)
@@ -105,6 +110,7 @@ class _Model:
         _, self._width, size = batch.backend.shape(raw)
         self._frames = batch.backend.reshape(raw, (batch.size * self._width, size))
         self._predictions = PrefixStates(predictor, prefixes.tree, batch)
+        self._called = False
 
     def log_probs(self, sequences: Ints, frames: Ints | int, nodes: Ints, keep: Ints) -> Floats:
         """``[nodes, classes]``. The states of all other nodes than these and ``keep`` may be forgotten."""
@@ -113,7 +119,12 @@ class _Model:
         raw = backend.take(self._frames, backend.from_numpy(places, self._batch.device), 0)
         frame = wrap(raw, Layout.padded((dim, self._features), self._features))
         logits = self._joint(frame, self._predictions.outputs(nodes, dim, keep))
+        if not isinstance(logits, Tensor):
+            raise DTypeError(f"joint must return a tensor of logits, but gave a {type(logits).__name__}.")
         log_probs = to_host("joint", as_log_probs(logits, classes), (dim, classes)).astype("float64")
+        if not self._called:
+            self._called = True
+            require_logits("joint", backend.to_numpy(arrange(logits, (dim, classes))))
         self._prefixes.add_label_scores(log_probs, nodes, keep)
         return log_probs
 

@@ -56,3 +56,15 @@ def test_an_exported_cut_does_not_depend_on_whether_the_example_had_spare_frames
     assert fit(values, torch.zeros(2)).tolist() == [[1, 2], [4, 5]]
     assert fit(values, torch.zeros(3)).tolist() == values.tolist()
     assert fit(values, torch.zeros(4)).tolist() == [[1, 2, 3, 0], [4, 5, 6, 0]]
+
+
+def test_an_exported_cut_may_follow_from_values(export):
+    class Fit(torch.nn.Module):
+        def forward(self, values, counts):
+            own, places = sl.Dim(None, name="own"), sl.Dim(None, name="places")
+            wanted = sl.Dim(sl.reduce_max(sl.convert_to_tensor(counts, dims=[places]), axis=places))
+            return sl.replace_dim(sl.convert_to_tensor(values, dims=[own]), in_dim=own, out_dim=wanted)[0].raw_tensor
+
+    fit = export(Fit(), torch.zeros(6), torch.tensor([1, 4], dtype=torch.int32))
+    for count, expected in [(2, [1, 2]), (3, [1, 2, 3]), (4, [1, 2, 3, 0])]:
+        assert fit(torch.tensor([1.0, 2, 3]), torch.tensor([count, 1], dtype=torch.int32)).tolist() == expected

@@ -39,6 +39,19 @@ def _mod(a: Any, b: Any) -> Array:
     return (a if isinstance(a, torch.Tensor) else b.new_full((), a)) % b  # A scalar on the left has no derivative.
 
 
+def _slice_needs_copy(*sizes: Size) -> bool:
+    """Whether an exported slice with these bounds must not be a view.
+
+    torch asks of a view whether it is contiguous, so the export would hold only while nothing is cut off, or only while
+    something is. It does not ask that if a size follows from values, and the ONNX exporter drops the condition. In
+    those two cases the copy would fail.
+    """
+    from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols  # This imports SymPy, which is slow.
+
+    symbolic = [size for size in sizes if isinstance(size, torch.SymInt)]
+    return bool(symbolic) and not has_free_unbacked_symbols(symbolic) and not is_exporting_onnx()
+
+
 # From this many elements for each index, copying whole rows is faster than gathering elements.
 _MIN_ROW_TO_COPY = 256
 
@@ -153,9 +166,7 @@ class TorchPrimitives(Backend):
     def slice(self, x: Array, axis: int, start: Size, stop: Size, step: int = 1) -> Array:
         if step > 1 and isinstance(stop, torch.SymInt):  # Or a trace holds only for lengths with the same remainder.
             stop = torch.sym_min(stop, x.shape[axis])
-        if _is_exporting() and torch.SymInt in map(type, (start, stop, x.shape[axis])) and not is_exporting_onnx():
-            # torch asks of a view whether it is contiguous, so the export would hold only while nothing is cut off,
-            # or only while something is. The ONNX exporter drops that condition, and cannot translate the copy.
+        if _is_exporting() and _slice_needs_copy(start, stop, x.shape[axis]):
             return torch.slice_copy(x, axis, start, stop, step)
         return x[(slice(None),) * axis + (slice(start, stop, step),)]
 

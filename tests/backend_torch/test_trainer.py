@@ -145,7 +145,11 @@ def test_a_faulty_optimizer(toy, optimizer, message):
 
 @pytest.mark.parametrize(
     ("settings", "message"),
-    [({"init_scales": 2}, "Did you mean 'init_scale'"), ({"backoff_factor": 2}, "between 0 and 1, not 2")],
+    [
+        ({"init_scales": 2}, "Did you mean 'init_scale'"),
+        ({"backoff_factor": 2}, "at most 1, not 2"),
+        ({"backoff_factor": 1}, "above 0 and below 1, not 1"),
+    ],
 )
 def test_a_faulty_grad_scaler(toy, settings, message):
     with pytest.raises(ConfigError, match=message):

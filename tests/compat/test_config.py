@@ -1,18 +1,25 @@
 """``returnn.config``, and what ``behavior_version`` and the ``rf_*`` options switch."""
 
 import io
+import math
 import subprocess
 import sys
 from dataclasses import asdict
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from returnn._behavior import choice
+from returnn._engine_config import EngineConfig
 from returnn.config import Config, get_global_config, global_config_ctx
-from returnn.util.basic import BehaviorVersion
+from returnn.util.basic import BehaviorVersion, NumbersDict
 from seqloom.errors import ConfigError
 from seqloom.switches import MASKING_OPS, Switches, get_switches
+from seqloom.training import TrainerOptions, UpdateRule
+from seqloom_datasets import Batching
 from seqloom_engine import load_config
+from seqloom_engine.config import conversions
 from seqloom_engine.config.parsing import parse_options
 
 
@@ -158,6 +165,56 @@ def test_a_returnn_config_may_use_the_names_of_native_options_for_itself(tmp_pat
     (tmp_path / "run.config").write_text(text)
     options = parse_options(load_config(tmp_path / "run.config").entries())
     assert (options.trace, options.distributed, options.batch_size) == (True, False, {"a": 2})
+
+
+def anything(**keywords):
+    return 1
+
+
+AS_CONFIGS_WRITE_THEM = {
+    "accum_grad_multiple_step": [anything],
+    "backend": ["tensorflow-net-dict"],
+    "batch_size": [0, -1, 1e4, np.int64(5), sys.maxsize, {"data": 5, "classes": None}, NumbersDict(5), anything],
+    "chunking": ["0", "", 0, "50:25", (50, 25), ({"data": 4}, {"data": 2}), (NumbersDict({"data": 4}), NumbersDict(2))],
+    "cleanup_old_models": [True, {}, {"keep": range(0, 99, 10), "keep_best_n": 0}, {"keep": {1, 2}, "keep_last_n": 1}],
+    "device": ["gpu", "cuda:0"],
+    "grad_clip": [0],
+    "grad_scaler": [None, {}, {"init_scale": 2**10, "enabled": True}],
+    "gradient_clip": [0, 5.0],
+    "learning_rate_control_error_measure": ["dev_loss_ce", ["dev_loss_ce", "dev_loss_ctc"]],
+    "learning_rates": [[], np.linspace(0, 1, 3), list(np.linspace(0, 1, 3)), {np.int64(1): np.float32(0.1)}],
+    "load": ["", Path("net.003")],
+    "load_epoch": [-1, 0],
+    "log": ["log", ["./returnn.log", Path("other")]],
+    "log_grad_norm": [True, 2.0, math.inf],
+    "log_verbosity": [0, 5, [3, 5]],
+    "max_seq_length": [0, sys.maxsize, {}, {"data": 19.5 * 16000}],
+    "max_seqs": [-1, math.inf, anything],
+    "newbob_learning_rate_decay": [0.9, math.sqrt],
+    "optimizer": [
+        {"class": "adamw", "epsilon": 1e-16, "weight_decay": 1e-6, "weight_decay_modules_blacklist": ["rf.Embedding"]},
+        {"class": anything, "param_groups_custom": anything},
+    ],
+    "packing": [{"gap": 1}],
+    "preload_from_files": [
+        {"a": {"filename": Path("a.pt"), "init_for_train": "always", "checkpoint_key": None, "ignore_params": {"b"}}},
+        {"a": {"filename": None, "pattern": "lm.*", "init_for_train": True, "ignore_params_prefixes": ("b",)}},
+    ],
+    "start_epoch": ["auto", 1],
+    "torch_amp": ["bfloat16", {"dtype": "float16", "grad_scaler": None}],
+    "torch_dataloader_opts": [{}, {"num_workers": 1, "pin_memory": True}],
+    "torch_distributed": [{"reduce_type": "param", "param_sync_step": 100, "sync_on_cpu": True, "options": {}}],
+}
+
+
+@pytest.mark.parametrize("name", AS_CONFIGS_WRITE_THEM)
+def test_the_schema_takes_values_as_returnn_configs_write_them(name):
+    for value in AS_CONFIGS_WRITE_THEM[name]:
+        options = parse_options(EngineConfig({"optimizer": {"class": "adam"}, name: value}).entries())
+        assert isinstance(conversions.update_rule(options), UpdateRule)
+        assert isinstance(conversions.trainer_options(options), TrainerOptions)
+        assert isinstance(conversions.batching_rules(options, "train"), Batching)
+        assert (conversions.distribution(options) is not None) == (name == "torch_distributed")
 
 
 def test_only_a_value_of_the_option_makes_packing_an_option():

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from seqloom.backend import installed_backends
 from seqloom.training import Checkpoint, read_safetensors, write_safetensors
-from seqloom_engine.cli import main
 from seqloom_engine.rates.file import read_rate_file
 from tests.engine.launcher import TAGGER
 from tests.engine.toy import assert_close
@@ -30,21 +30,15 @@ class Leaky(Tagger):
 
 get_model = Leaky
 """
+FORWARDING = """
+from seqloom_engine import HypothesisWriter
 
+eval_datasets = {"short": {"class": "StaticDataset", "data": draw(3, 2)}}
+forward_callback = HypothesisWriter("hyps.tsv", vocab=["a", "b", "c"])
 
-@pytest.fixture
-def seqloom(tmp_path, monkeypatch, capsys):
-    """Runs a command line in an empty folder, and returns its output."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(sys, "dont_write_bytecode", sys.dont_write_bytecode)
-
-    def run(*argv, status=0):
-        actual, output = main(argv), "".join(capsys.readouterr())
-        assert actual == status, output
-        return output
-
-    return run
+def forward_step(model, extern_data):
+    sl.reduce_argmax(model(extern_data["data"]), axis=classes).mark_as_default_output()
+"""
 
 
 @pytest.fixture
@@ -68,6 +62,60 @@ def test_train_and_eval(seqloom, on):
     assert re.search(r"Epoch 2/2 train: 13 steps, .* frames/s with [\d.]+% padding", output)
     score = float(re.search(r"^dev_loss_ce (.*)$", seqloom("eval", TAGGER, *on, "--epoch", "1"), re.MULTILINE)[1])
     assert_close(score, read_rate_file(Path("net.learning_rates"))[1].scores["dev_loss_ce"])
+
+
+def test_dataset_and_epoch_choose_what_is_run(seqloom, on):
+    Path("more.py").write_text(FORWARDING)
+    seqloom("train", TAGGER, "more.py", *on, "++num_epochs", "2")
+    recorded = read_rate_file("net.learning_rates")[1].scores["short_loss_ce"]
+    output = seqloom("eval", TAGGER, "more.py", *on, "--dataset", "short", "--epoch", "1", "++load", "net.002")
+    assert_close(float(re.search(r"^short_loss_ce (.*)$", output, re.MULTILINE)[1]), recorded)
+    assert "dev_loss" not in output
+    assert "Did you mean 'short'?" in seqloom("eval", TAGGER, "more.py", *on, "--dataset", "shorter", status=1)
+
+    forward = ("forward", TAGGER, "more.py", *on)
+    assert "Set forward_data, or choose with --dataset" in seqloom(*forward, status=1)
+    assert "Wrote 3 sequences" in seqloom(*forward, "--dataset", "short")
+    seqloom("data", "dump", TAGGER, "--dataset", "dev", "-o", "dev.hdf")
+    assert "Wrote 7 sequences" in seqloom(*forward, "--dataset", "dev.hdf")
+    assert "with a checkpoint are [1, 2]" in seqloom(*forward, "--dataset", "dev", "--epoch", "3", status=1)
+    assert "pass --epoch 2" in seqloom(*forward, "--dataset", "dev", "++num_epochs", "1")
+
+
+@pytest.mark.parametrize(
+    ("argv", "message"),
+    [
+        (["train", "run.py", "--num_epochs=3"], "An option of the config is set by ++num_epochs VALUE"),
+        (["forward", "run.py", "--epo", "1"], "unrecognized arguments: --epo 1"),
+        (["forward", "run.py", "--epoch", "0"], "expected an integer from 1 up, got '0'"),
+        (["convert", "a.pt"], "required: -o/--output"),
+        (["backends", "++device", "cpu"], "backends reads no config"),
+    ],
+)
+def test_a_wrong_command_line_has_status_2(seqloom, capsys, argv, message):
+    with pytest.raises(SystemExit, match="2"):
+        seqloom(*argv)
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("command", ["average", "convert"])
+def test_only_force_replaces_a_file(seqloom, command):
+    write_safetensors(Path("net.safetensors"), Checkpoint({"w": np.float32([1, 2])}))
+    (old := Path("old.safetensors")).write_text("mine")
+    assert "pass --force" in seqloom(command, "net", "-o", old.name, status=1) and old.read_text() == "mine"
+    seqloom(command, "net", "--output", old.name, "--force")
+    assert read_safetensors(old).arrays["w"].tolist() == [1, 2]
+
+
+def test_backends_can_be_tried_out(seqloom, monkeypatch):
+    numpy_only = {"numpy": installed_backends()["numpy"]}
+    monkeypatch.setattr("seqloom.backend.installed_backends", lambda: numpy_only)
+    assert re.match(r"numpy .* \(does not train\)\n", seqloom("backends", "--check"))
+
+
+def test_a_missing_library_is_named_by_its_own_install_line(seqloom, monkeypatch):
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    assert seqloom("score", "refs", "hyps", status=1).endswith("pip install rapidfuzz sacrebleu\n")
 
 
 def test_a_terminal_gets_a_bar_and_a_log_does_not(seqloom, on, monkeypatch):
@@ -158,6 +206,13 @@ def test_plot_finds_the_rates_of_a_run(seqloom, run):
     Path("out").mkdir()
     Path("out/net.learning_rates").write_text("{1: EpochData(learningRate=0.1, error={'dev_loss_own': 1.0})}")
     assert "The runs have dev_loss_own." in seqloom("plot", run, "--scores", "wer", status=1)
+
+
+def test_plot_reads_overrides_for_a_config(seqloom):
+    Path("run.py").write_text("")
+    assert "lacks learning_rate_file" in seqloom("plot", "run.py", status=1)
+    assert "short.learning_rates does not exist" in seqloom("plot", "run.py", "++model", "short", status=1)
+    assert "out is no config" in seqloom("plot", "out", "++model", "short", status=1)
 
 
 def test_tensorboard(toy):

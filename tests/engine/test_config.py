@@ -1,19 +1,15 @@
-"""Running config files, and checking their options."""
+"""Running config files."""
 
 import pickle
 import sys
-from pathlib import Path
 from unittest import mock
 
-import numpy as np
 import pytest
 
 from seqloom.errors import ConfigError
 from seqloom.switches import Switches, get_switches
 from seqloom_engine import Engine, load_config
 from seqloom_engine.config.functions import by_keywords
-from seqloom_engine.config.options import Options
-from seqloom_engine.config.parsing import parse_options
 from seqloom_engine.config.source import split_overrides
 
 
@@ -89,42 +85,6 @@ def test_warnings(load, capsys):
         "Warning: forward_use_search is set, but seqloom does not honour it. Search in forward_step.",
         "Warning: Of torch_dataloader_opts only num_workers is honoured, not pin_memory.",
     ]
-
-
-@pytest.mark.parametrize(
-    ("entries", "message"),
-    [
-        ({"num_epochs": "ten"}, "num_epochs must be an integer, not 'ten'"),
-        ({"num_epochs": 1.5}, "num_epochs must be an integer"),
-        ({"save_interval": 0}, "save_interval must be at least 1"),
-        ({"train_step": 3}, "train_step must be a function"),
-        ({"learning_rates": 0.1}, "learning_rates must be a list or a dict"),
-        ({"gradient_clip_avg_norm": 1.0}, "Use gradient_clip_global_norm"),
-        ({"torch_batching": lambda dataset, train: dataset}, "torch_batching is not supported. Use batch_buckets"),
-    ],
-)
-def test_a_wrong_value_is_named(entries, message):
-    with pytest.raises(ConfigError, match=message):
-        Engine(entries)
-
-
-def test_values_are_taken_for_what_they_mean():
-    entries = {
-        "num_epochs": 1e2,
-        "model": Path("net"),
-        "learning_rates": np.ones(2),
-        "dry_run": 1,
-        "start_epoch": "auto",
-    }
-    assert parse_options(entries) == Options(num_epochs=100, model="net", learning_rates=[1, 1], dry_run=True)
-
-
-def test_options_named_after_torch_hold_on_every_backend():
-    entries = {"torch_amp": "float16", "torch_dataloader_opts": {"num_workers": 3}, "torch_distributed": {}}
-    assert parse_options(entries) == parse_options(
-        {"mixed_precision": "float16", "grad_scaler": True, "num_workers": 3, "distributed": True}
-    )
-    assert parse_options(entries).grad_scaler.init_scale == 2**16
 
 
 def test_a_function_takes_the_arguments_that_it_wants():

@@ -9,7 +9,6 @@ import pytest
 import seqloom as sl
 from seqloom_datasets import HDFDataset
 from seqloom_engine import Engine, load_config, read_rate_file
-from seqloom_engine.config.manual import as_markdown
 from tests.manual import ROOT, examples
 
 
@@ -19,9 +18,9 @@ def _empty_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
 
 
-def test_the_page_of_options_is_what_the_schema_generates():
+def test_the_page_of_options_is_what_the_schema_generates(seqloom):
     page = (ROOT / "docs/options.md").read_text("utf8")
-    assert page == as_markdown() + "\n", "Run: seqloom options --markdown > docs/options.md"
+    assert page == seqloom("options", "--markdown"), "Run: seqloom options --markdown > docs/options.md"
 
 
 def test_the_config_of_the_training_guide_learns_and_forwards(training_backend, device):

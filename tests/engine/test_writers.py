@@ -8,11 +8,11 @@ import pytest
 
 import seqloom as sl
 from seqloom.errors import ConfigError, DataError
-from seqloom_datasets import HDFDataset
+from seqloom_datasets import HDFDataset, init_dataset
 from seqloom_datasets.vocab import Vocabulary
 from seqloom_engine import Engine, HdfWriter, HypothesisWriter
 from seqloom_engine.cli import main
-from seqloom_engine.results.labels import write_references
+from seqloom_engine.results.references import write_references
 from seqloom_engine.results.transcripts import read_transcripts
 from seqloom_engine.storage.atomic import WriteError
 from tests.engine.toy import static
@@ -218,5 +218,5 @@ def test_references_are_decoded_like_the_configs_hypotheses(tmp_path, capsys):
 
 
 def test_references_from_strings(tmp_path):
-    assert write_references(tmp_path / "refs", static([{"raw": np.array("a@@ b")}]), key="raw") == 1
+    assert write_references(tmp_path / "refs", init_dataset(static([{"raw": np.array("a@@ b")}])), key="raw") == 1
     assert read_transcripts(tmp_path / "refs") == {"seq-0": "a@@ b"}

@@ -51,10 +51,12 @@ class EngineConfig(native.Config):
     def _own_entries(self) -> dict[str, Any]:
         given = {key: parsed_value(self._config, key) for key in self._config.dict} | self.values
         for key, value in list(given.items()):
-            if key in _NATIVE_ONLY and (key in self._helper_names or isinstance(value, ModuleType)):
+            if self._is_own_variable(key, value):
                 del given[key]
-            elif isinstance(value, NumbersDict):
-                given[key] = value.dict or value.value
+            elif key == "chunking" and isinstance(value, tuple | list):
+                given[key] = tuple(map(_plain_numbers, value))
+            else:
+                given[key] = _plain_numbers(value)
         if given.get("behavior_version") is not None:
             check_version(self._config.int("behavior_version", None))
         entries = {"learning_rate": 1.0, "num_workers": 1, **given}
@@ -72,6 +74,12 @@ class EngineConfig(native.Config):
             entries["torch_distributed"] = {**defaults, **distributed}
         return entries
 
+    def _is_own_variable(self, key: str, value: Any) -> bool:
+        """Whether the config means something else by the name of one of seqloom's options."""
+        if key == "packing":
+            return not isinstance(value, bool | str)  # The rule of the switches.
+        return key in _NATIVE_ONLY and (key in self._helper_names or isinstance(value, ModuleType))
+
     @contextmanager
     def activated(self) -> Iterator[None]:
         previous = set_switch_source(current_switches)
@@ -80,3 +88,7 @@ class EngineConfig(native.Config):
                 yield
         finally:
             set_switch_source(previous)
+
+
+def _plain_numbers(value: Any) -> Any:
+    return (value.dict or value.value) if isinstance(value, NumbersDict) else value

@@ -21,7 +21,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(argv: Sequence[str]) -> int | None:
     others, overrides = split_overrides(argv)
     parser = _parser()
-    arguments = parser.parse_args(others)
+    arguments, unknown = parser.parse_known_args(others)
+    if unknown:
+        is_option = unknown[0].startswith("--") and "overrides" in arguments
+        hint = f". An option of the config is set by ++{unknown[0][2:].partition('=')[0]} VALUE" if is_option else ""
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
     if overrides and "overrides" not in arguments:
         parser.error(f"{arguments.command} reads no config, so ++{min(overrides)} has no meaning")
     arguments.overrides, arguments.argv = overrides, argv

@@ -1,5 +1,6 @@
 """A config's datasets, each with the rules that make its batches and turn them into the feeds of a step."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,7 +54,7 @@ class FeedSources:
     def forwarding(self, name: str, spec: Any, *, may_skip: bool = False, keeps_order: bool = False) -> FeedSource:
         options = self._options
         for option in ("max_seq_length", "min_seq_length"):
-            if getattr(options, option) and not (may_skip or options.allow_skipping_seqs_in_forward):
+            if _is_limit(getattr(options, option)) and not (may_skip or options.allow_skipping_seqs_in_forward):
                 raise ConfigError(
                     f"{option} would leave sequences out of the forwarding. "
                     "Set it to None, or set allow_skipping_seqs_in_forward = True."
@@ -77,5 +78,11 @@ class FeedSources:
 
 def limits_batches(batching: Batching) -> bool:
     """Whether anything keeps a whole epoch from becoming one batch."""
-    limits = (batching.batch_size, batching.packed_batch_size, batching.buckets)
-    return any(limits) or batching.max_seqs not in (None, 0, -1)
+    limits = (batching.batch_size, batching.packed_batch_size, batching.max_seqs)
+    return bool(batching.buckets) or any(map(_is_limit, limits))
+
+
+def _is_limit(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return any(map(_is_limit, value.values()))
+    return callable(value) or (value is not None and value > 0)

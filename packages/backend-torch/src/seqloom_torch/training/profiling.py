@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from seqloom.errors import ConfigError
-from seqloom.training.refusals import check_settings
+from seqloom.training.refusals import check_keys
 
 _SCHEDULE = {"skip_first": 10, "wait": 5, "warmup": 3, "active": 3}
 _DETAILS = dict.fromkeys(("profile_memory", "record_shapes", "with_flops", "with_stack"), True)
@@ -16,11 +16,10 @@ _DETAILS = dict.fromkeys(("profile_memory", "record_shapes", "with_flops", "with
 @contextmanager
 def profiling(settings: Mapping[str, Any], filename: str) -> Iterator[Callable[[], bool]]:
     """Gives a function that ends a step, and tells whether the trace has been written."""
-    check_settings("torch_profile", settings, [*_DETAILS, "activities", "schedule"])
     steps = settings.get("schedule", _SCHEDULE)
     if not isinstance(steps, Mapping) or steps.get("repeat", 1) != 1 or not steps.get("active"):
         raise ConfigError(f"The schedule of torch_profile must be one cycle, such as {_SCHEDULE}, not {steps!r}.")
-    check_settings("The schedule of torch_profile", steps, [*_SCHEDULE, "repeat"])
+    check_keys("The schedule of torch_profile", steps, [*_SCHEDULE, "repeat"])
     cycle: dict[str, Any] = {"wait": 0, "warmup": 0, "repeat": 1, **steps}
     keywords: dict[str, Any] = {**_DETAILS, **settings, "schedule": torch.profiler.schedule(**cycle)}
     is_written = False

@@ -15,19 +15,20 @@ _SCALER_RANGES = {
 }
 
 
-def check_settings(what: str, given: Iterable[str], known: Collection[str]) -> None:
+def check_keys(what: str, given: Iterable[str], known: Collection[str]) -> None:
     """Refuse a key of a config's dict that is not ``known``."""
     for key in given:
         if key not in known:
-            raise ConfigError(f"{what} has no setting {key!r}.{did_you_mean(str(key), known)}")
+            hint = did_you_mean(str(key), known) or f" It takes {', '.join(known)}."
+            raise ConfigError(f"{what} cannot have the key {key!r}.{hint}")
 
 
 def check_grad_scaler(settings: Mapping[str, Any]) -> None:
     """Refuse settings with which loss scaling cannot work."""
-    check_settings("grad_scaler", settings, [*_SCALER_RANGES, "enabled"])
+    check_keys("grad_scaler", settings, [*_SCALER_RANGES, "enabled"])
     for key, (low, high) in _SCALER_RANGES.items():
         if key in settings and not (isinstance(settings[key], int | float) and low < settings[key] < high):
-            raise ConfigError(f'grad_scaler["{key}"] must be a number between {low} and {high}, not {settings[key]!r}.')
+            raise ConfigError(f"grad_scaler[{key!r}] must be above {low} and below {high}, not {settings[key]!r}.")
 
 
 def unknown_device(name: str | None) -> ConfigError:

@@ -25,7 +25,7 @@ def add_epoch_argument(parser: argparse.ArgumentParser) -> None:
         "--epoch",
         type=integer_from(1),
         metavar="N",
-        help="use the checkpoint of this epoch (default: that of the options load or load_epoch, or else the latest)",
+        help="use this epoch's checkpoint (default: that of load or load_epoch, or else the latest up to num_epochs)",
     )
 
 

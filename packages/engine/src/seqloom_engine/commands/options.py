@@ -1,7 +1,9 @@
 """Explain the options of a config.
 
-seqloom options batch_size
-seqloom options newbob
+Each comes with its default, and with the values that it takes.
+
+    seqloom options batch_size
+    seqloom options newbob
 """
 
 import argparse

@@ -7,6 +7,7 @@ Needs matplotlib.
 """
 
 import argparse
+from collections.abc import Mapping
 from pathlib import Path
 
 from seqloom.errors import ArgumentError, DataError
@@ -37,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="the .png, .svg or .pdf file to write or replace (default: curves.png)",
     )
+    parser.set_defaults(overrides={})
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -44,7 +46,7 @@ def run(arguments: argparse.Namespace) -> None:
     from seqloom_engine.reporting.curves import plot_curves
     from seqloom_engine.storage.atomic import require_writable
 
-    runs = {str(run): read_rate_file(_rate_file(run)) for run in arguments.runs}
+    runs = {str(run): read_rate_file(_rate_file(run, arguments.overrides)) for run in arguments.runs}
     figure = plot_curves(runs, arguments.scores, arguments.scale)
     if arguments.output.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
         raise ArgumentError(f"The name {arguments.output} must end in a picture format, such as .png, .svg or .pdf.")
@@ -53,12 +55,14 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"Wrote {arguments.output}.")
 
 
-def _rate_file(run: Path) -> Path:
+def _rate_file(run: Path, overrides: Mapping[str, str]) -> Path:
     if run.suffix in (".py", ".config"):
         from seqloom_engine.config.config import load_config
         from seqloom_engine.config.parsing import parse_options
 
-        return Path(parse_options(load_config(run).entries()).required("learning_rate_file"))
+        return Path(parse_options(load_config(run, overrides).entries()).required("learning_rate_file"))
+    if overrides:
+        raise ArgumentError(f"{run} is no config, so ++{min(overrides)} has no meaning for it.")
     if (of_prefix := Path(f"{run}.learning_rates")).exists():
         return of_prefix
     found = list(run.glob("*learning_rates")) if run.is_dir() else [run]

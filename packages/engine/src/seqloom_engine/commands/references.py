@@ -23,7 +23,7 @@ def run(arguments: argparse.Namespace) -> None:
     from seqloom_engine.config.parsing import parse_options
     from seqloom_engine.datasets import Datasets
     from seqloom_engine.inputs import make_templates
-    from seqloom_engine.results.labels import write_references
+    from seqloom_engine.results.references import write_references
     from seqloom_engine.results.writers import HypothesisWriter
     from seqloom_engine.storage.atomic import require_free
 

@@ -1,12 +1,12 @@
 """The options in the forms that trainers and loaders take."""
 
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Any
 
 from seqloom.training import Compilation, Distribution, OptimizerSpec, TrainerOptions, UpdateRule
+from seqloom.training.refusals import check_keys
 from seqloom_datasets import Batching
 from seqloom_engine.config.options import Options
-from seqloom_engine.config.parsing import check_keys
 from seqloom_engine.config.schema import Keys
 
 
@@ -54,17 +54,16 @@ def batching_rules(options: Options, dataset_name: str) -> Batching:
     shuffle = options.online_shuffle_batches if training else None
     own = (options.batching_by_dataset or {}).get(dataset_name, {})
     check_keys(f"batching_by_dataset[{dataset_name!r}]", own, [each.name for each in fields(Batching)])
-    max_seqs: Any = options.max_seqs  # Configs also write inf for no limit.
-    rules = Batching(
-        batch_size=options.batch_size if size is None else size,
-        packed_batch_size=options.packed_batch_size,
-        max_seqs=max_seqs,
-        min_seq_length=options.min_seq_length,
-        max_seq_length=options.max_seq_length,
-        chunking=options.chunking or None,
-        min_chunk_size=options.min_chunk_size,
-        buckets=options.batch_buckets if training else None,
-        bucket_key=options.batch_bucket_key,
-        shuffle_batches=shuffle.buffer_size if isinstance(shuffle, Keys) else shuffle,
-    )
-    return replace(rules, **own)
+    rules: dict[str, Any] = {
+        "batch_size": options.batch_size if size is None else size,
+        "packed_batch_size": options.packed_batch_size,
+        "max_seqs": options.max_seqs,
+        "min_seq_length": options.min_seq_length,
+        "max_seq_length": options.max_seq_length,
+        "chunking": options.chunking or None,
+        "min_chunk_size": options.min_chunk_size,
+        "buckets": options.batch_buckets if training else None,
+        "bucket_key": options.batch_bucket_key,
+        "shuffle_batches": shuffle.buffer_size if isinstance(shuffle, Keys) else shuffle,
+    }
+    return Batching(**{**rules, **own})

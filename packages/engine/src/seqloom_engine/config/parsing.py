@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from seqloom.errors import ConfigError, did_you_mean
+from seqloom.training.refusals import check_keys
 from seqloom_engine.config.aliases import translate_aliases
 from seqloom_engine.config.functions import by_keywords
 from seqloom_engine.config.options import Options
@@ -23,14 +24,6 @@ def parse_options(entries: Mapping[str, Any]) -> Options:
     entries = translate_aliases(entries)
     given = (each for each in declarations(Options) if entries.get(each.name) is not None)
     return Options(**{x.attribute: _checked(x.name, entries[x.name], x.annotation, x.details) for x in given})
-
-
-def check_keys(name: str, given: Collection[str], known: Collection[str]) -> None:
-    """Raise unless the dict that messages call ``name`` has only known keys."""
-    for key in given:
-        if key not in known:
-            hint = did_you_mean(str(key), known) or f" It takes {', '.join(known)}."
-            raise ConfigError(f"{name} cannot have the key {key!r}.{hint}")
 
 
 def _checked(name: str, value: Any, annotation: Any, details: Details) -> Any:

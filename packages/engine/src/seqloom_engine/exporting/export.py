@@ -32,8 +32,9 @@ def export_step(
     trainer: Trainer, step: Step, info: StepInfo, path: Path, *, force: bool, length: int, tolerance: float
 ) -> None:
     """See ``Engine.export``."""
-    if length < _MIN_LENGTH or not tolerance >= 0:
-        raise ArgumentError(f"length must be at least {_MIN_LENGTH} and tolerance 0, not {length} and {tolerance}.")
+    for name, value, minimum in (("length", length, _MIN_LENGTH), ("tolerance", tolerance, 0)):
+        if not value >= minimum:
+            raise ArgumentError(f"{name} must be at least {minimum}, not {value}.")
     if Path.cwd().is_relative_to(path.resolve()):
         raise ExportError(f"{path} holds the working directory. Name the export itself, and not its folder.")
     require_free(path, force=force, may_be_folder=True)

@@ -51,15 +51,15 @@ def plot_curves(
                 colour, label = (number, f"{run} {dataset}") if len(runs) > 1 else (place, dataset or run)
                 axes[loss].plot(list(points), list(points.values()), f"C{colour % 10}.{style}", label=label)
         rates = [data.meta.get("effective_learning_rate") or data.learning_rate or 0 for data in done.values()]
-        axes[RATE].plot(list(done), rates, f"C{number % 10}.-", label=run)
+        axes[RATE].plot(list(done), rates, f"C{number % 10}.-" if len(runs) > 1 else "k.-", label=run)
     for panel, axis in axes.items():
-        _label(axis, panel)
+        _label(axis, panel, with_legend=panel != RATE or len(runs) > 1)
         if panel != RATE:
             _set_scale(axis, scale)
     return figure
 
 
-def _label(axis: "Axes", title: str) -> None:
+def _label(axis: "Axes", title: str, *, with_legend: bool) -> None:
     """Names are users' text, in which a dollar sign starts no formula and an underscore hides no line."""
     from matplotlib.ticker import MaxNLocator
 
@@ -67,9 +67,10 @@ def _label(axis: "Axes", title: str) -> None:
     axis.set_xlabel("epoch")
     axis.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     axis.grid(alpha=0.3)
-    legend = axis.legend(axis.lines, [str(line.get_label()) for line in axis.lines], fontsize="small")
-    for text in legend.get_texts():
-        text.set_parse_math(False)
+    if with_legend:
+        legend = axis.legend(axis.lines, [str(line.get_label()) for line in axis.lines], fontsize="small")
+        for text in legend.get_texts():
+            text.set_parse_math(False)
 
 
 def _set_scale(axis: "Axes", scale: str) -> None:

@@ -34,7 +34,8 @@ def weights_for_inference(options: Options, trainer: type[Trainer]) -> Path | No
     epochs = [epoch for epoch in files if epoch <= options.last_epoch]
     if epochs and max(files) > max(epochs):
         log.warning(
-            f"There is an epoch {max(files)}, but num_epochs is {options.num_epochs}. Set load_epoch to use it."
+            f"Epoch {max(epochs)} is used, because num_epochs is {options.num_epochs}. "
+            f"For the latest, pass --epoch {max(files)} or set load_epoch."
         )
     return files[max(epochs)] if epochs else None
 
@@ -59,7 +60,7 @@ def _named_weights(options: Options, trainer: type[Trainer]) -> Path | None:
     epochs = files.epochs_in_any_format()
     if options.load_epoch not in epochs:
         raise CheckpointError(
-            f"load_epoch is {options.load_epoch}, but {files.weights(options.load_epoch)} does not exist. "
+            f"Epoch {options.load_epoch} cannot be loaded, since {files.weights(options.load_epoch)} does not exist. "
             f"The epochs with a checkpoint are {sorted(epochs)}."
         )
     return epochs[options.load_epoch]
@@ -83,7 +84,7 @@ def _first_start(options: Options, trainer: type[Trainer], files: ModelFiles | N
     if files and not named and not files.epochs() and (others := files.epochs_in_any_format()):
         log.warning(
             f"Training starts anew, because this backend cannot resume from {others[max(others)]}. "
-            "To start from those weights, set import_model_train_epoch1."
+            "To go on from those weights, set resume_without_optimizer = True."
         )
     return Start(weights=named)
 

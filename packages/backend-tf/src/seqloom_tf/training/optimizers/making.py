@@ -28,7 +28,7 @@ def make_optimizer(spec: OptimizerSpec) -> Optimizer:
         logging.getLogger("seqloom").warning(f"Of the option optimizer, TensorFlow ignores {', '.join(ignored)}.")
     cls, keywords = _CLASSES[spec.name], {key: value for key, value in spec.keywords.items() if key not in ignored}
     known = [field.name for field in dataclasses.fields(cls)]
-    refusals.check_settings(f"The optimizer {cls.__name__}", keywords, known)
+    refusals.check_keys(f"The optimizer {cls.__name__}", keywords, known)
     for key, value in keywords.items():
         if not _is_valid(key, value):
             needed = "two numbers from 0 to below 1" if key == "betas" else "a number from 0 up, or a bool"

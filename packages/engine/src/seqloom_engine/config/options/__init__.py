@@ -25,6 +25,7 @@ _NEEDED_AS = {
     "train": "the dataset to train on",
     "optimizer": 'for instance {"class": "adamw"}',
     "model": "the prefix of the checkpoints",
+    "learning_rate_file": "the record of rates and scores, which a native config names after its model",
 }
 
 

@@ -24,7 +24,7 @@ class BatchOptions:
     """Batches
 
     A config needs `batch_size` or another limit on its batches. A limit on lengths or frames is a number for all keys
-    of the dataset, or a dict by key; 0 or less means none. A function is asked at each batch's first sequence.
+    of the dataset, or a dict by key; None, 0 or less mean none. A function is asked at each batch's first sequence.
     """
 
     batch_size: Limit | Function | None = option(

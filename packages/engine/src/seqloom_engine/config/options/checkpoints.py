@@ -66,8 +66,8 @@ class CheckpointOptions:
     )
     load: str | None = option(
         None,
-        "The checkpoint to forward, evaluate or export, by default the latest under `model`. Training starts from it "
-        "if there is none under `model`, or with `start_epoch`.",
+        "The checkpoint to forward, evaluate or export, by default the latest under `model` up to `num_epochs`. "
+        "Training starts from it if there is none under `model`, or with `start_epoch`.",
     )
     load_epoch: int | None = option(
         None, "Like `load`, which wins, but as an epoch under `model`. 0 or less means none."

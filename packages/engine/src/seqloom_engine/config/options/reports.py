@@ -59,8 +59,8 @@ class ReportOptions:
     tensorboard_opts: TensorBoardKeys | None = option(None, "The settings of `use_tensorboard`.")
     wandb_opts: Mapping[str, Any] | None = option(
         None,
-        "Send the scores to Weights & Biases, with these keywords of `wandb.init`; with a fixed `id`, a restart goes on "
-        "in the same run. Needs the package `wandb`.",
+        "Send the scores to Weights & Biases, with these keywords of `wandb.init`; with a fixed `id`, a restart goes "
+        "on in the same run. Needs the package `wandb`.",
     )
     torch_profile: ProfileKeys | Literal[False] = option(
         False,

@@ -96,6 +96,11 @@ class Module:
 
         With ``unique=False`` they come as in a checkpoint: depth first, and a shared one under each of its paths.
         """
+        if recurse and not unique:  # Trainers ask so when they start or save. A step may well ask in the other way.
+            _warn_of_plain_containers(self)
+        return self._named_parameters(recurse, unique)
+
+    def _named_parameters(self, recurse: bool, unique: bool) -> Iterator[tuple[str, Parameter]]:
         seen: set[int] = set()
         modules = self.named_modules() if unique else self._every_path("", ())
         for path, module in modules if recurse else [("", self)]:
@@ -103,8 +108,6 @@ class Module:
                 if isinstance(value, Parameter) and not (unique and id(value) in seen):
                     seen.add(id(value))
                     yield _join(path, name), value
-        if recurse and not unique:  # Trainers ask so when they start or save. A step may well ask in the other way.
-            _warn_of_plain_containers(self, seen)
 
     def _every_path(self, path: str, ancestors: tuple[int, ...]) -> Iterator[tuple[str, Module]]:
         yield path, self
@@ -149,8 +152,9 @@ class Module:
         return self
 
 
-def _warn_of_plain_containers(root: Module, counted: set[int]) -> None:
-    """``counted`` has the ids of the parameters that are found. A list may well hold those once more."""
+def _warn_of_plain_containers(root: Module) -> None:
+    """A list may well hold parameters that are also found in the proper way."""
+    counted = {id(parameter) for parameter in root.parameters()}
     for path, module in root.named_modules():
         for name, value in vars(module).items():
             if isinstance(value, CONTAINERS) and not name.startswith("_") and not _parameter_ids(value) <= counted:

@@ -52,7 +52,7 @@ def test_a_parameter_without_a_gradient_is_left_alone_as_in_torch(tmp_path, devi
     ("optimizer", "message"),
     [
         ({"class": "adamv"}, "no optimizer 'adamv' on TensorFlow.*Did you mean 'adam"),
-        ({"class": "adam", "beta": (0.9, 0.9)}, "no setting 'beta'. Did you mean 'betas'"),
+        ({"class": "adam", "beta": (0.9, 0.9)}, "the key 'beta'. Did you mean 'betas'"),
         ({"class": "adam", "betas": (0.9, 1)}, "betas of the optimizer Adam must be two numbers"),
         ({"class": "sgd", "momentum": "high"}, "must be a number"),
         ({"class": "sgd", "param_groups_custom": list}, "needs the torch backend"),

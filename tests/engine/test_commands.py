@@ -85,7 +85,7 @@ def test_dataset_and_epoch_choose_what_is_run(seqloom, on):
 @pytest.mark.parametrize(
     ("argv", "message"),
     [
-        (["train", "run.py", "--num_epochs=3"], "An option of the config is set by ++num_epochs VALUE"),
+        (["train", "run.py", "--num-epochs=3"], "An option of the config is set by ++num_epochs VALUE"),
         (["forward", "run.py", "--epo", "1"], "unrecognized arguments: --epo 1"),
         (["forward", "run.py", "--epoch", "0"], "expected an integer from 1 up, got '0'"),
         (["convert", "a.pt"], "required: -o/--output"),

@@ -8,6 +8,7 @@ import pytest
 
 from seqloom.errors import CheckpointError
 from seqloom.training import Checkpoint, Progress, checkpoint, read_safetensors, write_safetensors
+from seqloom_engine.results.transcripts import read_transcripts, write_transcripts
 from tests.engine.toy import assert_close, flat
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -16,6 +17,13 @@ SAMPLES = Path(__file__).parent / "samples"
 def test_safetensors_version_1():
     content = read_safetensors(SAMPLES / "weights_v1.safetensors")
     assert flat(content.arrays).tolist() == [1, 2, 3, 0.5] and content.progress == Progress(7, 70, 0.25)
+
+
+def test_transcripts_version_1(tmp_path):
+    texts = {"talk one/3": "the cat sat", "seq-10": "", "seq-2": "zwölf Boxkämpfer"}
+    assert read_transcripts(sample := SAMPLES / "transcripts_v1.tsv") == texts
+    write_transcripts({tmp_path / "again.tsv": list(texts.items())})
+    assert (tmp_path / "again.tsv").read_bytes() == sample.read_bytes()
 
 
 def test_a_run_that_stopped_with_a_snapshot_of_version_1(toy, capsys):

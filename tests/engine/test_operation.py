@@ -76,7 +76,7 @@ def test_wandb_gets_the_scores(toy, monkeypatch):
     assert run.log.call_args.args[0] == {"train/sq": pytest.approx(toy.by_hand(1)[1], rel=1e-5)}
     run.finish.assert_called_once_with()
     monkeypatch.setitem(sys.modules, "wandb", None)
-    with pytest.raises(ConfigError, match="pip install wandb"):
+    with pytest.raises(ImportError, match="pip install wandb"):
         toy.train(wandb_opts={})
 
 

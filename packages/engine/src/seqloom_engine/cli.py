@@ -23,8 +23,9 @@ def _run(argv: Sequence[str]) -> int | None:
     parser = _parser()
     arguments, unknown = parser.parse_known_args(others)
     if unknown:
+        key = unknown[0].removeprefix("--").partition("=")[0].replace("-", "_")
         is_option = unknown[0].startswith("--") and "overrides" in arguments
-        hint = f". An option of the config is set by ++{unknown[0][2:].partition('=')[0]} VALUE" if is_option else ""
+        hint = f". An option of the config is set by ++{key} VALUE" if is_option else ""
         parser.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
     if overrides and "overrides" not in arguments:
         parser.error(f"{arguments.command} reads no config, so ++{min(overrides)} has no meaning")

@@ -2,14 +2,15 @@
 
 import importlib.util
 
-from seqloom.errors import ConfigError
+from seqloom_datasets.files import MissingExtraError
 from seqloom_engine.log import log
 
 
 def require(feature: str, *libraries: str) -> None:
     """Raise with an install line unless all can be imported. It names them, since our own packages are on no index."""
     if missing := [library for library in libraries if importlib.util.find_spec(library) is None]:
-        raise ConfigError(f"{feature} needs {' and '.join(missing)}. To install that: pip install {' '.join(missing)}")
+        names, line = " and ".join(missing), " ".join(missing)
+        raise MissingExtraError(f"{feature} needs {names}. To install that: pip install {line}")
 
 
 def use_lovely_tensors() -> None:

@@ -83,6 +83,7 @@ def _set_scale(axis: "Axes", scale: str) -> None:
     if not (span and scale == "log") and not (scale == "auto" and positive == values and span >= _SPAN_FOR_LOG):
         return
     axis.set_yscale("log", nonpositive="mask")
-    axis.yaxis.set_major_locator(LogLocator(subs=(1,) if span > 1000 else (1, 2, 5)))
+    steps = (1,) if span > 1000 else (1, 2, 5) if span > 30 else (1, 1.5, 2, 3, 5, 7)
+    axis.yaxis.set_major_locator(LogLocator(subs=steps))
     axis.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     axis.yaxis.set_minor_formatter(NullFormatter())

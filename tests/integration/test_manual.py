@@ -26,7 +26,7 @@ def test_every_page_with_python_has_a_test():
 @pytest.mark.parametrize("page", [page for page in PAGES if re.search("(?m)^seqloom ", "".join(examples(page, "sh")))])
 def test_the_command_lines_parse_and_name_files_that_exist(page):
     for line in re.findall("(?m)^seqloom (.*)", "".join(examples(page, "sh"))):
-        words = shlex.split(line, comments=True)
+        words = shlex.split(line.partition(" > ")[0], comments=True)
         _parser().parse_args(split_overrides(words)[0])
         for word in words:
             assert not re.fullmatch(r"(examples|recipes)/.*\.py", word) or (ROOT / word).exists()

@@ -1,6 +1,7 @@
 """Describes config options and command lines as lines of text."""
 
 import argparse
+import dataclasses
 
 from tests.interface.names import signature
 
@@ -31,11 +32,13 @@ def _describe_options(cls, head):
 def describe_netdict():
     from seqloom_netdict.activations import FUNCTIONS
     from seqloom_netdict.common_options import Common, Dropout
-    from seqloom_netdict.config.translator import Translator
+    from seqloom_netdict.config.options import Options
+    from seqloom_netdict.config.updates import OPTIMIZERS
     from seqloom_netdict.losses import LOSSES, LossOptions
     from seqloom_netdict.registry import LAYER_CLASSES
 
-    yield from sorted(f"option {name}" for name in Translator.options)
+    yield from sorted(f"option {each.name} = {each.default!r}" for each in dataclasses.fields(Options))
+    yield from sorted(f"optimizer {name}{_keywords(function)}" for name, function in OPTIMIZERS.items())
     yield from (f"every layer {signature(options)}" for options in (Common, Dropout))
     yield from sorted(f"layer {name}{_keywords(each.function)}" for name, each in LAYER_CLASSES.items())
     yield f"every loss {signature(LossOptions)}"
@@ -44,7 +47,7 @@ def describe_netdict():
 
 
 def _keywords(function):
-    """The options of a layer class or a loss are its keyword-only parameters."""
+    """The options of a layer class, a loss or an optimizer are its keyword-only parameters."""
     return "(" + (signature(function).partition("*")[2].partition(", ")[2] or ")")
 
 

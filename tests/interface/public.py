@@ -22,6 +22,7 @@ PUBLIC_MODULES = {
         "seqloom.backend",
         "seqloom.training",
         "seqloom.testing",
+        "seqloom.testing.fixtures",
     ],
     "datasets": ["seqloom_datasets"],
     "engine": ["seqloom_engine"],

@@ -69,7 +69,7 @@ def train_step(model, extern_data):
     encoded, frames = model.encoder(extern_data["data"])
     labels = sl.set_sparse_dim(extern_data["classes"], digits.class_dim)
     history, (positions,) = sl.pad(labels, axes=[digits.word_dim], padding=[(1, 0)], value=digits.blank)
-    predictions, _ = model.predict(history, model.lstm.default_initial_state(batch_dims=[sl.batch_dim]), positions)
+    predictions, _ = model.predict(history, state=None, spatial_dim=positions)
     loss = sl.transducer_loss(
         logits=model.join(encoded, predictions),
         targets=labels,

@@ -55,7 +55,6 @@ def sentences(data_folder, part, language, work_folder, **options):
 def mark_cross_entropy(decoder, labels, *, spatial_dim, encoder=None):
     """Have the decoder predict each label from those before it."""
     history = sl.shift_right(labels, axis=spatial_dim, pad_value=START)
-    state = decoder.default_initial_state(batch_dims=[sl.batch_dim])
-    logits, _ = decoder(history, spatial_dim=spatial_dim, state=state, encoder=encoder)
+    logits, _ = decoder(history, spatial_dim=spatial_dim, state=None, encoder=encoder)
     loss = sl.cross_entropy(estimated=logits, estimated_type="logits", target=labels, axis=subword_dim)
     loss.mark_as_loss("ce", use_normalized_loss=True)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import seqloom_engine
-from seqloom.errors import ArgumentError, ConfigError
+from seqloom.errors import ArgumentError, CheckpointError, ConfigError
 from seqloom.training import Checkpoint, Progress, write_safetensors
 from seqloom_engine import Config, DivergenceError, Engine, RunStopped, read_rate_file
 from tests.engine.toy import Collect, Line, assert_close, design, flat, sequences, static, stop_at
@@ -93,12 +93,12 @@ def test_a_with_block_closes_the_engine_unless_it_fails(toy, options, error, is_
     assert models == [engine.model] * is_closed
 
 
-def test_training_goes_on_from_another_backends_weights_only_on_request(toy, capsys):
+def test_training_goes_on_from_another_backends_weights_only_on_request(toy):
     if toy.suffix == ".safetensors":
         pytest.skip("every backend but torch has this format as its own")
     weights = Checkpoint({"weight": np.zeros(3, "float32"), "bias": np.array(1, "float32")}, Progress(1, 4))
     write_safetensors(toy.folder / "net.001.safetensors", weights)
-    toy.train(dry_run=True)
-    assert "Training starts anew" in capsys.readouterr().out
+    with pytest.raises(CheckpointError, match=r"net.001.safetensors is of another backend"):
+        toy.train()
     toy.train(resume_without_optimizer=True)
     assert_close(toy.saved(2), toy.by_hand(1, start=[0, 0, 0, 1])[0])

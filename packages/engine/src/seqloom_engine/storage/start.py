@@ -81,10 +81,12 @@ def _first_start(options: Options, trainer: type[Trainer], files: ModelFiles | N
     named = _named_weights(options, trainer)
     if named and (epoch := epoch_in_name(named)):
         return _after_epoch(epoch, named, options, files, f"Training on from {named}")
-    if files and not named and not files.epochs() and (others := files.epochs_in_any_format()):
-        log.warning(
-            f"Training starts anew, because this backend cannot resume from {others[max(others)]}. "
-            "To go on from those weights, set resume_without_optimizer = True."
+    others = files.epochs_in_any_format() if files and not named and not files.epochs() else {}
+    if latest := max(others, default=0):
+        # Starting anew would take over that run's rates, and replace its scores.
+        raise CheckpointError(
+            f"{others[latest]} is of another backend, whose optimizer state does not move. To go on from those "
+            "weights, set resume_without_optimizer = True. To start anew, change the option model."
         )
     return Start(weights=named)
 

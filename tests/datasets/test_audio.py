@@ -144,7 +144,7 @@ def test_bad_options_are_named(tmp_path, monkeypatch):
     with pytest.raises(ConfigError, match="Did you mean 'mfcc'"):
         init_dataset(oggzip(zip_of(tmp_path), {"features": "mfccs"}))
     monkeypatch.setitem(sys.modules, "soundfile", None)
-    with pytest.raises(ImportError, match=r"seqloom-datasets\[audio\]"):
+    with pytest.raises(ImportError, match="pip install soundfile"):
         init_dataset(oggzip(zip_of(tmp_path)))
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from seqloom.backend import installed_backends
+from seqloom.backend import get_backend, installed_backends
 from seqloom.training import Checkpoint, read_safetensors, write_safetensors
 from seqloom_engine.rates.file import read_rate_file
 from tests.engine.launcher import TAGGER
@@ -111,10 +111,13 @@ def test_backends_can_be_tried_out(seqloom, monkeypatch):
     numpy_only = {"numpy": installed_backends()["numpy"]}
     monkeypatch.setattr("seqloom.backend.installed_backends", lambda: numpy_only)
     assert re.match(r"numpy .* \(does not train\)\n", seqloom("backends", "--check"))
+    monkeypatch.setattr(type(get_backend("numpy")), "trainer_class", lambda self: __import__("absent_library"))
+    assert "its trainer is broken: No module named 'absent_library'" in seqloom("backends", "--check")
 
 
 def test_a_missing_library_is_named_by_its_own_install_line(seqloom, monkeypatch):
-    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    for library in ("rapidfuzz", "sacrebleu"):
+        monkeypatch.setitem(sys.modules, library, None)
     assert seqloom("score", "refs", "hyps", status=1).endswith("pip install rapidfuzz sacrebleu\n")
 
 

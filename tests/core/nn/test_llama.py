@@ -208,7 +208,7 @@ def test_a_path_is_not_looked_for_on_the_hub(monkeypatch, source):
 
 def test_the_hub_needs_its_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
-    with pytest.raises(CheckpointError, match=r"seqloom-core\[hub\]"):
+    with pytest.raises(ImportError, match=r"someone/model is no folder.*pip install huggingface_hub"):
         load_llama("someone/model")
 
 

@@ -1,14 +1,16 @@
 """Exporting to ONNX."""
 
-import importlib.util
+import importlib
+import io
 import logging
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
 
 import torch
 
+from seqloom.libraries import require
 from seqloom.training import Exporter, ExportError, FlatStep
 from seqloom.training.export import Arrays
 
@@ -36,8 +38,7 @@ class OnnxExporter(Exporter):
     format, suffix = "ONNX", ".onnx"
 
     def __init__(self, module: torch.nn.Module):
-        if missing := [name for name in ("onnx", "onnxscript", "onnxruntime") if not importlib.util.find_spec(name)]:
-            raise ExportError(f"ONNX needs {' and '.join(missing)}. To install that: pip install {' '.join(missing)}")
+        require("ONNX", "onnx", "onnxscript", "onnxruntime")
         self._module = module
 
     def write(self, step: FlatStep, example: Arrays, path: Path) -> None:
@@ -91,7 +92,7 @@ def _quiet() -> Iterator[None]:
     before = logging.root.manager.disable
     logging.disable(logging.ERROR)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):  # A failure prints the graph.
             yield
     finally:
         logging.disable(before)

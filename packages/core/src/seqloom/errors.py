@@ -11,6 +11,7 @@ __all__ = [
     "DTypeError",
     "DataError",
     "DimError",
+    "MissingLibraryError",
     "NotTraceableError",
     "RunContextError",
     "SeqloomError",
@@ -56,6 +57,10 @@ class DataError(SeqloomError, ValueError):
 
 class CheckpointError(SeqloomError, RuntimeError):
     """A checkpoint is missing or damaged, or does not fit the model."""
+
+
+class MissingLibraryError(SeqloomError, ImportError):
+    """A feature needs a library that is not installed."""
 
 
 class NotTraceableError(SeqloomError):

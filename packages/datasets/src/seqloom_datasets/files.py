@@ -2,7 +2,6 @@
 
 import contextlib
 import gzip
-import importlib
 import io
 import os
 import pickle
@@ -26,20 +25,6 @@ class MissingFileError(DataError, FileNotFoundError):
 
 class ExistingFileError(DataError, FileExistsError):
     """Writing would overwrite a file."""
-
-
-class MissingExtraError(SeqloomError, ImportError):
-    """A feature needs a library that is not installed."""
-
-
-def require(module: str, extra: str) -> Any:
-    """Import an optional dependency, or say which extra installs it."""
-    try:
-        return importlib.import_module(module)
-    except ModuleNotFoundError as error:
-        raise MissingExtraError(
-            f"This needs the package {error.name!r}. Install it with: pip install 'seqloom-datasets[{extra}]'"
-        ) from error
 
 
 def as_paths(paths: Any) -> list[str]:

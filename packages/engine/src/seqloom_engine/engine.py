@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import importlib
 import os
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -20,7 +21,6 @@ from seqloom_engine.config.conversions import distribution, trainer_options, upd
 from seqloom_engine.config.parsing import parse_options
 from seqloom_engine.datasets import Datasets
 from seqloom_engine.exporting.export import export_step
-from seqloom_engine.extras import use_lovely_tensors
 from seqloom_engine.feeds import FeedSources
 from seqloom_engine.interruption import RunStopped
 from seqloom_engine.log import configure_log, log
@@ -56,6 +56,14 @@ def _default_backend() -> str:
     return min(installed_backends(), key=lambda name: (name != "torch", name == "numpy"))
 
 
+def _use_lovely_tensors() -> None:
+    """Have torch's tensors print as summaries. No result depends on that, so a missing library is no error."""
+    try:
+        importlib.import_module("lovely_tensors").monkey_patch()
+    except ImportError as error:
+        log.warning(f"use_lovely_tensors has no effect: {error}. To install that: pip install lovely-tensors")
+
+
 class Engine:
     """Runs a config, which is a :class:`Config` or a dict of options::
 
@@ -81,7 +89,7 @@ class Engine:
                 self._options.startup_callback(config=self._config._as_argument)
             self._read_options()
         if self._options.use_lovely_tensors:
-            use_lovely_tensors()
+            _use_lovely_tensors()
 
     def __enter__(self) -> Self:
         return self

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import IO
 
 from seqloom.errors import DataError
+from seqloom.libraries import require
 from seqloom_datasets.arrays import Array
-from seqloom_datasets.files import PathLike, reading, require
+from seqloom_datasets.files import PathLike, reading
 
 WHOLE_FILE = 0.0, math.inf
 
@@ -27,7 +28,7 @@ _ENDS_THE_STREAM = 4
 
 def read_audio(source: IO[bytes] | PathLike, span: tuple[float, float] = WHOLE_FILE) -> tuple[Array, int]:
     """The samples between the two seconds in ``span``, and their rate. The format is any that libsndfile reads."""
-    soundfile = require("soundfile", "audio")
+    soundfile = require("Reading audio", "soundfile")
     if isinstance(source, str | os.PathLike):
         with reading(source), Path(source).open("rb") as raw:
             _refuse_truncated(raw)

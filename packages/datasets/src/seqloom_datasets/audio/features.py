@@ -9,11 +9,12 @@ from typing import IO, Any
 import numpy as np
 
 from seqloom.errors import ConfigError, DataError, did_you_mean
+from seqloom.libraries import require
 from seqloom_datasets.arrays import Array
 from seqloom_datasets.audio.decoding import read_audio
 from seqloom_datasets.audio.perturbation import Perturbation
 from seqloom_datasets.audio.spectra import Spectra, delta
-from seqloom_datasets.files import PathLike, read_text, require
+from seqloom_datasets.files import PathLike, read_text
 from seqloom_datasets.options import check_count, construct
 
 _SPECTRA = ("mfcc", "log_mel_filterbank", "db_mel_filterbank", "log_log_mel_filterbank", "linear_spectrogram")
@@ -57,9 +58,9 @@ class ExtractAudioFeatures:
         self._perturb = construct(Perturbation, options, "random_permute") if self.random_permute else None
         self.norm_mean, self.norm_std_dev = map(_statistics, (self.norm_mean, self.norm_std_dev))
         self._spectra: dict[int, Spectra] = {}
-        require("soundfile", "audio")  # Now, so that workers need not import them in every epoch.
+        require("Reading audio", "soundfile")  # Now, so that workers need not import them in every epoch.
         if self.resample:
-            require("soxr", "audio")
+            require("Resampling", "soxr")
 
     def _check_options(self) -> None:
         if not callable(self.features) and self.features not in (known := ("raw", *_SPECTRA)):
@@ -116,7 +117,7 @@ class ExtractAudioFeatures:
                     f"the audio has {sample_rate} Hz, but sample_rate is {self.sample_rate!r}. "
                     "To convert it, set the audio option resample=True."
                 )
-            audio = require("soxr", "audio").resample(audio, sample_rate, self.sample_rate)
+            audio = require("Resampling", "soxr").resample(audio, sample_rate, self.sample_rate)
         if not len(audio):
             raise DataError("the audio has no samples.")
         if audio.ndim == 2 and self.num_channels == 1:

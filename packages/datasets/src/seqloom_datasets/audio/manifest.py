@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from seqloom.errors import DataError
+from seqloom.libraries import require
 from seqloom_datasets.arrays import Array
 from seqloom_datasets.audio.dataset import AudioDataset
 from seqloom_datasets.audio.decoding import WHOLE_FILE
 from seqloom_datasets.audio.tables import column_name, read_rows
-from seqloom_datasets.files import PathLike, as_paths, reading, require
+from seqloom_datasets.files import PathLike, as_paths, reading
 from seqloom_datasets.progress import progress
 from seqloom_datasets.strings import PackedStrings
 from seqloom_datasets.vocab import Vocabulary
@@ -123,7 +124,7 @@ class ManifestDataset(AudioDataset):
         durations = np.array(self._durations)
         missing = np.flatnonzero(np.isnan(durations)).tolist()
         for index in progress(missing, "Reading durations", len(missing)) if missing else ():
-            soundfile = require("soundfile", "audio")
+            soundfile = require("Reading audio", "soundfile")
             try:
                 durations[index] = soundfile.info(self._open_audio(index)).duration - self._span(index)[0]
             except (DataError, soundfile.LibsndfileError) as error:

@@ -1,11 +1,12 @@
 """Random changes of a waveform's volume, speed, tempo and pitch."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from seqloom.libraries import require
 from seqloom_datasets.arrays import Array
-from seqloom_datasets.files import require
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +30,9 @@ class Perturbation:
 
     def __post_init__(self) -> None:
         if self.rnd_stretch_switch or self.rnd_pitch_switch:
-            require("librosa.effects", "perturbation")  # Now, so that workers need not import it in every epoch.
+            require(
+                "Changing tempo or pitch", "librosa.effects"
+            )  # Now, so that workers need not import it in every epoch.
 
     def __call__(self, audio: Array, sample_rate: int, rng: np.random.RandomState) -> Array:
         audio = audio * rng.uniform(self.rnd_scale_lower, self.rnd_scale_upper)
@@ -39,8 +42,12 @@ class Perturbation:
             audio = np.interp(places if self.rnd_zoom_order else places.round(), np.arange(len(audio)), audio)
         if rng.uniform() < self.rnd_stretch_switch:
             rate = rng.uniform(self.rnd_stretch_lower, self.rnd_stretch_upper)
-            audio = require("librosa.effects", "perturbation").time_stretch(audio, rate=rate)
+            audio = _effects().time_stretch(audio, rate=rate)
         if rng.uniform() < self.rnd_pitch_switch:
             steps = rng.uniform(self.rnd_pitch_lower, self.rnd_pitch_upper)
-            audio = require("librosa.effects", "perturbation").pitch_shift(audio, sr=sample_rate, n_steps=steps)
+            audio = _effects().pitch_shift(audio, sr=sample_rate, n_steps=steps)
         return audio
+
+
+def _effects() -> Any:
+    return require("Changing tempo or pitch", "librosa.effects")

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from seqloom.errors import ConfigError, DataError, did_you_mean
+from seqloom.libraries import require
 from seqloom_datasets.arrays import Array
 from seqloom_datasets.base.corpus import CorpusDataset
 from seqloom_datasets.base.keys import keys_of_templates, vocab_of_template
 from seqloom_datasets.file_cache import local_copy
-from seqloom_datasets.files import reading, require
+from seqloom_datasets.files import reading
 from seqloom_datasets.strings import NumberedStrings, PackedStrings
 
 _ROWS_PER_READ = 1000
@@ -43,7 +44,7 @@ class HuggingFaceDataset(CorpusDataset):
     ):
         super().__init__(**kwargs)
         self._set_keys(keys_of_templates(data_format, "data_format"))
-        library = require("datasets", "huggingface")
+        library = require("HuggingFaceDataset", "datasets")
         table = _load(library, dataset_opts() if callable(dataset_opts) else dataset_opts, use_file_cache)
         table = map_func(table) if map_func else table
         if not isinstance(table, library.Dataset):

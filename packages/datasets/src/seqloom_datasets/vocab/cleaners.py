@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from seqloom.errors import ConfigError, did_you_mean
-from seqloom_datasets.files import require
+from seqloom.libraries import require
 
 Cleaner = Callable[[str], str]
 Cleaners = str | Cleaner | Sequence[str | Cleaner] | None
@@ -27,7 +27,7 @@ def collapse_whitespace(text: str) -> str:
 
 def convert_to_ascii(text: str) -> str:
     """Transliterated to ASCII."""
-    return str(require("unidecode", "ascii").unidecode(text))
+    return str(require("convert_to_ascii", "unidecode").unidecode(text))
 
 
 def basic_cleaners(text: str) -> str:

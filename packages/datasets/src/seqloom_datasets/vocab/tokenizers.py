@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from seqloom.errors import ConfigError, DataError
+from seqloom.libraries import require
 from seqloom_datasets.arrays import Array
-from seqloom_datasets.files import PathLike, open_binary, require
+from seqloom_datasets.files import PathLike, open_binary
 from seqloom_datasets.vocab.base import Vocabulary
 
 _OWN_OPTIONS = ("control_symbols", "user_defined_symbols", "seq_postfix", "num_labels")
@@ -26,7 +27,7 @@ class SentencePieces(Vocabulary):
         elif "model_proto" not in opts:
             raise ConfigError("SentencePieces needs a model_file.")
         try:
-            self.sp = model = require("sentencepiece", "subwords").SentencePieceProcessor(**opts)
+            self.sp = model = require("SentencePieces", "sentencepiece").SentencePieceProcessor(**opts)
         except (RuntimeError, ValueError) as error:
             raise DataError(f"{path} is not a SentencePiece model: {error}") from None
         if not (size := model.get_piece_size()):
@@ -47,7 +48,7 @@ class SentencePieces(Vocabulary):
         return self._samples
 
     def set_random_seed(self, seed: int) -> None:
-        require("sentencepiece", "subwords").set_random_generator_seed(seed)
+        require("SentencePieces", "sentencepiece").set_random_generator_seed(seed)
 
     def get_seq(self, sentence: str) -> list[int]:
         return [*self.sp.encode(sentence, out_type=int), *self.seq_postfix]
@@ -127,7 +128,7 @@ class HuggingFaceTokenizer(Vocabulary):
 
 
 def _load_tokenizer(directory: PathLike) -> Any:
-    loader = require("transformers", "huggingface").AutoTokenizer
+    loader = require("HuggingFaceTokenizer", "transformers").AutoTokenizer
     try:
         return loader.from_pretrained(os.fspath(directory), trust_remote_code=False)
     except (OSError, ValueError) as error:

@@ -30,3 +30,5 @@ def _status(name: str) -> str:
         return "trains" if get_backend(name).trainer_class() else "does not train"
     except BackendError as error:
         return f"broken: {error}"
+    except ImportError as error:
+        return f"its trainer is broken: {error}"

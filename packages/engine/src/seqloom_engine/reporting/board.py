@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
-from seqloom_engine.extras import require
+from seqloom.libraries import require
 
 
 class Board(Protocol):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from seqloom.errors import DataError
-from seqloom_engine.extras import require
+from seqloom.libraries import require
 from seqloom_engine.rates.file import EpochData
 from seqloom_engine.rates.keys import split_key
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from seqloom.errors import ArgumentError, DataError
+from seqloom.libraries import require
 from seqloom_datasets.files import PathLike
-from seqloom_engine.extras import require
 from seqloom_engine.results.transcripts import read_transcripts, some_of
 
 Texts: TypeAlias = PathLike | Mapping[str, str]

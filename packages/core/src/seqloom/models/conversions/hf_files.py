@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from seqloom.errors import CheckpointError
+from seqloom.libraries import require
 from seqloom.safetensors_file import SafetensorsFile
 
 MAX_JSON_BYTES = 16 << 20
@@ -78,13 +79,9 @@ class ModelFiles:
         return None
 
     def _download(self, name: str) -> Path | None:
-        try:
-            from huggingface_hub import errors, hf_hub_download
-        except ImportError as error:
-            raise CheckpointError(
-                f"{self.source} is no folder, and a download needs huggingface_hub. Install it with: "
-                "pip install 'seqloom-core[hub]'"
-            ) from error
+        require(f"{self.source} is no folder, and a download", "huggingface_hub")
+        from huggingface_hub import errors, hf_hub_download
+
         try:
             return Path(hf_hub_download(self.source, name, revision=self.revision))
         except errors.EntryNotFoundError as error:

@@ -10,7 +10,7 @@ import seqloom as sl
 from seqloom.errors import ConfigError, DataError
 from seqloom_datasets import HDFDataset, init_dataset
 from seqloom_datasets.vocab import Vocabulary
-from seqloom_engine import Engine, HdfWriter, HypothesisWriter
+from seqloom_engine import Engine, HDFWriter, HypothesisWriter
 from seqloom_engine.cli import main
 from seqloom_engine.results.references import write_references
 from seqloom_engine.results.transcripts import read_transcripts
@@ -116,7 +116,7 @@ def test_no_tag_or_text_can_break_a_line(tmp_path):
     assert (tmp_path / "hyps").read_text("utf8") == "x2\t\nx003\t\nx10\ta b c d\nx\\t\\n\\x1b\té\n"
 
 
-@pytest.mark.parametrize("writer", [HypothesisWriter, HdfWriter])
+@pytest.mark.parametrize("writer", [HypothesisWriter, HDFWriter])
 def test_a_failed_run_keeps_the_old_file_and_a_good_one_replaces_it(tmp_path, writer):
     def fail_in_the_second_batch(labels):
         labels.mark_as_default_output()
@@ -129,10 +129,10 @@ def test_a_failed_run_keeps_the_old_file_and_a_good_one_replaces_it(tmp_path, wr
     assert path.read_text() == "old"
     forward(callback)
     assert list(tmp_path.iterdir()) == [path]
-    assert (HDFDataset([path]).get_total_num_seqs() if writer is HdfWriter else len(read_transcripts(path))) == 3
+    assert (HDFDataset([path]).get_total_num_seqs() if writer is HDFWriter else len(read_transcripts(path))) == 3
 
 
-@pytest.mark.parametrize("writer", [HypothesisWriter, HdfWriter])
+@pytest.mark.parametrize("writer", [HypothesisWriter, HDFWriter])
 def test_outputs_that_cannot_be_written_are_refused_before_the_first_step(tmp_path, writer):
     (tmp_path / "file").touch()
     os.mkfifo(tmp_path / "pipe")
@@ -141,7 +141,7 @@ def test_outputs_that_cannot_be_written_are_refused_before_the_first_step(tmp_pa
             forward(writer(tmp_path / name), lambda labels: pytest.fail("It has begun."))
 
 
-@pytest.mark.parametrize("writer", [HypothesisWriter, HdfWriter])
+@pytest.mark.parametrize("writer", [HypothesisWriter, HDFWriter])
 def test_a_link_is_written_through(tmp_path, writer):
     (link := tmp_path / "link").symlink_to("größe 語")
     forward(writer(link))
@@ -153,13 +153,13 @@ def test_mistakes_are_named(tmp_path):
     with pytest.raises(DataError, match=r"(?s)id 3 is not in .*The output 'output' of 'seq-0'"):
         forward(HypothesisWriter(tmp_path / "out", vocab=LABELS[:3]), seqs=SEQS[:1])
     with pytest.raises(ConfigError, match="'data' is taken"):
-        forward(HdfWriter(tmp_path / "out", key="data", extra_keys="data"), lambda x: x.mark_as_output("data"))
+        forward(HDFWriter(tmp_path / "out", key="data", extra_keys="data"), lambda x: x.mark_as_output("data"))
     with pytest.raises(ConfigError, match=r"no output 'outputs'.*Did you mean 'output'"):
         forward(HypothesisWriter(tmp_path / "out", key="outputs"))
     with pytest.raises(DataError, match=r"float32 values .* not labels"):
         forward(HypothesisWriter(tmp_path / "out"), lambda x: sl.one_hot(x).mark_as_default_output())
     with pytest.raises(DataError, match="rows of different lengths"):
-        forward(HdfWriter(tmp_path / "out"), n_best)
+        forward(HDFWriter(tmp_path / "out"), n_best)
     assert not list(tmp_path.iterdir())
 
 
@@ -176,7 +176,7 @@ def test_hdf_has_time_first_and_the_extra_keys(tmp_path):
         sl.reduce_sum(frames, axis=labels.dims[1]).mark_as_output("counts")
         labels.mark_as_output("labels")
 
-    forward(HdfWriter(tmp_path / "out.hdf", extra_keys=["counts", "labels"]), step)
+    forward(HDFWriter(tmp_path / "out.hdf", extra_keys=["counts", "labels"]), step)
     dataset, seqs = read_hdf(tmp_path / "out.hdf")
     assert dataset.labels["labels"] == LABELS
     for i, seq in enumerate(SEQS):
@@ -186,7 +186,7 @@ def test_hdf_has_time_first_and_the_extra_keys(tmp_path):
 
 
 def test_hdf_takes_several_labels_for_each_frame(tmp_path):
-    forward(HdfWriter(tmp_path / "out.hdf"), lambda x: sl.expand_dim(x, sl.Dim(2)).mark_as_default_output())
+    forward(HDFWriter(tmp_path / "out.hdf"), lambda x: sl.expand_dim(x, sl.Dim(2)).mark_as_default_output())
     assert read_hdf(tmp_path / "out.hdf")[1]["seq-0"]["data"].tolist() == [[1, 1], [2, 2], [3, 3]]
 
 
@@ -195,11 +195,11 @@ def test_hdf_stores_two_dynamic_axes_flat(tmp_path):
         padded, _ = sl.pad(labels, axes=labels.dims[1:], padding=[(0, 1)], value=1)
         sl.combine_bc(labels, "*", padded).mark_as_default_output(shape=[*labels.dims, padded.dims[1]])
 
-    forward(HdfWriter(tmp_path / "out.hdf"), step)
+    forward(HDFWriter(tmp_path / "out.hdf"), step)
     stored = read_hdf(tmp_path / "out.hdf")[1]["seq-0"]
     assert stored["data"].reshape(stored["sizes"]).tolist() == np.outer([1, 2, 3], [1, 2, 3, 1]).tolist()
     with pytest.raises(ConfigError, match="several dynamic axes"):
-        forward(HdfWriter(tmp_path / "out.hdf", extra_keys=["output"]), step)
+        forward(HDFWriter(tmp_path / "out.hdf", extra_keys=["output"]), step)
 
 
 def test_references_are_decoded_like_the_configs_hypotheses(tmp_path, capsys):

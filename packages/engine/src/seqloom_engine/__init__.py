@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from seqloom_engine.plugins import ConfigTranslator
     from seqloom_engine.rates.file import EpochData, read_rate_file
     from seqloom_engine.results.scoring import ErrorCounts, Score, ScoredSeq, score
-    from seqloom_engine.results.writers import HdfWriter, HypothesisWriter
+    from seqloom_engine.results.writers import HDFWriter, HypothesisWriter
     from seqloom_engine.training import DivergenceError
 
 __version__ = "0.1.0"
@@ -23,7 +23,7 @@ __all__ = [
     "EpochData",
     "ErrorCounts",
     "ForwardCallback",
-    "HdfWriter",
+    "HDFWriter",
     "HypothesisWriter",
     "RunStopped",
     "Score",
@@ -41,7 +41,7 @@ _HOMES = {
     "EpochData": "rates.file",
     "ErrorCounts": "results.scoring",
     "ForwardCallback": "callback",
-    "HdfWriter": "results.writers",
+    "HDFWriter": "results.writers",
     "HypothesisWriter": "results.writers",
     "RunStopped": "interruption",
     "Score": "results.scoring",

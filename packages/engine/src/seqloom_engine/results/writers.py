@@ -95,7 +95,7 @@ def _entries(labels: sl.Tensor) -> list[Array]:
     return [row[:length] for row, length in zip(rows, lengths, strict=True)]
 
 
-class HdfWriter(ForwardCallback):
+class HDFWriter(ForwardCallback):
     """Writes the output ``key`` as the key ``data`` of an HDF file, and the outputs ``extra_keys`` under their names.
 
     Dynamic axes come first, and an output with none is one frame. If ``key`` has several, it is stored flat, with their
@@ -133,7 +133,7 @@ class HdfWriter(ForwardCallback):
         for key, frames in extra.items():
             if len(frames.dynamic) > 1:
                 raise ConfigError(
-                    f"The output {key!r} has several dynamic axes, so it must be the key of an HdfWriter."
+                    f"The output {key!r} has several dynamic axes, so it must be the key of an HDFWriter."
                 )
             if key == "data" or (key == "sizes" and len(data.dynamic) > 1):
                 raise ConfigError(f"The file's key {key!r} is taken by the output {self.key!r}. Rename the extra one.")

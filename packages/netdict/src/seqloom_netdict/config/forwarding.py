@@ -7,7 +7,7 @@ from typing import Any
 import seqloom as sl
 from seqloom.errors import ConfigError
 from seqloom_datasets import Dataset, init_dataset
-from seqloom_engine import HdfWriter
+from seqloom_engine import HDFWriter
 from seqloom_netdict.config.options import Options
 
 
@@ -35,7 +35,7 @@ class Forwarding:
         return defaults
 
 
-class _Writer(HdfWriter):
+class _Writer(HDFWriter):
     def __init__(self, forwarding: Forwarding, options: Options):
         super().__init__(options.output_file or "")
         self._forwarding, self._options = forwarding, options

@@ -39,11 +39,14 @@ def write_reference(app):
     for path, value in objects.items():
         module, _, name = path.rpartition(".")
         if inspect.ismodule(value):
-            pages[path] = [f"{path}\n{'=' * len(path)}", f".. automodule:: {value.__name__}\n   :no-index:"]
+            if value.__name__ == path:  # Not for a second name, such as seqloom.encoder.
+                pages[path] = [f"{path}\n{'=' * len(path)}", f".. automodule:: {path}\n   :no-index:"]
+        elif module not in pages:
+            continue
         elif callable(value) and homes.setdefault(id(value), path) != path:
             pages[module].append(f"``{name}`` is :obj:`{homes[id(value)]}`.")
         else:
-            pages[module].append(directive(objects[module].__name__, name, value, public))
+            pages[module].append(directive(module, name, value, public))
     folder = ROOT / "docs" / "api"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()

@@ -3,7 +3,7 @@
 seqloom train examples/12ax.py
 seqloom forward examples/12ax.py
 
-Add ``++backend tensorflow`` to either to run it there.
+To run it on TensorFlow, add ``++backend tensorflow ++model out/12ax-tf/epoch`` to both.
 """
 
 import seqloom as sl

@@ -262,7 +262,7 @@ def test_parts_that_do_not_fit_together_are_refused():
 def test_options_that_cannot_work_are_named(tmp_path):
     path = write(tmp_path / "tags", "seq-0")
     spec = {"class": "DistributeFilesDataset", "files": [path], "get_sub_epoch_dataset": lambda _: numbered([1, 1])}
-    with pytest.raises(ConfigError, match=r"seq_list_filter_file .* get_sub_epoch_dataset"):
+    with pytest.warns(UserWarning, match=r"seq_list_filter_file .* get_sub_epoch_dataset"):
         init_dataset(spec, {"seq_list_filter_file": path})
     with pytest.raises(ConfigError, match=r"must map 'data' to \(dataset name, its key\), not to 'first'"):
         init_dataset(meta(numbered([1]), numbered([1]), data_map={"data": "first"}))
@@ -272,14 +272,13 @@ def test_options_that_cannot_work_are_named(tmp_path):
 def test_a_wrapper_cannot_order_a_dataset_that_exists_already(option):
     spec = {"class": "MultiEpochDataset", "dataset": init_dataset(numbered([1, 1])), "multi_epoch": 2}
     assert column(spec | {"seq_ordering": "sorted"}) == [[0], [1], [0], [1]]
-    with pytest.raises(ConfigError, match=f"{min(option)} would have no effect .* on the StaticDataset inside"):
+    with pytest.warns(UserWarning, match=f"{min(option)} has no effect .* on the StaticDataset inside"):
         init_dataset(spec | option)
 
 
 @pytest.mark.parametrize(
     ("spec", "message"),
     [
-        ({"class": "ConcatDataset", "datasets": [numbered([1])], "unique_seq_tags": True}, "would have no effect"),
         (combined(numbered([1]), numbered([1]), data_map={"x": ("a", "data")}), r"must map \(dataset name, its key\)"),
         (combined(numbered([1]), numbered([1]), sampling_sizes={"a": 0.5}), "sampling_sizes .* not 0.5"),
         (meta(numbered([1]), numbered([1]), datasets=[numbered([1])]), "must be a dict of specs by name"),
@@ -287,7 +286,7 @@ def test_a_wrapper_cannot_order_a_dataset_that_exists_already(option):
         ({"class": "MultiEpochDataset", "dataset": numbered([1]), "multi_epoch": 2.0}, "multi_epoch .* not 2.0"),
         (postprocessed(map_seq="name"), "must be a function, not 'name'"),
     ],
-    ids=range(7),
+    ids=range(6),
 )
 def test_options_of_the_wrong_form_are_named(spec, message):
     with pytest.raises(ConfigError, match=message):

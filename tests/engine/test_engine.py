@@ -98,7 +98,24 @@ def test_training_goes_on_from_another_backends_weights_only_on_request(toy):
         pytest.skip("every backend but torch has this format as its own")
     weights = Checkpoint({"weight": np.zeros(3, "float32"), "bias": np.array(1, "float32")}, Progress(1, 4))
     write_safetensors(toy.folder / "net.001.safetensors", weights)
-    with pytest.raises(CheckpointError, match=r"net.001.safetensors is of another backend"):
-        toy.train()
+    for options in ({}, {"import_model_train_epoch1": toy.folder / "net.001"}):
+        with pytest.raises(CheckpointError, match=r"net.001.safetensors is of another backend"):
+            toy.train(**options)
     toy.train(resume_without_optimizer=True)
     assert_close(toy.saved(2), toy.by_hand(1, start=[0, 0, 0, 1])[0])
+    write_safetensors(toy.folder / "net.003.safetensors", weights)
+    with pytest.raises(CheckpointError, match=r"net.003.safetensors is of another backend"):
+        toy.train(num_epochs=4)
+
+
+def test_a_function_that_the_task_never_calls_may_have_any_arguments(toy):
+    def of_another_program(*, network): ...
+
+    toy.train(forward_step=of_another_program)
+    unused = {"train_step": of_another_program, "dynamic_learning_rate": of_another_program}
+    engine = Engine(toy.config(**unused, num_epochs=3, eval_datasets={"train": static(toy.seqs)}))
+    engine.forward("train", callback := Collect())
+    assert len(callback.outputs) == len(toy.seqs)
+    for name in unused:
+        with pytest.raises(ConfigError, match=f"{name} needs the argument 'network'"):
+            toy.train(num_epochs=3, **{name: of_another_program})

@@ -3,15 +3,16 @@
 import argparse
 from pathlib import Path
 
-from tests.interface import commands, names
+from tests.interface import extras, names
 from tests.interface.public import HOOK_MODULES, PUBLIC_MODULES
 
 # The distributions whose objects another one hands on under further names.
 _BELOW = {"compat-returnn": ["core", "datasets", "engine", "backend-torch"]}
-_COMMANDS = {
-    "engine": commands.describe_engine,
-    "netdict": commands.describe_netdict,
-    "compat-returnn": commands.describe_compat,
+_EXTRAS = {
+    "datasets": extras.describe_datasets,
+    "engine": extras.describe_engine,
+    "netdict": extras.describe_netdict,
+    "compat-returnn": extras.describe_compat,
 }
 
 
@@ -20,7 +21,7 @@ def listing(distribution):
     elsewhere = names.public_objects([pattern for other in below for pattern in PUBLIC_MODULES[other]])
     lines = [*names.describe(names.public_objects(PUBLIC_MODULES[distribution]), elsewhere)]
     lines += names.describe_hooks(HOOK_MODULES.get(distribution, ()))
-    lines += _COMMANDS.get(distribution, list)()
+    lines += _EXTRAS.get(distribution, list)()
     return "".join(f"{line}\n" for line in lines)
 
 

@@ -26,9 +26,12 @@ class Datasets:
 
     def evaluation(self, dev: Any = None, eval: Any = None) -> dict[str, Any]:
         """The specs of the evaluation sets. A dataset that is passed in takes the place of the config's."""
-        options = self._options
-        if TRAIN in (options.eval_datasets or {}):
+        if TRAIN in (self._options.eval_datasets or {}):
             raise ConfigError('eval_datasets cannot use the name "train", which the training scores have.')
+        return self._evaluation_specs(dev, eval)
+
+    def _evaluation_specs(self, dev: Any = None, eval: Any = None) -> dict[str, Any]:
+        options = self._options
         specs = {"dev": options.dev if dev is None else dev, "eval": options.eval if eval is None else eval}
         return {name: spec for name, spec in (specs | dict(options.eval_datasets or {})).items() if spec is not None}
 
@@ -39,7 +42,7 @@ class Datasets:
         if not isinstance(wanted, str):
             return FORWARD_DATA, wanted
         variables = {key: x for key, x in self._config.values.items() if key not in OPTION_NAMES and _is_spec(x)}
-        named = {TRAIN: self._options.train, **variables, **self.evaluation()}
+        named = {TRAIN: self._options.train, **variables, **self._evaluation_specs()}
         if named.get(wanted) is not None:
             return wanted, named[wanted]
         if not re.fullmatch(r"[\w-]+", wanted) or Path(wanted).exists():

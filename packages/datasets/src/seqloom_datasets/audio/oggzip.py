@@ -48,7 +48,7 @@ class OggZipDataset(AudioDataset):
         segment_file: PathLike | None = None,
         zip_audio_files_have_name_as_prefix: bool = True,
         fixed_random_subset: float | None = None,
-        fixed_random_subset_seed: int = 42,
+        fixed_random_subset_seed: int | None = 42,
         epoch_wise_filter: Any = None,
         **kwargs: Any,
     ):
@@ -72,8 +72,9 @@ class OggZipDataset(AudioDataset):
         if wanted is not None and not self._tags:
             raise DataError(f"The segment_file {segment_file} names no sequence of {self}.")
         if fixed_random_subset:
-            seed = check_count(self, "fixed_random_subset_seed", fixed_random_subset_seed, least=0, below=NUM_SEEDS)
-            self._keep_subset(fixed_random_subset, seed)
+            if fixed_random_subset_seed is not None:
+                check_count(self, "fixed_random_subset_seed", fixed_random_subset_seed, least=0, below=NUM_SEEDS)
+            self._keep_subset(fixed_random_subset, fixed_random_subset_seed)
 
     def _add(self, archive: "_Archive", index_file: str | None, wanted: Collection[str] | None) -> None:
         for tag, entry, member in archive.scan(index_file, wanted, with_audio=self.feature_extractor is not None):
@@ -84,7 +85,7 @@ class OggZipDataset(AudioDataset):
             self._member_of.append(member)
         self._archives.append(archive)
 
-    def _keep_subset(self, size: float, seed: int) -> None:
+    def _keep_subset(self, size: float, seed: int | None) -> None:
         if size < 0:
             raise ConfigError(f"fixed_random_subset must be a count or a fraction, not {size}.")
         count = int(size * len(self._tags) if isinstance(size, float) and size <= 1 else size)

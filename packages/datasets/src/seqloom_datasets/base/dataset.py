@@ -5,6 +5,7 @@ import functools
 import hashlib
 import itertools
 import os
+import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any, Self
 
@@ -76,11 +77,12 @@ class Dataset(_RemembersArguments):
         self.shuffle_frames_of_nseqs, self.min_chunk_size = shuffle_frames_of_nseqs, min_chunk_size
         self.chunking_variance, self._estimated_num_seqs = chunking_variance, estimated_num_seqs
         if fixed_random_seed is not None:
-            check_count(self, "fixed_random_seed", fixed_random_seed, least=0, below=NUM_SEEDS)
+            seed = int(fixed_random_seed) if isinstance(fixed_random_seed, bool) else fixed_random_seed
+            fixed_random_seed = check_count(self, "fixed_random_seed", seed, least=0, below=NUM_SEEDS)
         self.seq_ordering, self.fixed_random_seed = seq_ordering, fixed_random_seed
         if random_seed_offset is None:
             random_seed_offset = int(os.environ.get("RETURNN_RANDOM_SEED_OFFSET", 0))
-        self.random_seed_offset = check_count(self, "random_seed_offset", random_seed_offset, least=0, below=NUM_SEEDS)
+        self.random_seed_offset = check_count(self, "random_seed_offset", random_seed_offset, least=-NUM_SEEDS)
         self.partition_epoch = check_count(self, "partition_epoch", partition_epoch or 1)
         self.repeat_epoch = check_count(self, "repeat_epoch", repeat_epoch or 1)
         self.seq_tags_filter = set(read_tags(seq_list_filter_file)) if seq_list_filter_file else None
@@ -194,11 +196,11 @@ class Dataset(_RemembersArguments):
             )
         return np.array([source(index) for index in range(num_seqs)]) if callable(source) else source
 
-    def _refuse_options(self, advice: str, **options: object) -> None:
-        """For general options that this class would ignore."""
+    def _warn_of_options(self, advice: str, **options: object) -> None:
+        """For general options that this class ignores."""
         for option, value in options.items():
             if value:
-                raise ConfigError(f"{option} would have no effect on {self}. {advice}")
+                warnings.warn(f"{option} has no effect on {self}. {advice}", stacklevel=1)
 
     def _forget_corpus(self) -> None:
         """Call this when the corpus has changed."""

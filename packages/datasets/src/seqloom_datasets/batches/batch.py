@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from seqloom.errors import ArgumentError, DataError
-
-Array = NDArray[Any]
+from seqloom_datasets.arrays import Array
 
 
 class Cursor(NamedTuple):

@@ -36,7 +36,7 @@ class WrapperDataset(DeclaredDataset):
             # The engine asks every dataset for `sorted` in evaluation, only to save on padding.
             reorders = self.seq_ordering not in ("default", "sorted", spec.seq_ordering)
             ignored = {option: self._options.get(option) for option in _CHOOSE_THE_SEQUENCES}
-            self._refuse_options(
+            self._warn_of_options(
                 f"Set it on the {spec} inside, which exists already.", seq_ordering=reorders, **ignored
             )
         return init_dataset(spec, default_kwargs=self._options, parent_dataset=self)

@@ -41,7 +41,7 @@ class CombinedDataset(DeclaredDataset):
     ):
         self._mixing = kwargs.pop("seq_ordering") if kwargs.get("seq_ordering") in _MIXINGS else None
         super().__init__(window=window, **kwargs)
-        self._refuse_options(
+        self._warn_of_options(
             "Set it on the datasets inside.",
             seq_list_filter_file=self.seq_tags_filter is not None,
             unique_seq_tags=self.unique_seq_tags,

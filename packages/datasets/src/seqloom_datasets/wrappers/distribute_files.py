@@ -40,7 +40,7 @@ class DistributeFilesDataset(WrapperDataset):
         **kwargs: Any,
     ):
         super().__init__(**kwargs)
-        self._refuse_options(
+        self._warn_of_options(
             "It only orders files. Set that in the spec of get_sub_epoch_dataset.",
             seq_list_filter_file=self.seq_tags_filter is not None,
             unique_seq_tags=self.unique_seq_tags,

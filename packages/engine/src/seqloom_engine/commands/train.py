@@ -2,7 +2,7 @@
 
 Ctrl-C and SIGTERM make it save and exit with status 75. The same command then goes on at the next batch.
 
-    seqloom train run.py ++num_epochs 20 ++backend tensorflow
+    seqloom train run.py ++num_epochs 20
 """
 
 import argparse

@@ -64,7 +64,10 @@ def _matching(query: str) -> set[str]:
     keys = [(key.name, each.name) for each in declarations(Options) if each.keys for key in declarations(each.keys)]
     if found := {option for name, option in (*options.items(), *keys) if query.lower() in name.lower()}:
         return found
-    raise ArgumentError(f"There is no option {query!r}.{did_you_mean(query, options)} `seqloom options` lists them.")
+    raise ArgumentError(
+        f"The engine has no option {query!r}.{did_you_mean(query, options)} `seqloom options` lists them. RETURNN "
+        "configs and network dicts have further ones, which docs/returnn.md and docs/netdict.md explain."
+    )
 
 
 def _lines(declared: Declaration, indent: str, width: int) -> Iterator[str]:

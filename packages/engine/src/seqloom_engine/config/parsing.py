@@ -5,7 +5,8 @@ import os
 import types
 import typing
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, Literal
+from functools import partial
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 
@@ -49,7 +50,7 @@ def _conformed(name: str, value: Any, wanted: Any, details: Details) -> Any:
     if origin is Literal:
         return next((choice for choice in arguments if isinstance(value, str | int) and value == choice), _NO_FIT)
     if origin is Callable and callable(value):
-        return value if details.arguments is None else by_keywords(name, value, details.arguments)
+        return _function(name, value, details)
     if is_keys(wanted) and isinstance(value, Mapping):
         return _parse_keys(name, value, wanted)
     if origin is Mapping and isinstance(value, Mapping):
@@ -62,6 +63,19 @@ def _conformed(name: str, value: Any, wanted: Any, details: Details) -> Any:
         if isinstance(items, origin) and not isinstance(items, str | Mapping):
             return [_checked(f"{name}[{index}]", item, arguments[0], details) for index, item in enumerate(items)]
     return _scalar(value, wanted)
+
+
+def _function(name: str, function: Callable[..., Any], details: Details) -> Callable[..., Any]:
+    try:
+        return function if details.arguments is None else by_keywords(name, function, details.arguments)
+    except ConfigError as error:
+        if not details.may_go_unused:
+            raise
+        return partial(_refuse_call, error)
+
+
+def _refuse_call(error: ConfigError, /, **arguments: Any) -> NoReturn:
+    raise error
 
 
 def _scalar(value: Any, wanted: Any) -> Any:
@@ -97,9 +111,8 @@ def _parse_keys(name: str, given: Mapping[str, Any], cls: type[Keys]) -> Keys:
         check_keys(name, given, declared)
     values = {}
     for key in declared.values():
-        if key.name not in given:
-            if key.default is REQUIRED:
-                raise ConfigError(f"{name} lacks the key {key.name!r}.")
-        elif given[key.name] is not None or types.NoneType in alternatives(key.annotation):
+        if key.name in given and (given[key.name] is not None or types.NoneType in alternatives(key.annotation)):
             values[key.attribute] = _checked(f"{name}[{key.name!r}]", given[key.name], key.annotation, key.details)
+        elif key.default is REQUIRED:
+            raise ConfigError(f"{name} lacks the key {key.name!r}.")
     return cls(**values, others={key: value for key, value in given.items() if key not in declared})

@@ -45,6 +45,8 @@ class Details:
     maximum: float | None
     arguments: Sequence[str] | None
     """The keyword arguments that a function gets, of which it may take any."""
+    may_go_unused: bool
+    """Only some tasks call this function, so other arguments are refused when it is called and not before."""
     aliases: Sequence[Alias]
     accepts: str | None
     """In words, where the annotation is ``Any`` because another package checks the value."""
@@ -57,11 +59,13 @@ def option(
     minimum: float | None = None,
     maximum: float | None = None,
     arguments: Sequence[str] | None = None,
+    may_go_unused: bool = False,
     aliases: Sequence[Alias] = (),
     accepts: str | None = None,
 ) -> Any:
     """Declare an option, or a key of one. See :class:`Details`."""
-    return field(default=default, metadata={Details: Details(meaning, minimum, maximum, arguments, aliases, accepts)})
+    details = Details(meaning, minimum, maximum, arguments, may_go_unused, aliases, accepts)
+    return field(default=default, metadata={Details: details})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -48,7 +48,11 @@ def start_of_training(options: Options, trainer: type[Trainer], settings: dict[s
     )
     if start.weights is None:
         start = replace(_first_start(options, trainer, files), unusable=start.unusable)
-    return _with_snapshot(start, files, trainer, options.last_epoch, settings) if files else start
+    if files is None:
+        return start
+    if options.start_epoch is None:
+        _refuse_to_repeat_another_backend(files, range(start.finished_epoch + 1, options.last_epoch + 1))
+    return _with_snapshot(start, files, trainer, options.last_epoch, settings)
 
 
 def _named_weights(options: Options, trainer: type[Trainer]) -> Path | None:
@@ -81,14 +85,17 @@ def _first_start(options: Options, trainer: type[Trainer], files: ModelFiles | N
     named = _named_weights(options, trainer)
     if named and (epoch := epoch_in_name(named)):
         return _after_epoch(epoch, named, options, files, f"Training on from {named}")
-    others = files.epochs_in_any_format() if files and not named and not files.epochs() else {}
-    if latest := max(others, default=0):
-        # Starting anew would take over that run's rates, and replace its scores.
-        raise CheckpointError(
-            f"{others[latest]} is of another backend, whose optimizer state does not move. To go on from those "
-            "weights, set resume_without_optimizer = True. To start anew, change the option model."
-        )
     return Start(weights=named)
+
+
+def _refuse_to_repeat_another_backend(files: ModelFiles, epochs: range) -> None:
+    """Training such an epoch again would leave two sets of weights for it, and the scores of only one."""
+    others = [path for e, path in files.epochs_in_any_format().items() if e in epochs and path.suffix != files.suffix]
+    if others:
+        raise CheckpointError(
+            f"{max(others)} is of another backend, whose optimizer state does not move. To go on from those weights, "
+            "set resume_without_optimizer = True. To start anew, change the option model."
+        )
 
 
 def _after_epoch(epoch: int, weights: Path | None, options: Options, files: ModelFiles | None, cause: str) -> Start:

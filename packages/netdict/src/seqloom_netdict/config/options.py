@@ -1,6 +1,6 @@
 """The options that a config with a network dict has beside the engine's. docs/netdict.md explains them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ class ModelOptions:
     network: Mapping[str, Any] | None = None
     extern_data: Mapping[str, Any] | None = None
     num_inputs: int | None = None
-    num_outputs: int | Mapping[str, Any] | None = None
+    num_outputs: int | Sequence[int] | Mapping[str, Any] | None = None
     default_input: str = "data"
     target: str = "classes"
     behavior_version: int = 0

@@ -45,6 +45,7 @@ class PreloadKeys(Keys):
         None,
         "Returns an array, or None, for each weight under `prefix` that the file lacks.",
         arguments=("name", "shape", "preload_model_state"),
+        may_go_unused=True,
     )
 
 

@@ -25,11 +25,16 @@ class ModelOptions:
     extern_data: Mapping[str, Any] | None = option(
         None,
         "For each key of the data that the steps get, the keywords of `sl.Tensor`. The batch dim comes first, and the "
-        "dtype follows the data.",
+        "dtype follows the data. Frames of one value, such as mono audio, need no dim for it.",
     )
-    train_step: Function | None = option(None, "Marks the losses of a batch. It also evaluates.", arguments=_STEP)
+    train_step: Function | None = option(
+        None, "Marks the losses of a batch. It also evaluates.", arguments=_STEP, may_go_unused=True
+    )
     forward_step: Function | None = option(
-        None, "Marks the outputs of a batch, for `seqloom forward` and `seqloom export`.", arguments=_STEP
+        None,
+        "Marks the outputs of a batch, for `seqloom forward` and `seqloom export`.",
+        arguments=_STEP,
+        may_go_unused=True,
     )
     model_outputs: Mapping[str, Any] | None = option(
         None, "For each output, the keywords of `sl.Tensor`. What `forward_step` marks then has to match."

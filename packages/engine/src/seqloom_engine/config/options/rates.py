@@ -28,6 +28,7 @@ class RateOptions:
         "Gives each step's rate from the epoch's. `epoch_continuous` goes from 0 to 1 in the first epoch, and is None "
         "if the dataset cannot tell.",
         arguments=("global_train_step", "epoch", "epoch_continuous", "learning_rate"),
+        may_go_unused=True,
     )
     learning_rate_file: str | None = option(
         None,

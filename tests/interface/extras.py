@@ -1,9 +1,18 @@
-"""Describes config options and command lines as lines of text."""
+"""Describes as lines of text what no ``__all__`` leads to, such as config options and command lines."""
 
 import argparse
 import dataclasses
 
 from tests.interface.names import signature
+
+
+def describe_datasets():
+    """What a subclass overrides or uses despite the underscore."""
+    from seqloom_datasets import CachedDataset2
+
+    for name in ("_collect_single_seq", "_get_random_seed_for_epoch"):
+        yield f"seqloom_datasets.CachedDataset2.{name}{signature(getattr(CachedDataset2, name), skip=True)}"
+    yield from (f"seqloom_datasets.CachedDataset2.{name}" for name in vars(CachedDataset2()) if name == "_num_seqs")
 
 
 def describe_engine():
@@ -54,7 +63,10 @@ def _keywords(function):
 def describe_compat():
     from returnn.__main__ import _parser
     from returnn._switches import OPTIONS
+    from seqloom_engine.rates.history import History
 
+    for name in ("get_epoch_error_dict", "get_learning_rate_for_epoch"):
+        yield f"returnn.torch.engine.Engine.learning_rate_control.{name}{signature(getattr(History, name), skip=True)}"
     yield from sorted(f"option {name}" for name in OPTIONS)
     yield from _describe_parser(_parser())
 

@@ -150,7 +150,7 @@ def test_a_missing_backend_or_file_takes_one_line(seqloom):
 
 def test_check_passes_a_sound_model_and_writes_nothing(seqloom, on):
     output = seqloom("check", TAGGER, *on, "++log", "log", "++learning_rat", "1")
-    assert "Did you mean learning_rate?" in output and "norm: BatchNorm" in output
+    assert "Did you mean 'learning_rate'?" in output and "norm: BatchNorm" in output
     assert re.search(r"One step on 4 sequences of train gives ce \d", output)
     assert "No module's output depends on the padding or on batch mates." in output
     assert not list(Path().iterdir())

@@ -35,8 +35,7 @@ def test_overrides_apply_before_and_after(load):
 
 def test_the_command_line_is_split():
     assert split_overrides(["a", "++x", "+-1", "-v", "++y", "-2"]) == (["a", "-v"], {"x": "-1", "y": "-2"})
-    with pytest.raises(ConfigError, match=r"\+\+x=1 lacks its value"):
-        split_overrides(["++x=1"])
+    assert split_overrides(["++x=a=1", "b", "++y="]) == (["b"], {"x": "a=1", "y": ""})
 
 
 def test_files_as_editors_save_them(load):

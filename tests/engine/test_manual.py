@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import seqloom as sl
+from seqloom.training import Checkpoint, write_safetensors
 from seqloom_datasets import HDFDataset
 from seqloom_engine import Engine, load_config, read_rate_file
 from tests.manual import ROOT, examples
@@ -41,9 +42,18 @@ def test_the_export_runs_in_onnxruntime(training_backend):
         pytest.skip("ONNX comes from torch")
     pytest.importorskip("onnxruntime")
     Engine(load_config(ROOT / "examples/12ax.py", {"allow_random_model_init": True})).export("12ax.onnx")
-    (program,) = examples("docs/export.md")
-    exec(program, names := {})
+    exec(examples("docs/export.md")[0], names := {})
     assert names["marks"].shape == (2, 30) and names["lengths"].tolist() == [30, 12]
+
+
+def test_weights_load_without_the_engine():
+    model, arrays = (
+        sl.Linear(sl.Dim(1), sl.Dim(1)),
+        {"weight": np.full((1, 1), 2, "float32"), "bias": np.ones(1, "float32")},
+    )
+    write_safetensors(Path("weights.safetensors"), Checkpoint(arrays))
+    exec(examples("docs/export.md")[1], {"model": model})
+    assert model(3 * sl.ones([model.in_dim])).raw_tensor.tolist() == [7]
 
 
 def test_the_writer_of_the_scoring_page():

@@ -38,7 +38,7 @@ def init_dataset(
     command line.
     """
     if isinstance(kwargs, Dataset):
-        return kwargs
+        return _constructed(kwargs)
     if callable(kwargs):
         return init_dataset(kwargs(), extra_kwargs, default_kwargs, parent_dataset=parent_dataset)
     if isinstance(kwargs, str):
@@ -51,7 +51,7 @@ def init_dataset(
         )
     options = {**_inherited(parent_dataset), **(default_kwargs or {}), **spec, **(extra_kwargs or {})}
     cls = get_dataset_class(options.pop("class"))
-    dataset = construct(cls, localize(options))
+    dataset = _constructed(construct(cls, localize(options)))
     dataset.initialize()
     return dataset
 
@@ -69,6 +69,12 @@ def get_dataset_class(name: str | type[Dataset]) -> type[Dataset]:
         nearest = {known.lower(): known for known in classes}.get(name.lower(), name)
         raise ConfigError(f"There is no dataset class {name!r:.100}.{did_you_mean(nearest, classes)}")
     return classes[name]
+
+
+def _constructed(dataset: Dataset) -> Dataset:
+    if not hasattr(dataset, "seq_ordering"):
+        raise ConfigError(f"{type(dataset).__name__}.__init__ must call super().__init__(**options) first.")
+    return dataset
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from seqloom.errors import ConfigError
 from seqloom_engine import __version__, commands
 from seqloom_engine.config.source import split_overrides
 from seqloom_engine.failures import run_reporting_failure
@@ -19,8 +20,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(argv: Sequence[str]) -> int | None:
-    others, overrides = split_overrides(argv)
     parser = _parser()
+    try:
+        others, overrides = split_overrides(argv)
+    except ConfigError as error:
+        parser.error(str(error))
     arguments, unknown = parser.parse_known_args(others)
     if unknown:
         key = unknown[0].removeprefix("--").partition("=")[0].replace("-", "_")

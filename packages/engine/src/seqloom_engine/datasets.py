@@ -47,8 +47,9 @@ class Datasets:
             return wanted, named[wanted]
         if not re.fullmatch(r"[\w-]+", wanted) or Path(wanted).exists():
             return FORWARD_DATA, wanted
-        names = [name for name, spec in named.items() if spec is not None]
-        present = f"It has {', '.join(names) or 'none'}.{did_you_mean(wanted, names)}"
+        names = [name for name, spec in named.items() if spec is not None and name not in variables]
+        names += [] if isinstance(self._options.forward_data, str) else [FORWARD_DATA]
+        present = f"It has {', '.join(names) or 'none'}.{did_you_mean(wanted, [*names, *variables])}"
         if is_default:
             raise ConfigError(
                 f"There is nothing to forward: forward_data is {wanted!r}, but the config has no such dataset. "

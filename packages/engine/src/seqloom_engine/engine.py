@@ -305,7 +305,9 @@ class Engine:
     def _require_weights(self, trainer: Trainer, has_weights: bool, verb: str) -> None:
         options = self._options
         if not (has_weights or options.allow_random_model_init or not trainer.weights()):
-            looked = f"there is none under model = {options.model!r}" if options.model else "the config names none"
+            looked = (
+                f"there is none under {Path(options.model).absolute()}" if options.model else "the config names none"
+            )
             raise CheckpointError(
                 f"There is no checkpoint to {verb}: {looked}. Train first, or set load or load_epoch. "
                 "To use random weights on purpose, set allow_random_model_init = True."

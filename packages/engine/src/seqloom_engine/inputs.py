@@ -59,7 +59,8 @@ class Feeder:
             if array is None:
                 raise DataError(
                     f"extern_data declares {key!r}, but sequence {batch.tags[0]!r} of the dataset "
-                    f"{self._dataset_name!r} has only {sorted(batch.data)}.{did_you_mean(key, batch.data)}"
+                    f"{self._dataset_name!r} has only {sorted(batch.data)}.{did_you_mean(key, batch.data)} "
+                    'To forward without it, add "available_for_inference": False to its entry.'
                 )
             if array.shape[2:] == (1,) and len(template.dims) == 2:  # Such as the one channel of raw audio.
                 array = array[:, :, 0]

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from seqloom.errors import CheckpointError
 from seqloom.training import Checkpoint, Trainer, UpdateRule, read_safetensors
 from seqloom_engine.config.options import Options
 from seqloom_engine.log import DETAIL, log
@@ -29,7 +30,12 @@ def restore_training(options: Options, trainer: Trainer, rule: UpdateRule, start
         weights, optimizer = snapshot.weights, snapshot.optimizer
         checkpoint = read_weights(weights, type(trainer))
     is_new = not (start.finished_epoch or snapshot)
-    has_weights = load_weights(options, trainer, checkpoint.arrays, weights, training=True, is_new=is_new)
+    try:
+        has_weights = load_weights(options, trainer, checkpoint.arrays, weights, training=True, is_new=is_new)
+    except CheckpointError as error:
+        if not is_new:
+            error.add_note("To start anew with a changed model, name another prefix: ++model PREFIX")
+        raise
     trainer.start_training(rule)
     if optimizer:
         trainer.load_optimizer(optimizer)

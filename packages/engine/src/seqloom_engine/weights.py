@@ -1,6 +1,7 @@
 """Putting a checkpoint, and the parts of others that ``preload_from_files`` names, into a model."""
 
 import fnmatch
+import logging
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
@@ -30,7 +31,7 @@ def load_weights(
     loader = _Loader(trainer)
     if origin is not None:
         log.info(f"Loading {origin}")
-        loader.load(arrays, origin)
+        loader.load(arrays, origin, extra_level=logging.INFO if is_new else logging.WARNING)
     # In reverse order, so that the first name wins.
     for name, entry in sorted((options.preload_from_files or {}).items(), reverse=True):
         if entry.init_for_train == "always" or (training and is_new if entry.init_for_train else not training):
@@ -53,8 +54,8 @@ class _Loader:
         self._settled = {weight.first_name for weight in self._weights.values() if weight.optional}
         self.has_loaded = False
 
-    def load(self, arrays: Mapping[str, Array], origin: Path) -> list[str]:
-        """Assign the arrays that the model has a place for. Returns their names."""
+    def load(self, arrays: Mapping[str, Array], origin: Path, extra_level: int = logging.INFO) -> list[str]:
+        """Assign the arrays that the model has a place for, and log the others. Returns the names of the first."""
         fitting = {name: array for name, array in arrays.items() if name in self._weights}
         for name, array in fitting.items():
             if isinstance(array, np.ndarray) and array.shape != self._weights[name].shape:
@@ -62,7 +63,7 @@ class _Loader:
                     f"{name} has shape {array.shape} in {origin}, but {self._weights[name].shape} in the model."
                 )
         if extra := [name for name in arrays if name not in fitting]:
-            log.info(f"The model has no place for {_listing(extra)} of {origin}.")
+            log.log(extra_level, f"The model has no place for {_listing(extra)} of {origin}.")
         self._trainer.set_weights(fitting)
         self._settle(fitting)
         self.has_loaded = True

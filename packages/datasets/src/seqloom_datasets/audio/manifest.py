@@ -75,6 +75,7 @@ class ManifestDataset(AudioDataset):
                 raise DataError(
                     f"{path}, line {line}: found no {role} in {row!r:.200}. "
                     f"It is looked for under {', '.join(names[role])}; {role}_column sets another name."
+                    + (" For recordings without texts, set targets to None." if role == "text" and self.targets else "")
                 )
             try:
                 self._append(cells, f"{path}, line {line}")
@@ -106,7 +107,10 @@ class ManifestDataset(AudioDataset):
         path = self._roots[self._source_of[index]] / self._files[index]
         with reading(path):
             if not path.is_file():
-                raise DataError(f"the audio file {path} does not exist. Relative paths start at audio_root.")
+                raise DataError(
+                    f"the audio file {path} does not exist. Relative paths start at the manifest's folder, or else at "
+                    "audio_root if that is set."
+                )
         return path
 
     def _span(self, index: int) -> tuple[float, float]:

@@ -1,6 +1,6 @@
 """Average the weights of several checkpoints.
 
-Integer weights, such as counters, are those of the last one.
+Integer weights, such as counters, are those of the last one. Optimizer files, which a glob picks up too, are left out.
 
     seqloom average out/net.018 out/net.019 out/net.020 -o out/mean.safetensors
 """
@@ -20,6 +20,7 @@ def run(arguments: argparse.Namespace) -> None:
     from seqloom_engine.storage.formats import write_weights
     from seqloom_engine.storage.model_files import with_suffix
 
-    mean = average_checkpoints([with_suffix(name) for name in arguments.checkpoints])
-    write_weights(arguments.output, mean, force=arguments.force)
-    print(f"Wrote the average of {len(arguments.checkpoints)} checkpoints to {arguments.output}.")
+    given = [with_suffix(name) for name in arguments.checkpoints]
+    paths = [path for path in given if not path.stem.endswith(".opt")] or given
+    write_weights(arguments.output, average_checkpoints(paths), force=arguments.force)
+    print(f"Wrote the average of {len(paths)} checkpoints to {arguments.output}.")

@@ -33,6 +33,10 @@ def run(arguments: argparse.Namespace) -> None:
     from seqloom_engine.results.transcripts import printable
 
     result = score(arguments.references, arguments.hypotheses, tokenize=arguments.tokenize)
+    ends = {"".join(seq.reference.split()[-1:]) for seq in result.sequences}
+    if len(ends) == 1 < len(result.sequences) and not any(min(ends) in seq.hypothesis for seq in result.sequences):
+        message = f"Warning: Every reference ends in {min(ends)!r}, which no hypothesis has. If that is the end label, "
+        print(message + "give the vocabulary its eos_label.", file=sys.stderr)
     if arguments.json:
         totals = {name: getattr(result, name) for name in ("wer", "cer", "bleu", "bleu_signature")}
         counts = {"words": result.words._asdict(), "characters": result.characters._asdict()}

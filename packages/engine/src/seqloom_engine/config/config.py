@@ -30,6 +30,8 @@ class Config:
         """The globals of the config's files. It is one live dict, so the config's functions see changes to it."""
         self._helper_names: set[str] = set()
         """The names that the config's own code reads."""
+        self._unread_overrides: set[str] = set()
+        """The keys of the overrides that its code never mentions."""
         self._translators: dict[str, ConfigTranslator] = {}
 
     def entries(self) -> dict[str, Any]:
@@ -62,8 +64,10 @@ class Config:
         self.values.update(objects)
         self._run(sources, {key: text for key, text in overrides.items() if key not in objects})
         self.values.update(objects)
-        names = (node for source in sources for node in _nodes(source) if isinstance(node, ast.Name))
-        self._helper_names.update(name.id for name in names if isinstance(name.ctx, ast.Load))
+        nodes = [node for source in sources for node in _nodes(source)]
+        self._helper_names.update(x.id for x in nodes if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Load))
+        quoted = {node.value for node in nodes if isinstance(node, ast.Constant)}  # As in globals().get("size").
+        self._unread_overrides = set(overrides) - self._helper_names - quoted
 
     def _run(self, sources: Sequence[Source], overrides: Mapping[str, str]) -> None:
         early = {key: literal_or_text(text) for key, text in overrides.items()}
@@ -83,7 +87,7 @@ class Config:
     def _advice(self) -> Iterator[str]:
         entries = self.entries()
         translated = [name for translator in self._translators.values() for name in translator.options]
-        return advise(entries, [*self._other_options, *translated], self._helper_names)
+        return advise(entries, [*self._other_options, *translated], self._helper_names, self._unread_overrides)
 
     @property
     def _as_argument(self) -> Any:

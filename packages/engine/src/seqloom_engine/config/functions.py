@@ -14,7 +14,8 @@ def by_keywords(name: str, function: Callable[..., Any], offered: Sequence[str])
     named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     if unknown := [p.name for p in named if p.default is p.empty and p.name not in offered]:
         available = f"only {', '.join(offered)}" if offered else "none"
-        raise ConfigError(f"{name} needs the argument {unknown[0]!r}, but it can have {available}.")
+        hint = " Give the model's class, not an instance." if hasattr(function, "named_parameters") else ""
+        raise ConfigError(f"{name} needs the argument {unknown[0]!r}, but it can have {available}.{hint}")
     if any(p.kind is p.VAR_KEYWORD for p in parameters):
         return function
     return partial(_call, function, [p.name for p in named if p.name in offered])

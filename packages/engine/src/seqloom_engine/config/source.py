@@ -97,16 +97,17 @@ def make_importable(folder: Path) -> None:
 
 
 def split_overrides(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-    """Separate the ``++key value`` pairs from the other arguments of a command line."""
+    """Separate each ``++key value`` and ``++key=value`` from the other arguments of a command line."""
     others, overrides = [], {}
     remaining = iter(arguments)
     for argument in remaining:
         if not argument.startswith("++"):
             others.append(argument)
-        elif (text := next(remaining, None)) is None:
-            raise ConfigError(f"{argument} lacks its value. Write `++key value`, with a space between them.")
-        else:
-            overrides[argument[2:]] = text[1:] if text.startswith("+-") else text
+            continue
+        key, equals, attached = argument[2:].partition("=")
+        if (text := attached if equals else next(remaining, None)) is None or text.startswith("++"):
+            raise ConfigError(f"{argument} lacks its value. Write `++key value`.")
+        overrides[key] = text[1:] if text.startswith("+-") else text
     return others, overrides
 
 
@@ -130,5 +131,5 @@ def override_value(key: str, text: str, values: dict[str, Any]) -> Any:
     except Exception as error:
         raise ConfigError(
             f"++{key} {text}: the config gives {key} as {type(previous).__name__}, so the value must be a Python "
-            f"expression, but it raised {type(error).__name__}: {error}."
+            f"expression, but it raised {type(error).__name__}: {error}. For text, write ++{key} \"'{text}'\"."
         ) from error

@@ -24,8 +24,8 @@ class History:
         self._planned = {epoch: float(rate) for epoch, rate in pairs}
         self._measure_is_reviewed = False
         self.epochs = {epoch: EpochData(rate) for epoch, rate in self._planned.items()}
-        if self.path and self.path.exists():
-            self.epochs |= read_rate_file(self.path)
+        self._from_file = read_rate_file(self.path) if self.path and self.path.exists() else {}
+        self.epochs |= self._from_file
 
     def get_learning_rate_for_epoch(self, epoch: int) -> float:
         """The rate of ``epoch``. Once it is decided, it stays."""
@@ -71,9 +71,10 @@ class History:
             if finished_epoch < epoch <= options.last_epoch and not math.isclose(
                 rate, actual := self.get_learning_rate_for_epoch(epoch)
             ):
+                remedy = "edit that file" if epoch in self._from_file else f"set learning_rates = {{{epoch}: {rate}}}"
                 log.warning(
                     f"The config gives epoch {epoch} the learning rate {rate}, but the rate file {self.path} "
-                    f"overrides that with {actual}. To change the rate, edit that file."
+                    f"overrides that with {actual}. To change the rate, {remedy}. To start anew, change model."
                 )
                 break
 

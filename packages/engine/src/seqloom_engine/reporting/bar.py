@@ -8,11 +8,14 @@ class Bar:
 
     def __init__(self, title: str):
         from rich.progress import BarColumn, Progress, TextColumn
+        from rich.table import Column
 
         self._progress = Progress(
             TextColumn("{task.description}", markup=False),
-            BarColumn(bar_width=20),
-            TextColumn("{task.fields[status]}", markup=False),
+            BarColumn(bar_width=16),
+            # Only this column gives way to a narrow terminal.
+            TextColumn("{task.fields[status]}", markup=False, table_column=Column(no_wrap=True, ratio=1)),
+            expand=True,
             auto_refresh=False,
             transient=True,
         )

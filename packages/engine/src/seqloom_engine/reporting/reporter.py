@@ -58,7 +58,9 @@ class Reporter:
                 board.write(self._position.step, scalars | {"step/learning_rate": learning_rate})
         if self._bar and now >= self._next_redraw:
             self._next_redraw = now + _SECONDS_PER_REDRAW
-            self._bar.show(current.complete_frac, ", ".join([*self._scores(current.totals), *self._timing()]))
+            done = current.complete_frac
+            ahead = f"{done:.0%}, {self._remaining(done)} left" if done else _clock(current.seconds)
+            self._bar.show(done, ", ".join([ahead, *self._scores(current.totals)]))
         if log.isEnabledFor(logging.DEBUG) or (not self._bar and now >= self._next_line):
             self._next_line = now + _SECONDS_PER_LINE
             parts = [f"{self._title()}, step {current.num_steps - 1}", *self._scores(totals)]
@@ -100,8 +102,11 @@ class Reporter:
 
     def _timing(self) -> list[str]:
         seconds, done = self._position.current.seconds, self._position.current.complete_frac
-        rest = [f"exp. remaining {_clock(seconds * (1 - done) / done)}", f"complete {done:.2%}"] if done else []
+        rest = [f"exp. remaining {self._remaining(done)}", f"complete {done:.2%}"] if done else []
         return [f"elapsed {_clock(seconds)}", *rest]
+
+    def _remaining(self, done: float) -> str:
+        return _clock(self._position.current.seconds * (1 - done) / done)
 
     def _memory(self) -> list[str]:
         if not self._options.log_memory_usage:

@@ -21,7 +21,9 @@ def write_references(path: Path, dataset: Dataset, *, key: str, vocab: Vocab | N
         for seq in seqs:
             if key not in seq.features:
                 keys = sorted(seq.features)
-                raise DataError(f"{dataset} has no key {key!r}, only {keys}.{did_you_mean(key, keys)}")
+                raise DataError(
+                    f"{dataset} has no key {key!r}, only {keys}.{did_you_mean(key, keys)} Choose with --key."
+                )
             rows.append((seq.seq_tag, as_text(seq.features[key], decoder, f"The key {key!r} of {seq.seq_tag!r}")))
     write_transcripts({path: rows})
     return len(rows)

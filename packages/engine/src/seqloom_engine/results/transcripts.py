@@ -2,12 +2,14 @@
 
 import gzip
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
 from seqloom.errors import DataError
 from seqloom_datasets.files import PathLike, decode, is_gzipped, open_binary
+from seqloom_engine.log import log
 from seqloom_engine.storage.atomic import replacing
 
 MAX_LINE_LENGTH = 1_000_000
@@ -33,6 +35,12 @@ def write_transcripts(files: Mapping[Path, Iterable[Sequence[str]]]) -> None:
             data = "".join(lines).encode(errors="backslashreplace")
             temporary = stack.enter_context(replacing(path.resolve()))  # A link is written through, and stays.
             temporary.write_bytes(gzip.compress(data) if is_gzipped(path) else data)
+
+
+def warn_of_repeats(tags: Iterable[str]) -> None:
+    """Say now what would make scoring fail later."""
+    if repeated := [f"{tag!r:.100}" for tag, count in Counter(tags).items() if count > 1]:
+        log.warning(f"The dataset has tags more than once, which `seqloom score` refuses: {some_of(repeated)}.")
 
 
 def _line(tag: str, *fields: str) -> str:

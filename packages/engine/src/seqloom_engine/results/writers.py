@@ -14,7 +14,7 @@ from seqloom_datasets.files import PathLike
 from seqloom_engine.callback import ForwardCallback
 from seqloom_engine.log import log
 from seqloom_engine.results.labels import Vocab, as_decoder, as_text
-from seqloom_engine.results.transcripts import write_transcripts
+from seqloom_engine.results.transcripts import warn_of_repeats, write_transcripts
 from seqloom_engine.storage.atomic import require_writable
 
 
@@ -69,6 +69,7 @@ class HypothesisWriter(ForwardCallback):
 
     def finish(self) -> None:
         write_transcripts(self._rows)
+        warn_of_repeats(row[0] for row in self._rows[self.path])
         log.info(f"Wrote {len(self._rows[self.path]):,} sequences to {', '.join(map(str, self._paths))}.")
 
     def _scores(self, outputs: sl.TensorDict, count: int) -> Array:
@@ -168,5 +169,7 @@ class _Frames:
 def _output(outputs: sl.TensorDict, key: str) -> sl.Tensor:
     if key not in outputs.data:
         keys = list(outputs.data)
-        raise ConfigError(f"forward_step marks no output {key!r}, only {keys}.{did_you_mean(key, keys)}")
+        call = "mark_as_default_output()" if key == "output" else f"mark_as_output({key!r})"
+        hint = did_you_mean(key, keys) or f" Call {call} on the result."
+        raise ConfigError(f"forward_step marks no output {key!r}, only {keys}.{hint}")
     return outputs[key]

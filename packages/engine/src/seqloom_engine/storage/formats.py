@@ -14,7 +14,7 @@ from seqloom_engine.storage.model_files import SUFFIXES, epoch_in_name
 
 def read_weights(path: Path, trainer: type[Trainer] = InferenceTrainer, key: str | None = "model") -> Checkpoint:
     if not path.is_file():
-        raise CheckpointError(f"The checkpoint {path} does not exist.")
+        raise CheckpointError(f"The checkpoint {path} {'is a folder' if path.is_dir() else 'does not exist'}.")
     if reader := checkpoint_readers().get(path.suffix):
         checkpoint = reader(path)
         progress = replace(checkpoint.progress, epoch=checkpoint.progress.epoch or epoch_in_name(path))

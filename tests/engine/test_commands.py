@@ -148,6 +148,18 @@ def test_a_missing_backend_or_file_takes_one_line(seqloom):
     assert re.fullmatch("ConfigError: .*absent.py.*\n", seqloom("train", "absent.py", status=1))
 
 
+def test_check_shows_equal_layers_once(seqloom, on):
+    Path("deep.py").write_text(
+        "def get_model():\n"
+        "    model, sizes = Tagger(), [sl.Dim(size) for size in (5, 5, 7)]\n"
+        "    model.stack = sl.ModuleList(sl.Sequential(sl.LayerNorm(size)) for size in sizes)\n"
+        "    return model\n"
+    )
+    output = seqloom("check", TAGGER, "deep.py", *on)
+    assert re.findall(r"LayerNorm +(\d+)", output) == ["10", "14"]
+    assert re.search(r"1: Sequential +10  like the one before", output)
+
+
 def test_check_passes_a_sound_model_and_writes_nothing(seqloom, on):
     output = seqloom("check", TAGGER, *on, "++log", "log", "++learning_rat", "1")
     assert "Did you mean 'learning_rate'?" in output and "norm: BatchNorm" in output

@@ -14,7 +14,7 @@ def count_parameters(trainer: Trainer) -> tuple[int, int]:
 
 
 def describe_model(trainer: Trainer) -> str:
-    """One line for each module, with the weights that it holds itself."""
+    """One line for each module, with the weights that it holds itself. A layer like the one before gets only one."""
     own: dict[str, list[str]] = defaultdict(list)
     counts: Counter[str] = Counter()
     for weight in trainer.weights().values():
@@ -30,10 +30,25 @@ def describe_model(trainer: Trainer) -> str:
         parts = path.split(".") if path else []
         return [order.get(".".join(parts[: depth + 1]), 0) for depth in range(len(parts))]
 
-    rows = []
+    def inside(path: str) -> list[tuple[str, type, list[str]]]:
+        return [
+            (p[len(path) :], type(module), own[p]) for p, module in modules.items() if f"{p}.".startswith(f"{path}.")
+        ]
+
+    rows: list[tuple[str, str, str]] = []
+    folded: tuple[str, ...] = ()
     for path in sorted(modules, key=place_in_tree):
-        label = "  " * len(place_in_tree(path)) + (path.rpartition(".")[2] or "model")
-        rows.append((f"{label}: {type(modules[path]).__name__}", f"{counts[path]:,}", "  ".join(own[path])))
+        if path.startswith(folded):
+            continue
+        name, weights = path.rpartition(".")[2], "  ".join(own[path])
+        if (
+            name.isdecimal()
+            and len(parts := inside(path)) > 1
+            and parts == inside(f"{path[: -len(name)]}{int(name) - 1}")
+        ):
+            folded, weights = (f"{path}.",), "like the one before"
+        label = "  " * len(place_in_tree(path)) + (name or "model")
+        rows.append((f"{label}: {type(modules[path]).__name__}", f"{counts[path]:,}", weights))
     width, digits = (max(len(row[column]) for row in rows) for column in (0, 1))
     return "\n".join(f"{label:{width}}  {count:>{digits}}  {weights}".rstrip() for label, count, weights in rows)
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from torch.autograd import forward_ad
+from torch.utils.checkpoint import checkpoint
 
 import seqloom as sl
 from seqloom import Dim, Tensor
@@ -125,3 +126,16 @@ def test_a_convolution_names_an_input_of_the_wrong_dtype(device):
     x, time = wrapped(torch.ones(2, 3, 2, dtype=torch.float64, device=device), torch.tensor([3, 1]), feature)
     with pytest.raises(DTypeError, match="has float32 weights"):
         sl.Conv1d(feature, Dim(3), 3, padding="same")(x, in_spatial_dim=time)
+
+
+def test_torchs_checkpoint_can_stop_its_recomputation_inside_an_op(device):
+    time, feature = Dim(3), Dim(2)
+    layer, raw = sl.Linear(feature, feature), torch.randn(3, 2, device=device, requires_grad=True)
+    for last in (layer, lambda x: sl.maximum(x, torch.tensor(0.3))):
+
+        def run(raw, last=last):
+            with torch.autocast(raw.device.type, torch.bfloat16):
+                return last(layer(sl.convert_to_tensor(raw, dims=[time, feature]))).raw_tensor
+
+        recomputed = checkpoint(run, raw, use_reentrant=False)
+        torch.testing.assert_close(*(torch.autograd.grad(y.sum(), raw) for y in (recomputed, run(raw))))

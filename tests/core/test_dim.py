@@ -13,6 +13,7 @@ import pytest
 import seqloom as sl
 from seqloom import Dim
 from seqloom.errors import DimError
+from seqloom.nn.arguments import require_input
 
 
 def ragged(lengths, batch, name="time"):
@@ -206,6 +207,12 @@ def test_pickling_makes_new_dims_that_keep_their_relations():
     new, longer, alias, batch, step = pickle.loads(pickle.dumps(dims))
     assert new != time and longer == new + 1 and alias == new and alias.match_priority == 1
     assert batch is sl.batch_dim and step is sl.single_step_dim and sizes(longer) == [5, 3]
+
+
+def test_an_alias_of_single_step_dim_is_no_missing_axis():
+    require_input(sl.zeros([]), sl.single_step_dim.copy(match_priority=1))
+    with pytest.raises(DimError):
+        require_input(sl.zeros([]), Dim(1))
 
 
 def test_a_models_dims_do_not_keep_past_steps_alive():

@@ -45,6 +45,12 @@ def test_a_misspelt_switch_is_refused():
         pass
 
 
+@pytest.mark.parametrize("container", [set, tuple, list])
+def test_masked_ops_become_a_frozenset(container):
+    with sl.switches_ctx(masked_ops=container(["conv"])) as switches:
+        assert {switches} == {sl.switches.Switches(masked_ops=frozenset({"conv"}))}
+
+
 def test_only_real_frames_are_stored_and_operands_are_indexed_by_row(backend):
     x, data, real = batch_of([3, 0, 2])
     batch, time, feature = x.dims

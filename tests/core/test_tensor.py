@@ -297,7 +297,7 @@ def test_padding_that_is_written_through_a_view_is_masked_again(backend, view, w
     x, batch, time, feature = example()
     source = sl.unpack(sl.pack(sl.ones(x.dims)))
     pair = [source, VIEWS[view](source, feature)]
-    assert source.zero_padded
+    assert source._zero_padded
     pair[written].copy_transpose([batch, time, *pair[written].remaining_dims([batch, time])]).raw_tensor[1, 1:] = 7
     other = pair[1 - written]
     assert set(values(sl.reduce_sum(other, axis=time))[1].flat) == {1}

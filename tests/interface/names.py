@@ -71,7 +71,7 @@ def _describe_class(path, cls, homes):
 def _members(cls):
     names = set()
     for base in filter(_is_ours, cls.__mro__):
-        names |= {*vars(base), *inspect.get_annotations(base), *_assigned_in_constructor(base)}
+        names |= {*vars(base), *inspect.get_annotations(base), *_assigned_in_methods(base)}
     lines = set()
     for name in names - _NO_INTERFACE:
         member = inspect.getattr_static(cls, name, None)
@@ -84,11 +84,11 @@ def _members(cls):
     return lines
 
 
-def _assigned_in_constructor(cls):
-    constructor = vars(cls).get("__init__")
-    if not inspect.isfunction(constructor) or _is_generated(constructor):
-        return []
-    return re.findall(r"\bself\.(\w+)(?=(?:, self\.\w+)*(?::[^=\n]+)? = )", inspect.getsource(constructor))
+def _assigned_in_methods(cls):
+    members = (member.fset if isinstance(member, property) else member for member in vars(cls).values())
+    methods = [member for member in members if inspect.isfunction(member) and not _is_generated(member)]
+    source = "".join(map(inspect.getsource, methods))
+    return re.findall(r"\bself\.(\w+)(?=(?:, [\w.]+)*(?::[^=\n]+)? = )", source)
 
 
 def signature(function, skip=False):

@@ -225,10 +225,10 @@ def test_building_neither_sees_nor_changes_the_context_of_a_step(backend):
     network, data = build(one("softmax", loss="ctc"))
     scores(network, data, train_flag=True)
     ctx = sl.get_run_ctx()
-    tallies = dict(ctx.tallies)
+    tallies = dict(ctx._tallies)
     build(one("softmax", loss="ctc"))
     assert sl.get_run_ctx() is ctx and ctx.train_flag and "score" in ctx.losses
-    assert tallies and all(ctx.tallies[words] is count for words, count in tallies.items())
+    assert tallies and all(ctx._tallies[words] is count for words, count in tallies.items())
 
 
 def test_the_dims_of_extern_data_and_those_derived_from_them_name_axes():

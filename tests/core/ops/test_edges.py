@@ -108,6 +108,43 @@ def test_adding_to_a_difference(backend):
     assert (short + short, short - 1, short + 2, other + -short) == (2 * short, time - 3, time, other - short)
 
 
+def test_a_difference_whose_minuend_cancels_is_zero(backend):
+    batch, a = ragged([7, 1])
+    b, unknown = sl.Dim(tensor([3, 4], batch, device="cpu"), name="b"), sl.Dim(None)
+    nothing, late, constant = b - (a + b), (b - unknown) + 1, sl.Dim(None)
+    below = (b - constant) + a
+    unknown.declare_same_as(a + b)
+    constant.declare_same_as(b + 2)
+    for dim in [nothing + 1, 1 + nothing, late, (0 - a) + 1, nothing * nothing + 1, 1 * nothing + 1, 1 - nothing]:
+        close(dim.get_size_tensor(), [1, 1])
+    for dim in [nothing + a, a - nothing, below]:
+        close(dim.get_size_tensor(), [7, 1])
+
+
+@pytest.mark.parametrize("lengths", [[5, 6], [5, 2]])
+def test_splitting_cuts_off_a_rest_in_any_batch(backend, lengths):
+    (batch, time), two = ragged(lengths), sl.Dim(2)
+    x = sl.expand_dim(sl.range_over_dim(time), batch)
+    pairs = sl.split_dims(x, axis=time, dims=(time // 2, two))
+    close(sl.reduce_sum(pairs, axis=[time // 2, two]), [sum(range(n // 2 * 2)) for n in lengths])
+
+
+def test_shifting_by_a_dim(backend):
+    x = tensor([1.0, 2.0, 3.0, 4.0], FOUR)
+    close(sl.shift_right(x, axis=FOUR, pad_value=9.0, amount=sl.Dim(2)), [9, 9, 1, 2])
+    close(sl.shift_left(x, axis=FOUR, pad_value=9.0, amount=sl.Dim(2)), [3, 4, 9, 9])
+
+
+@pytest.mark.parametrize("kind", ["logits", "log-probs", "probs"])
+@pytest.mark.parametrize("dense", [False, True])
+def test_cross_entropy_refuses_targets_along_another_time(backend, kind, dense):
+    batch, time = ragged([3, 2])
+    other = sl.Dim(tensor([1, 2], batch, device="cpu"), name="other")
+    target = sl.zeros([batch, other, FOUR]) if dense else sl.zeros([batch, other], sparse_dim=FOUR, dtype="int32")
+    with pytest.raises(sl.errors.DimError, match="but targets along 'other'"):
+        sl.cross_entropy(estimated=sl.ones([batch, time, FOUR]), target=target, axis=FOUR, estimated_type=kind)
+
+
 def test_transposed_conv_in_two_dims(backend):
     height, width, one, out, *sizes = (sl.Dim(n) for n in (2, 3, 1, 1, 2, 2))
     x, weights = np.arange(6.0).reshape(2, 3), np.array([[1.0, 2.0], [3.0, 4.0]])

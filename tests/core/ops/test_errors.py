@@ -98,7 +98,7 @@ MISTAKES = [
     (ArgumentError, "a seed from 0 up", lambda d: sl.random_normal([TWO], seed=-1)),
     (
         DimError,
-        "logits along 'time'.*labels along 'other'",
+        "estimates along 'time'.*targets along 'other'",
         lambda d: sl.cross_entropy(estimated=d.logits, target=d.targets, axis=CLASSES, estimated_type="logits"),
     ),
     (ArgumentError, "from 0 to 1 for smoothing", lambda d: sl.label_smoothing(d.labels, 10)),

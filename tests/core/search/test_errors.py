@@ -166,3 +166,25 @@ def test_a_negative_blank_index_counts_from_the_end(backend):
 def test_a_score_may_be_the_same_for_all_hypotheses(backend):
     scorer = Stepping(lambda: (sl.convert_to_tensor(np.float32([-1, -2, -9]), dims=[VOCAB]), None))
     assert listed(beam(scorer)) == [[((0, 0, 0), -3)]] * 2
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_probabilities_in_half_precision_are_refused(backend, dtype):
+    if dtype == "bfloat16" and sl.get_backend().name == "numpy":
+        pytest.skip("NumPy has no bfloat16")
+    probabilities, time = frames(1 / 3)
+    with pytest.raises(ArgumentError, match="gave probabilities"):
+        ctc((sl.cast(probabilities, dtype), time))
+
+
+def test_a_decoder_scorer_can_give_rewards(backend):
+    class Rewarding(sl.search.DecoderScorer):
+        def read(self, *arguments):
+            log_probs, state = super().read(*arguments)
+            return log_probs + 10, state
+
+    decoder, options = tiny_decoder(), {"start_label": START, "end_label": END}
+    with pytest.raises(ArgumentError, match="gives_rewards"):
+        beam(Rewarding(decoder, **options))
+    scores = beam(Rewarding(decoder, **options, gives_rewards=True)).scores
+    assert scores.backend.to_numpy(scores.raw_tensor).min() > 0

@@ -234,6 +234,10 @@ class TensorFlowPrimitives(Backend):
     def set_trainable(self, parameter: Array, trainable: bool) -> Array:
         return self.parameter(parameter, trainable)
 
+    def may_be_mistake(self, error: Exception) -> bool:
+        refusals = tf.errors.InvalidArgumentError, tf.errors.NotFoundError, tf.errors.UnimplementedError
+        return isinstance(error, refusals) or super().may_be_mistake(error)
+
     def gradients(self, function: Callable[[list[Array]], Array], arrays: Sequence[Array]) -> list[Array]:
         stand_ins = [tf.identity(x) for x in arrays]
         with tf.GradientTape(watch_accessed_variables=False) as tape:

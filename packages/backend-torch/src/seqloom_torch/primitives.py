@@ -284,6 +284,12 @@ class TorchPrimitives(Backend):
     def is_tracing(self) -> bool:
         return _is_compiling() or _is_jit_tracing()
 
+    def may_be_mistake(self, error: Exception) -> bool:
+        # The tracers raise subclasses. A lack of memory on the CPU or in cuBLAS shows only in the message.
+        if type(error) in (RuntimeError, NotImplementedError):
+            return not any(words in str(error).lower() for words in ("alloc", "out of memory"))
+        return super().may_be_mistake(error)
+
     def host_values(self, x: Array) -> NDArray[Any] | None:
         if self.is_tracing() or not torch._C._are_functorch_transforms_active():
             return super().host_values(x)

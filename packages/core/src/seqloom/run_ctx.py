@@ -101,7 +101,6 @@ class RunCtx:
         self.losses = {}
         self._tallies: dict[str, Tensor] = {}
         """Counts of things that deserve a warning, by the words that follow the number there."""
-        self.tallies = self._tallies
         self.outputs = TensorDict()
         self._train_flags: dict[Callable[..., Any] | None, bool] = {None: train_flag}
 

@@ -34,7 +34,7 @@ class Switches:
     strict_tensor_bool: bool = True
     """``bool(tensor)`` raises, and is not just true."""
     masked_ops: frozenset[str] = MASKING_OPS
-    """The ops that keep the padding out of their windows or bins."""
+    """The ops that keep the padding out of their windows or bins. A set, tuple or list is converted."""
     consistent_same_padding: bool = True
     """Strided "same" padding does not depend on the longest sequence of the batch."""
     scatter_masking: bool = True
@@ -55,8 +55,10 @@ class Switches:
     def __post_init__(self) -> None:
         if self.packing not in (True, False, "auto"):
             raise ConfigError(f'packing must be True, False or "auto", not {self.packing!r}.')
-        if not isinstance(self.masked_ops, frozenset | set) or not self.masked_ops <= MASKING_OPS:
-            raise ConfigError(f"masked_ops must be a set of some of {sorted(MASKING_OPS)}, not {self.masked_ops!r}.")
+        ops = self.masked_ops
+        if not isinstance(ops, frozenset | set | tuple | list) or not MASKING_OPS.issuperset(map(str, ops)):
+            raise ConfigError(f"masked_ops must be a set of some of {sorted(MASKING_OPS)}, not {ops!r}.")
+        object.__setattr__(self, "masked_ops", frozenset(ops))  # Trainers use the switches as a key.
 
     @property
     def padding_leaks(self) -> bool:

@@ -33,7 +33,7 @@ from seqloom.training import (
     refusals,
 )
 from seqloom.training.padding_check import PaddingCheck
-from seqloom.training.statistics import Statistic, keeping
+from seqloom.training.statistics import Statistic, keeping, untrained
 from seqloom_tf import collective, devices
 from seqloom_tf.backend import TensorFlowBackend
 from seqloom_tf.export import SavedModelExporter
@@ -112,7 +112,7 @@ class TensorFlowTrainer(Trainer):
                     parameter.to(dtype=self.options.default_float_dtype)
 
     def _statistics(self) -> list[Statistic]:
-        return [Statistic(w.value.storage, w.owner) for w in self.weights().values() if w.value.auxiliary]
+        return untrained(self.weights().values())
 
     # Steps
 

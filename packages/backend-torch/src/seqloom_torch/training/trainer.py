@@ -30,7 +30,7 @@ from seqloom.training import (
     refusals,
 )
 from seqloom.training.padding_check import PaddingCheck
-from seqloom.training.statistics import Statistic, keeping
+from seqloom.training.statistics import Statistic, keeping, untrained
 from seqloom_torch import collective
 from seqloom_torch.bridge import ModuleAsTorch, to_torch_module
 from seqloom_torch.export import OnnxExporter
@@ -38,7 +38,7 @@ from seqloom_torch.training import files
 from seqloom_torch.training.group import TorchGroup
 from seqloom_torch.training.profiling import profiling
 from seqloom_torch.training.replicas import Replicas, replicate
-from seqloom_torch.training.shards import sharded_like, whole
+from seqloom_torch.training.shards import is_sharded, sharded_like, whole
 from seqloom_torch.training.transfers import Uploader, start_reading
 from seqloom_torch.training.updater import Updater
 
@@ -165,7 +165,9 @@ class TorchTrainer(Trainer):
         return OrderedDict((name, copies.get(id(value), value)) for name, value in state.items())
 
     def _statistics(self) -> list[Statistic]:
-        return [Statistic(x, _unwrapped(part)) for part in self.module.modules() for x in part.buffers(recurse=False)]
+        buffers = [Statistic(x, _unwrapped(part)) for part in self.module.modules() for x in part.buffers(False)]
+        others = untrained(self.weights().values())  # Among them is any extra state of a torch module.
+        return [x for x in others if torch.is_tensor(x.array) and not is_sharded(x.array)] + buffers
 
     # Steps
 

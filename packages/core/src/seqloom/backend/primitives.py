@@ -263,6 +263,13 @@ class Primitives(ABC):
         """Whether calls are being recorded into a graph that will run on other values."""
         return False
 
+    def may_be_mistake(self, error: Exception) -> bool:
+        """Whether a wrong argument may have caused ``error``, so that core may raise a clearer one in its place.
+
+        It must be false for a lack of memory, and for exceptions by which the framework steers its own code.
+        """
+        return isinstance(error, TypeError | ValueError | AttributeError | LookupError | AssertionError)
+
     def host_values(self, x: Array) -> NDArray[Any] | None:
         """The values of an array of sizes, or None if core must not base a decision on them."""
         return None if self.is_tracing() else self.to_numpy(x)

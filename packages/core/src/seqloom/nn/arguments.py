@@ -37,5 +37,5 @@ def require_input(source: object, *dims: Dim) -> None:
             advice = "A layer that also returns a dim or a state gives a tuple, so unpack that: x, _ = layer(...)."
         raise DTypeError(f"{calling_op()} needs a seqloom Tensor, but got a {type(source).__name__}. {advice}")
     for dim in dims:
-        if dim not in source.layout.dims and dim is not single_step_dim:
+        if dim not in source.layout.dims and dim != single_step_dim:
             raise missing_dim(dim, source.dims)

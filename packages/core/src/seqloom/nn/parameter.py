@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -23,6 +23,8 @@ from seqloom.tensor import Dim, Tensor, arrange, as_dims, cast, convert_to_tenso
 from seqloom.tensor.defaults import get_default_float_dtype
 
 _copy_behavior = "init"
+watchers: list[Callable[[Parameter], None]] = []
+"""Each is called before a parameter is assigned to, unless that happens in a graph."""
 
 
 class Parameter(Tensor):
@@ -35,6 +37,8 @@ class Parameter(Tensor):
     ``copy.deepcopy`` gives a parameter that starts from ``initial`` again, which is how a model gets independent layers
     from one. So a layer sets ``initial`` in its constructor, since what it would ``assign`` is not in the copies.
     """
+
+    _assigned_in_graph = False
 
     def __init__(
         self,
@@ -127,6 +131,11 @@ class Parameter(Tensor):
             values = value.backend.to_numpy(value.raw_tensor)
             value = convert_to_tensor(values, dims=value.dims, device=self.device, _backend=backend)
         raw = arrange(cast(value, self.dtype).to_device(self.device), self.dims)
+        if backend.is_tracing():
+            self._assigned_in_graph = True
+        else:
+            for watch in watchers:
+                watch(self)
         self.storage = backend.assign(
             self.storage, backend.stop_gradient(broadcast(backend, raw, self.dims, value.dims))
         )
@@ -179,7 +188,7 @@ class Parameter(Tensor):
             return self
         twin = object.__new__(type(self))
         vars(twin).update(vars(self))
-        twin.layout, twin.backend, twin.zero_padded = self.layout, self.backend, False
+        twin.layout, twin.backend, twin._zero_padded = self.layout, self.backend, False
         blank = self.backend.full(self.layout.shape(), 0, self.dtype, self.device)
         twin.storage = self.backend.parameter(blank, self.is_trained)
         twin.initial = initial

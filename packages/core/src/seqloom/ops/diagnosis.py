@@ -1,6 +1,7 @@
 """Finding the user's mistake after an op has failed, by comparing its arguments with their annotations.
 
-Looking afterwards costs nothing while calls succeed, and cannot refuse an argument that works.
+Looking afterwards costs nothing while calls succeed, and cannot refuse an argument that works. A lack of
+memory, a framework's own signals and the errors of callbacks pass as they are.
 """
 
 import functools
@@ -8,6 +9,7 @@ import inspect
 import numbers
 import re
 import reprlib
+import traceback
 import types
 import typing
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -16,7 +18,7 @@ from typing import Any
 from seqloom.errors import DimError, DTypeError, SeqloomError
 from seqloom.ops.support import Function
 from seqloom.tensor import Dim, Tensor
-from seqloom.tensor.alignment import explain_failure
+from seqloom.tensor.alignment import explain_failure, may_be_mistake
 from seqloom.tensor.axes import calling_op, show_dims
 
 # For each annotation that is checked, the class of the values that fit it.
@@ -38,8 +40,9 @@ def explained(op: Function) -> Function:
             return op(*args, **kwargs)
         except SeqloomError:
             raise
-        except Exception:
-            _explain(op, args, kwargs)
+        except Exception as error:
+            if may_be_mistake(error):
+                _explain(error, op, args, kwargs)
             raise
 
     explaining = typing.cast(Function, call)
@@ -61,12 +64,14 @@ def wrong_type(argument: str, value: Any, annotation: Any) -> SeqloomError:
     return DTypeError(message)
 
 
-def _explain(op: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+def _explain(error: Exception, op: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     signature, annotations = inspect.signature(op), typing.get_type_hints(op)
     try:
         arguments = signature.bind(*args, **kwargs).arguments
     except TypeError:
         return  # Python's own message names the missing or unknown argument.
+    if any(map(callable, arguments.values())) and _left_seqloom(error):
+        return  # It is a callback's.
     for name, value in arguments.items():
         for entry in value if signature.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL else [value]:
             if not _fits(entry, annotations.get(name, Any)):
@@ -77,6 +82,12 @@ def _explain(op: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, An
     tensors = list(_tensors_in(value for name, value in arguments.items() if "Tensor" in str(annotations.get(name))))
     if len({x.backend for x in tensors}) > 1:
         explain_failure(*tensors)
+
+
+def _left_seqloom(error: Exception) -> bool:
+    """Whether it was raised in, or has passed through, code that is not ours."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__))
+    return not all(module.startswith("seqloom.") for module in modules)
 
 
 def _fits(value: Any, annotation: Any) -> bool:
@@ -90,6 +101,8 @@ def _fits(value: Any, annotation: Any) -> bool:
         return isinstance(value, Sequence) and len(value) == len(parts) and all(map(_fits, value, parts))
     if origin is Callable:
         return callable(value)
+    if annotation in (bool, int, float) and not isinstance(value, numbers.Number | str | Tensor):
+        return getattr(value, "ndim", None) == 0  # Such an array, or NumPy's bool, serves as a number.
     return isinstance(value, _ACCEPTED.get(annotation, object))
 
 

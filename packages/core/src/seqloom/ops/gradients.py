@@ -18,7 +18,7 @@ def stop_gradient(source: Tensor) -> Tensor:
     """The same values, through which no gradient flows."""
     if source.storage is None:
         raise no_values(source)
-    return wrap(source.backend.stop_gradient(source.storage), source.layout, zero_padded=source.zero_padded)
+    return wrap(source.backend.stop_gradient(source.storage), source.layout, zero_padded=source._zero_padded)
 
 
 def _map_gradient(source: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:

@@ -33,7 +33,7 @@ from seqloom.tensor import (
     where,
     wrap,
 )
-from seqloom.tensor.alignment import explain_failure
+from seqloom.tensor.alignment import explain_failure, may_be_mistake
 from seqloom.tensor.axes import missing_dim
 
 
@@ -70,9 +70,10 @@ def gather(source: Tensor, *, indices: Tensor | int, axis: Dim | None = None, cl
     try:
         picked = None if ragged else _one_of_each(source, indices, axis)
         return _picked(source, indices, axis) if picked is None else picked
-    except Exception:
-        explain_failure(source, indices)
-        explain_labels(indices, axis)
+    except Exception as error:
+        if may_be_mistake(error):
+            explain_failure(source, indices)
+            explain_labels(indices, axis)
         raise
 
 

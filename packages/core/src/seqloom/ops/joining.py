@@ -186,20 +186,22 @@ def _pad_axis(
 
 
 @explained
-def shift_right(source: Tensor, *, axis: Dim, pad_value: Operand, amount: int = 1) -> Tensor:
+def shift_right(source: Tensor, *, axis: Dim, pad_value: Operand, amount: int | Dim = 1) -> Tensor:
     """Move each sequence towards its end. ``pad_value`` enters at the start, and the dim stays."""
-    require_at_least("amount", amount, 0)
+    if not isinstance(amount, Dim):
+        require_at_least("amount", amount, 0)
     longer, (dim,) = pad(source, axes=[axis], padding=[(amount, 0)], value=pad_value, handle_dynamic_dims=True)
     layout, (raw,) = align(longer, along=[dim])
     return wrap(source.backend.slice(raw, layout.axis_of(dim), 0, axis.width), layout.replace(dim, axis))
 
 
 @explained
-def shift_left(source: Tensor, *, axis: Dim, pad_value: Operand, amount: int = 1) -> Tensor:
+def shift_left(source: Tensor, *, axis: Dim, pad_value: Operand, amount: int | Dim = 1) -> Tensor:
     """Move each sequence towards its start. ``pad_value`` enters at its own end, and the dim stays."""
-    require_at_least("amount", amount, 0)
+    if not isinstance(amount, Dim):
+        require_at_least("amount", amount, 0)
     longer, (dim,) = pad(source, axes=[axis], padding=[(0, amount)], value=pad_value, handle_dynamic_dims=True)
-    return slice(longer, axis=dim, start=amount, size=axis)[0]
+    return slice(longer, axis=dim, start=amount.get_size_tensor() if isinstance(amount, Dim) else amount, size=axis)[0]
 
 
 @explained

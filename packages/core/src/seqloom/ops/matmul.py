@@ -9,7 +9,7 @@ from seqloom.ops.diagnosis import explained
 from seqloom.ops.indexing import gather
 from seqloom.ops.support import padding_met
 from seqloom.tensor import Dim, Layout, Tensor, arrange, as_dims, cast, fill_padding, unpacked, wrap
-from seqloom.tensor.alignment import explain_failure
+from seqloom.tensor.alignment import explain_failure, may_be_mistake
 from seqloom.tensor.elementwise import common_dtype
 
 
@@ -33,7 +33,7 @@ def matmul(a: Tensor, b: Tensor, *, reduce: Dim | Sequence[Dim], use_mask: bool 
     dtype, b = common_dtype([a, b]), unpacked(b)
     if a.layout.packing is not None and (b.layout.ragged() or set(a.dims) & set(b.remaining_dims(reduced))):
         a = unpacked(a)
-    if a.layout.packing is not None and set(reduced) & set(a.layout.packing.unpacked()):
+    if a.layout.packing is not None and set(reduced) & set(a.layout.packing._parts()):
         a = unpacked(a)
     for dim in reduced:
         if a.dims.count(dim) > 1 or b.dims.count(dim) > 1:
@@ -52,8 +52,9 @@ def matmul(a: Tensor, b: Tensor, *, reduce: Dim | Sequence[Dim], use_mask: bool 
     try:
         (x, x_shape), (y, y_shape) = matrices(a, rows, reduced), matrices(b, reduced, columns)
         product = backend.matmul(x, y)
-    except Exception:
-        explain_failure(a, b)
+    except Exception as error:
+        if may_be_mistake(error):
+            explain_failure(a, b)
         raise
     shape = (*x_shape[: len(shared) + len(rows)], *y_shape[len(shared) + len(reduced) :])
     layout = Layout(_result_dims(left.dims, right.dims), (*shared, *rows, *columns))

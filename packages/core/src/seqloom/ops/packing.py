@@ -71,8 +71,8 @@ def packed_flat_content(source: Tensor, *, out_dim: Dim | None = None) -> tuple[
         raise DimError(f"{calling_op()} needs exactly one dim with a size per sequence, but got {source}.")
     layout, backend = source.layout, source.backend
     out_dim = result_dim(out_dim, dim_of_width(packing.real_rows, backend, "packed"))
-    dims = (out_dim, *source.remaining_dims(packing.unpacked()))
-    feature_dim = out_dim if layout.feature_dim in packing.unpacked() else layout.feature_dim
+    dims = (out_dim, *source.remaining_dims(packing._parts()))
+    feature_dim = out_dim if layout.feature_dim in packing._parts() else layout.feature_dim
     raw = fit_width(backend, source.storage, 0, out_dim.width)
     return wrap(raw, Layout(dims, (out_dim, *layout.axes[1:]), feature_dim, layout.sparse_dim)), out_dim
 
@@ -104,7 +104,7 @@ def pack_padded(
             "pack_padded keeps the sequences in their order. Remove enforce_sorted, and sort them first."
         )
     packing = packing_for(source)
-    if packing is not None and as_dims(dims) == packing.unpacked():
+    if packing is not None and as_dims(dims) == packing._parts():
         return packed_flat_content(source, out_dim=out_dim)
     return masked_select(source, mask=sequence_mask(dims, device="cpu", like=source), dims=dims, out_dim=out_dim)
 

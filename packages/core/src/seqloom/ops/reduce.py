@@ -85,7 +85,7 @@ def _reduce(source: Tensor, mode: str, dims: tuple[Dim, ...], masked: list[Dim])
     layout, backend = source.layout, source.backend
     packing = layout.packing
     if packing is not None and packing.batch in dims and packing.time in dims:
-        others = [dim for dim in dims if dim not in packing.unpacked()]
+        others = [dim for dim in dims if dim not in packing._parts()]
         layout, (raw,) = align(source)
         raw = packing.without_filler(backend, raw, 0 if mode == "sum" else _neutral(mode, source.dtype))
         axes = [0, *layout.axes_of(others)]

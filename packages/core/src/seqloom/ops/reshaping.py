@@ -72,7 +72,7 @@ def _with_last_axes(source: Tensor, count: int, dims: tuple[Dim, ...], sizes: tu
     if feature_dim is not None and feature_dim not in layout.dims[:-count]:
         feature_dim = dims[-1]
     layout = Layout(layout.dims[:-count] + dims, layout.axes[:-count] + dims, feature_dim, layout.sparse_dim)
-    return wrap(raw, layout, source.zero_padded)
+    return wrap(raw, layout, source._zero_padded)
 
 
 def split_dims(
@@ -85,7 +85,8 @@ def split_dims(
 ) -> Tensor:
     """Split ``axis`` into ``dims``, the first outermost. One of them may be a ``Dim(None)``, which gets its sizes.
 
-    A dynamic axis is filled up with ``pad_value`` (0) where the dims hold more, unless ``pad_to_multiples`` is false.
+    Unless ``pad_to_multiples`` is false, a dynamic axis is filled up with ``pad_value`` (0) where the dims hold more,
+    and cut off where dynamic ones hold less.
     """
     dims = as_dims(dims)
     sizes: tuple[Size, ...] = ()
@@ -111,7 +112,14 @@ def _split(
     sizes = tuple(dim.width for dim in dims)
     total, fills = math.prod(sizes), not static if pad_to_multiples is None else pad_to_multiples
     needed = axis._current_lengths().longest if fills else axis.width
-    if isinstance(total, int) and isinstance(needed, int) and (total < needed if fills else total != needed):
+    # Dynamic dims, such as axis // 2, may hold less on purpose.
+    cuts = fills and any(dim.is_dynamic() for dim in dims)
+    if (
+        not cuts
+        and isinstance(total, int)
+        and isinstance(needed, int)
+        and (total < needed if fills else total != needed)
+    ):
         raise DimError(
             f"{calling_op()} cannot split {axis}, which has {needed} entries, into {show_dims(dims)}, which hold "
             f"{total}."
@@ -123,7 +131,7 @@ def _split(
         raw = backend.slice(raw, place, 0, total)
     shape = backend.shape(raw)
     raw = backend.reshape(raw, shape[:place] + sizes + shape[place + 1 :])
-    return wrap(raw, layout.replace(axis, *dims), source.zero_padded and static and not fills)
+    return wrap(raw, layout.replace(axis, *dims), source._zero_padded and static and not fills)
 
 
 @explained
@@ -225,4 +233,4 @@ def replace_dim(source: Tensor, *, in_dim: Dim, out_dim: Dim | None = None) -> t
             )
         raw = fit_width(source.backend, raw, layout.axis_of(in_dim), out_dim.width)
         return wrap(raw, layout.replace(in_dim, out_dim)), out_dim
-    return wrap(raw, layout.replace(in_dim, out_dim), zero_padded=source.zero_padded), out_dim
+    return wrap(raw, layout.replace(in_dim, out_dim), zero_padded=source._zero_padded), out_dim

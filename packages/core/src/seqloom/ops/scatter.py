@@ -34,7 +34,7 @@ from seqloom.tensor import (
     where,
     wrap,
 )
-from seqloom.tensor.alignment import explain_failure
+from seqloom.tensor.alignment import explain_failure, may_be_mistake
 from seqloom.tensor.axes import calling_op
 
 Dims = Dim | Sequence[Dim]
@@ -89,9 +89,10 @@ class _Bins:
         """Combine the entries of each bin."""
         try:
             raw = self.backend.scatter(op, arrange(flat, flat.dims), self.numbers.storage, self.bins.width)
-        except Exception:
-            explain_failure(flat, self.numbers)
-            explain_labels(fill_padding(self.indices, self.indices.dims, 0), Dim._product(self.out_dims))
+        except Exception as error:
+            if may_be_mistake(error):
+                explain_failure(flat, self.numbers)
+                explain_labels(fill_padding(self.indices, self.indices.dims, 0), Dim._product(self.out_dims))
             raise
         return wrap(raw, Layout.padded((self.bins, *flat.dims[1:])))
 

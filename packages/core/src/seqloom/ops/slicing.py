@@ -117,4 +117,4 @@ def split(source: Tensor, *, axis: Dim, out_dims: Sequence[Dim]) -> tuple[Tensor
         raise DimError(f"{calling_op()} cannot cut {axis} into {show_dims(out_dims)}, whose sizes have another sum.")
     layout, (raw,) = align(source, along=[axis])
     pieces = zip(source.backend.split(raw, widths, layout.axis_of(axis)), out_dims, strict=True)
-    return tuple([wrap(piece, layout.replace(axis, dim), zero_padded=source.zero_padded) for piece, dim in pieces])
+    return tuple([wrap(piece, layout.replace(axis, dim), zero_padded=source._zero_padded) for piece, dim in pieces])

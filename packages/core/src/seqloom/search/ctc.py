@@ -51,7 +51,7 @@ def read_frames(logits: Tensor, spatial_dim: Dim) -> tuple[Batch, Floats, Ints]:
     lengths = batch.lengths(spatial_dim)
     if lengths.any():
         first = batch.flatten("logits", gather(logits, indices=0, axis=spatial_dim), (classes,))
-        require_logits("the CTC model", batch.backend.to_numpy(first)[lengths > 0])
+        require_logits("the CTC model", batch.backend.to_numpy(first)[lengths > 0], logits.dtype)
     require_scores("the CTC model", values.max(2, initial=-np.inf)[np.arange(values.shape[1]) < lengths[:, None]])
     return batch, values, lengths
 

@@ -14,7 +14,8 @@ from seqloom.tensor import Dim, Tensor, single_step_dim
 class DecoderScorer(Scorer):
     """A decoder that attends to ``encoded``, which has ``{..., spatial_dim, encoder_dim}``, or a language model.
 
-    A subclass that changes the scores overrides ``read``, which serves both prompts and single steps.
+    A subclass that changes the scores overrides ``read``, which serves both prompts and single steps. If its scores
+    can be above 0, it passes ``gives_rewards``.
     """
 
     def __init__(
@@ -26,13 +27,16 @@ class DecoderScorer(Scorer):
         start_label: int | None,
         end_label: int | None,
         weight: float = 1.0,
+        gives_rewards: bool = False,
     ) -> None:
         if not hasattr(decoder, "vocab_dim"):
             raise DTypeError(
                 f"DecoderScorer needs a TransformerDecoder, but got a {type(decoder).__name__}. For any other model, "
                 "subclass sl.search.Scorer."
             )
-        super().__init__(decoder.vocab_dim, start_label=start_label, end_label=end_label, weight=weight)
+        super().__init__(
+            decoder.vocab_dim, start_label=start_label, end_label=end_label, weight=weight, gives_rewards=gives_rewards
+        )
         if isinstance(encoded, Tensor) and spatial_dim is not None:
             require_frames(encoded, spatial_dim, decoder.encoder_dim)
             self.context = decoder.transform_encoder(encoded, axis=spatial_dim)

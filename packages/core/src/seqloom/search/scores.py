@@ -16,6 +16,8 @@ from seqloom.util import map_structure
 
 # A log-probability that was computed in half precision may be above 0 by this much.
 _ROUNDING = 0.01
+# Probabilities in half precision may miss a sum of 1 by this much: twice the epsilon of their dtype.
+_SUM_ROUNDING = {"float16": 2.0**-9, "bfloat16": 2.0**-6}
 
 
 def as_scorers(scorers: Scorer | Sequence[Scorer]) -> list[Scorer]:
@@ -58,9 +60,10 @@ def as_log_probs(logits: Tensor, classes: Dim) -> Tensor:
     return log_softmax(logits if logits.dtype == "float64" else cast(logits, "float32"), axis=classes)
 
 
-def require_logits(owner: str, values: Floats) -> None:
-    """Refuse probabilities ``[some frames, classes]``. A second softmax would make them nearly uniform."""
-    if values.size and values.min() >= 0 and np.allclose(values.sum(1, dtype="float64"), 1, rtol=0, atol=1e-5):
+def require_logits(owner: str, values: Floats, dtype: str) -> None:
+    """Refuse probabilities ``[some frames, classes]`` that had ``dtype``. A second softmax would flatten them."""
+    tolerance = _SUM_ROUNDING.get(dtype, 1e-5)
+    if values.size and values.min() >= 0 and np.allclose(values.sum(1, dtype="float64"), 1, rtol=0, atol=tolerance):
         raise ArgumentError(
             f"{owner} gave probabilities, but a search needs logits or log-probabilities. Leave out the softmax."
         )

@@ -124,7 +124,7 @@ class _Model:
         log_probs = to_host("joint", as_log_probs(logits, classes), (dim, classes)).astype("float64")
         if not self._called:
             self._called = True
-            require_logits("joint", backend.to_numpy(arrange(logits, (dim, classes))))
+            require_logits("joint", backend.to_numpy(arrange(logits, (dim, classes))), logits.dtype)
         self._prefixes.add_label_scores(log_probs, nodes, keep)
         return log_probs
 

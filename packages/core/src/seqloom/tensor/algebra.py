@@ -95,7 +95,25 @@ def plus(left: Sum, right: Sum) -> Sum:
     total = add(left, right)
     if len(total) != abs(len(left) - len(right)) and _subtracts(left + right):
         total = add(*(sealed(a) if any(t.coefficient > 0 for t in b) else a for a, b in ((left, right), (right, left))))
-    return inner.content if isinstance(inner := sole_factor(total), Group) else total
+    return at_zero(_opened(total), left + right)
+
+
+def _only_subtracts(expression: Sum) -> bool:
+    return bool(expression) and expression[0].coefficient < 0 and all(term.coefficient < 0 for term in expression)
+
+
+def at_zero(total: Sum, parts: Sum = ()) -> Sum:
+    """``total`` in parentheses if it only subtracts, but its ``parts`` did not.
+
+    Adding ``b - (a + b)`` adds 0, whereas adding ``-a`` subtracts.
+    """
+    return single(Group(total)) if _only_subtracts(total) and not _only_subtracts(parts) else total
+
+
+def _opened(expression: Sum) -> Sum:
+    """Without parentheses around the whole, except for those of ``at_zero``."""
+    inner = sole_factor(expression)
+    return inner.content if isinstance(inner, Group) and not _only_subtracts(inner.content) else expression
 
 
 def _subtracts(expression: Sum) -> bool:
@@ -134,9 +152,7 @@ def _product(coefficient: int, factors: tuple[Factor, ...]) -> Sum:
                 kept[-1] *= abs(factor)
             elif abs(factor) != 1:
                 kept.append(abs(factor))
-    if coefficient == 1 and len(kept) == 1 and isinstance(kept[0], Group):
-        return kept[0].content
-    return (Term(coefficient, tuple(kept)),) if coefficient else ()
+    return _opened((Term(coefficient, tuple(kept)),)) if coefficient else ()
 
 
 def divide(kind: Division, dividend: Sum, divisor: Sum) -> Sum:
@@ -176,7 +192,7 @@ def substitute(expression: Sum, expression_of: Callable[[Dim], Sum]) -> Sum:
 
     def of_factor(factor: Factor) -> Sum:
         if isinstance(factor, Group):
-            return substitute(factor.content, expression_of)
+            return at_zero(substitute(factor.content, expression_of))
         if isinstance(factor, Quotient):
             return divide(factor.kind, *(substitute(part, expression_of) for part in (factor.content, factor.divisor)))
         if isinstance(factor, Twin):
@@ -189,7 +205,7 @@ def substitute(expression: Sum, expression_of: Callable[[Dim], Sum]) -> Sum:
             return negate(sealed(product))
         return sealed(product) if len(expression) > 1 else product
 
-    return functools.reduce(add, map(of_term, expression), ())
+    return at_zero(functools.reduce(add, map(of_term, expression), ()), expression)
 
 
 def atoms(expression: Sum, *, falling: bool = False) -> Iterator[tuple[Dim, bool]]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from seqloom.backend import Array
+from seqloom.backend.registry import BACKENDS_BY_TYPE
 from seqloom.errors import BackendError, DimError
 from seqloom.tensor.axes import by_priority, calling_op, permute, show_dims
 from seqloom.tensor.dim import Dim
@@ -79,12 +80,17 @@ def joint_layout(layouts: Sequence[Layout]) -> Layout:
         return lead
     if packing is None:
         return lead.unpacked()
-    return lead.stored_as((packing, *(dim for dim in lead.axes if dim not in packing.unpacked())))
+    return lead.stored_as((packing, *(dim for dim in lead.axes if dim not in packing._parts())))
 
 
 def no_values(tensor: Tensor) -> DimError:
     """The error for computing with a template."""
     return DimError(f"{calling_op()} needs values, but {tensor} is a template. Assign its raw_tensor first.")
+
+
+def may_be_mistake(error: Exception) -> bool:
+    """Whether to look for a wrong argument behind ``error``. Any other exception has to reach its handler as it is."""
+    return any(backend.may_be_mistake(error) for backend in {*BACKENDS_BY_TYPE.values()})
 
 
 def explain_failure(*tensors: Tensor) -> None:

@@ -54,7 +54,8 @@ class DimArithmetic:
         return self._from_expression(algebra.plus(self._as_expression(), _negated(self._operand(other))))
 
     def __rsub__(self, other: int) -> Dim:
-        return self._from_expression(algebra.plus(self._operand(other), _negated(self._as_expression())))
+        difference = algebra.plus(self._operand(other), _negated(self._as_expression()))
+        return self._from_expression(algebra.at_zero(difference))
 
     def __mul__(self, other: Dim | int) -> Dim:
         return self._from_expression(algebra.multiply(self._as_expression(), self._operand(other)))

@@ -13,7 +13,7 @@ from seqloom.backend.compositions.activations import ACTIVATIONS
 from seqloom.backend.dtypes import FLOAT, INT, KINDS, SCALAR_KINDS, check_dtype, promote
 from seqloom.backend.primitives import COMPARISON_OPS, FLOAT_UNARY_OPS, LOGICAL_OPS
 from seqloom.errors import DimError, DTypeError
-from seqloom.tensor.alignment import align, explain_failure, no_values
+from seqloom.tensor.alignment import align, explain_failure, may_be_mistake, no_values
 from seqloom.tensor.axes import calling_op, show_dims
 from seqloom.tensor.conversion import convert_to_tensor
 from seqloom.tensor.defaults import dtype_of_scalar, get_default_float_dtype
@@ -33,7 +33,7 @@ def cast(tensor: Tensor, dtype: str) -> Tensor:
     if tensor.dtype == dtype:
         return tensor
     layout = tensor.layout if KINDS[check_dtype(dtype)] == INT else tensor.layout.dense()
-    return wrap(tensor.backend.cast(tensor.storage, dtype), layout, zero_padded=tensor.zero_padded)
+    return wrap(tensor.backend.cast(tensor.storage, dtype), layout, zero_padded=tensor._zero_padded)
 
 
 def unary(op: str, a: Operand) -> Tensor:
@@ -67,8 +67,9 @@ def binary(op: str, a: Operand, b: Operand) -> Tensor:
             left, right = _cast_raw(backend, left, dtype), _cast_raw(backend, right, dtype)
             layout = layout if KINDS[dtype] == INT else layout.dense()
         result = backend.binary(op, left, right)
-    except Exception:
-        explain_failure(a, b)
+    except Exception as error:
+        if may_be_mistake(error):
+            explain_failure(a, b)
         raise
     return wrap(result, layout if layout.sparse_dim is None or op not in _DROPS_LABELS else layout.dense())
 
@@ -105,8 +106,9 @@ def where(condition: Operand, a: Operand, b: Operand, *, broadcast: bool = False
     operands = [raws.pop(0) if isinstance(x, Tensor) else x for x in (a, b)]
     try:
         result = backend.where(mask, *operands)
-    except Exception:
-        explain_failure(*branches, condition)
+    except Exception as error:
+        if may_be_mistake(error):
+            explain_failure(*branches, condition)
         raise
     features = [x.feature_dim for x in (*branches, condition) if x.feature_dim is not None]
     labels = [x.sparse_dim for x in branches if x.sparse_dim is not None]

@@ -28,7 +28,10 @@ class Layout:
     sparse_dim: Dim | None
     """As in ``Tensor``."""
     packing: Packing | None
-    """If the padding is left out, the first of the ``axes``: a dim of rows, which stands for a batch and a time dim."""
+    """None, unless the padding is left out and the first of the ``axes`` stands for a batch and a time dim.
+
+    Only whether it is None is public: the object itself may change in any release.
+    """
 
     def __init__(
         self,
@@ -79,7 +82,7 @@ class Layout:
 
     def unpacked(self) -> Layout:
         """The layout after undoing any packing."""
-        return self if self.packing is None else self.stored_as((*self.packing.unpacked(), *self.axes[1:]))
+        return self if self.packing is None else self.stored_as((*self.packing._parts(), *self.axes[1:]))
 
     def with_roles(self, feature_dim: Dim | None, sparse_dim: Dim | None) -> Layout:
         """The same dims with another feature dim and sparse dim."""

@@ -26,7 +26,7 @@ def fill_padding(source: Tensor, dims: Sequence[Dim], value: Scalar | Tensor) ->
         source = unpacked(source)
     zero = not isinstance(value, Tensor) and value == 0
     if zero:
-        if source.zero_padded:
+        if source._zero_padded:
             return source
         value = False  # It is the 0 that widens no dtype.
     result = source
@@ -50,10 +50,10 @@ def fill_padding(source: Tensor, dims: Sequence[Dim], value: Scalar | Tensor) ->
         elif (mask := lengths.mask_for(dim, axes, raw, backend)) is not None:
             result = wrap(backend.where(mask, raw, value), layout)
     if zero and result is not source:
-        result.zero_padded = True
+        result._zero_padded = True
         for dim in result.layout.dims:
             if dim not in dims and dim.need_masking():
-                result.zero_padded = False
+                result._zero_padded = False
     return result
 
 

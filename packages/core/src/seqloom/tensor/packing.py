@@ -37,11 +37,9 @@ class Packing(Dim):
             lengths.packings[time] = cls(time, lengths)
         return lengths.packings[time]
 
-    def unpacked(self) -> tuple[Dim, Dim]:
+    def _parts(self) -> tuple[Dim, Dim]:
         """The two dims that it stands for."""
         return self.batch, self.time
-
-    _parts = unpacked
 
     @property
     def width(self) -> Size:

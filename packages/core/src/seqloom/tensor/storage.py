@@ -24,7 +24,7 @@ def packed(source: Tensor) -> Tensor:
     packing = packing_for(source) if source.layout.packing is None else None
     if packing is None:
         return source
-    axes: tuple[Dim, ...] = (packing, *(dim for dim in source.layout.axes if dim not in packing.unpacked()))
+    axes: tuple[Dim, ...] = (packing, *(dim for dim in source.layout.axes if dim not in packing._parts()))
     return wrap(arrange(source, axes), source.layout.stored_as(axes))
 
 
@@ -42,7 +42,7 @@ def unpacked_for_good(source: Tensor) -> Tensor:
         return unpacked(source)
     with source.backend.recording_gradients():
         padded = unpacked(source)
-    source.storage, source.layout, source.zero_padded = padded.storage, padded.layout, True
+    source.storage, source.layout, source._zero_padded = padded.storage, padded.layout, True
     return source
 
 

@@ -137,12 +137,12 @@ class Tensor(Operators, AxisMethods):
         self._template_dtype, self._zeroed_in = dtype, 0
 
     @property
-    def zero_padded(self) -> bool:
+    def _zero_padded(self) -> bool:
         """Whether all padding is known to hold 0, which saves masking it again. False says nothing."""
         return self._zeroed_in == zero_padding.generation
 
-    @zero_padded.setter
-    def zero_padded(self, known: bool) -> None:
+    @_zero_padded.setter
+    def _zero_padded(self, known: bool) -> None:
         self._zeroed_in = known and zero_padding.generation
 
     def _expect_writes(self) -> None:
@@ -177,7 +177,7 @@ class Tensor(Operators, AxisMethods):
         """This tensor on that device. The sizes of its dims stay on the host."""
         if device is None or self.storage is None or device == self.device:
             return self
-        return wrap(self.backend.to_device(self.storage, device), self.layout, zero_padded=self.zero_padded)
+        return wrap(self.backend.to_device(self.storage, device), self.layout, zero_padded=self._zero_padded)
 
     # Dims and their roles
 

@@ -1,5 +1,6 @@
 """Undoing what a step does to a model's running statistics, for batches that are not part of the training."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -7,6 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from seqloom.backend import Array, Backend
+from seqloom.nn.parameter import Parameter, watchers
+from seqloom.training.weights import Weight
+
+_LARGE = 2**16
 
 
 class Statistic(NamedTuple):
@@ -14,6 +19,8 @@ class Statistic(NamedTuple):
 
     array: Array
     owner: Any
+    is_watched: bool = False
+    """Whether to copy it only when ``Parameter.assign`` is about to change it."""
 
     @property
     def is_joint(self) -> bool:
@@ -21,13 +28,39 @@ class Statistic(NamedTuple):
         return getattr(self.owner, "distributed", False) is True
 
 
+def untrained(weights: Iterable[Weight]) -> list[Statistic]:
+    """The weights that no optimizer updates, so that a step may.
+
+    Large ones are mostly a frozen model, which is too costly to copy for nothing. So they are watched, unless they are
+    auxiliary or a graph is known to assign to them.
+    """
+    statistics = []
+    for weight in weights:
+        if not weight.trainable and weight.name == weight.first_name:
+            value, is_large = weight.value, math.prod(weight.shape) > _LARGE
+            if isinstance(value, Parameter):
+                is_watched = is_large and not (value.auxiliary or value._assigned_in_graph)
+                statistics.append(Statistic(value.storage, weight.owner, is_watched))
+            elif not is_large:
+                statistics.append(Statistic(value, weight.owner))
+    return statistics
+
+
 @contextmanager
 def keeping(backend: Backend, statistics: Iterable[Statistic]) -> Iterator[None]:
     """After the block, the ``statistics`` have their old values."""
-    before = [(array, backend.to_numpy(array).copy()) for array, _ in statistics]
+    unique = {id(x.array): x for x in statistics}
+    before = [(x.array, backend.to_numpy(x.array).copy()) for x in unique.values() if not x.is_watched]
+
+    def save(parameter: Parameter) -> None:
+        if (x := unique.pop(id(parameter.storage), None)) and x.is_watched:
+            before.append((x.array, backend.to_numpy(x.array).copy()))
+
+    watchers.append(save)
     try:
         yield
     finally:
+        watchers.remove(save)
         for array, values in before:
             if not np.array_equal(backend.to_numpy(array), values):
                 old = backend.from_numpy(values, backend.device(array))

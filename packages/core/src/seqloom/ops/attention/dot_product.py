@@ -16,7 +16,7 @@ from seqloom.ops.support import broadcast, positions_like, sizes_like
 from seqloom.run_ctx import get_run_ctx
 from seqloom.switches import get_switches
 from seqloom.tensor import Dim, Layout, Tensor, arrange, binary, cast, fill_padding, unpacked, where, wrap
-from seqloom.tensor.alignment import explain_failure
+from seqloom.tensor.alignment import explain_failure, may_be_mistake
 from seqloom.tensor.elementwise import common_dtype
 from seqloom.tensor.storage import unpacked_for_good
 
@@ -69,8 +69,9 @@ def dot_attention(
     if fused:
         try:
             return _attend_fused(query, keys, values, key_dim, axis, scale, bias, causal, rate)
-        except Exception:
-            explain_failure(query, keys, values)
+        except Exception as error:
+            if may_be_mistake(error):
+                explain_failure(query, keys, values)
             require_floats("the query", query)
             raise
     scores = matmul(query * scale, keys, reduce=key_dim)
@@ -81,7 +82,7 @@ def dot_attention(
 
 
 def _cleaned(x: Tensor, axis: Dim) -> Tensor:
-    return x if x.zero_padded and x.layout.packing is None else fill_padding(unpacked_for_good(x), (axis,), 0)
+    return x if x._zero_padded and x.layout.packing is None else fill_padding(unpacked_for_good(x), (axis,), 0)
 
 
 def _result_dims(query: Tensor, keys: Tensor, values: Tensor, key_dim: Dim, axis: Dim) -> tuple[Dim, ...]:

@@ -13,7 +13,7 @@ def split_heads(fused: Tensor, total: Dim, heads: Dim, parts: Sequence[Dim]) -> 
     raw = backend.reshape(raw, (*backend.shape(raw)[:-1], heads.width, sum(widths)))
     pieces = backend.split(raw, widths, len(layout.axes)) if len(parts) > 1 else [raw]
     layouts = {dim: layout.replace(total, heads, dim) for dim in {*parts}}
-    return [wrap(piece, layouts[dim], fused.zero_padded) for piece, dim in zip(pieces, parts, strict=True)]
+    return [wrap(piece, layouts[dim], fused._zero_padded) for piece, dim in zip(pieces, parts, strict=True)]
 
 
 def stored_by_head(source: Tensor, last: tuple[Dim, ...]) -> Tensor:
@@ -23,7 +23,7 @@ def stored_by_head(source: Tensor, last: tuple[Dim, ...]) -> Tensor:
         source = unpacked(source)
         layout = source.layout.with_last(last)
         shape = backend.shape(raw := arrange(source, layout.axes))
-        return wrap(backend.reshape(backend.reshape(raw, [math.prod(shape)]), shape), layout, source.zero_padded)
+        return wrap(backend.reshape(backend.reshape(raw, [math.prod(shape)]), shape), layout, source._zero_padded)
 
 
 def merge_heads(source: Tensor, dims: tuple[Dim, ...], total: Dim) -> Tensor:

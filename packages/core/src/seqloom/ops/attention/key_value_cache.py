@@ -174,7 +174,7 @@ class CachedTensor(Tensor):
 
     def __init__(self, cache: KeyValueCache, part: int, layout: Layout, backend: Backend) -> None:
         self.cache, self.part = cache, part
-        self.layout, self.backend, self.zero_padded = layout, backend, False
+        self.layout, self.backend, self._zero_padded = layout, backend, False
 
     def gathered(self, indices: Tensor, axis: Dim) -> CachedTensor | None:
         """``gather`` without a copy, or None."""

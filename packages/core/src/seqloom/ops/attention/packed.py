@@ -73,7 +73,7 @@ def attend_packed(
         return None
     heads, value_dim = query.layout.axes[1], values.layout.axes[-1]
     form = ((rows, heads, key_dim), (columns, heads, key_dim), (columns, heads, value_dim))
-    if (query.layout.axes, keys.layout.axes, values.layout.axes) != form or (rows.batch, axis) != columns.unpacked():
+    if (query.layout.axes, keys.layout.axes, values.layout.axes) != form or (rows.batch, axis) != columns._parts():
         return None
     if not query.storage.dtype == keys.storage.dtype == values.storage.dtype:
         return None

@@ -12,6 +12,7 @@ from seqloom.ops.diagnosis import explained
 from seqloom.ops.layers.linear import explain_mismatch
 from seqloom.ops.support import is_masked
 from seqloom.tensor import Dim, Tensor, arrange, as_dims
+from seqloom.tensor.alignment import may_be_mistake
 from seqloom.tensor.axes import calling_op
 
 
@@ -59,8 +60,9 @@ def conv(
             padding=[window.margins(backend) for window in windows],
             groups=groups,
         )
-    except Exception:
-        explain_mismatch(source, filter)
+    except Exception as error:
+        if may_be_mistake(error):
+            explain_mismatch(source, filter)
         raise
     others = source.remaining_dims([*in_spatial_dims, in_dim])
     return images.result(raw, (out_dim,), (*others, out_dim), out_dim), images.out_dims

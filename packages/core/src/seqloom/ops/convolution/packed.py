@@ -71,5 +71,5 @@ class PackedImages:
 def _places(packing: Packing, starts: Array) -> Array:
     """Where the rows of a packing are, if its sequences begin at ``starts``."""
     computer = packing.frames.computer
-    sequences, frames = (packing.coordinates(dim, computer, computer.device(starts)) for dim in packing.unpacked())
+    sequences, frames = (packing.coordinates(dim, computer, computer.device(starts)) for dim in packing._parts())
     return computer.take(starts, sequences, 0) + frames

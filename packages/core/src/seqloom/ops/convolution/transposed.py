@@ -9,6 +9,7 @@ from seqloom.ops.diagnosis import explained
 from seqloom.ops.layers.linear import explain_mismatch
 from seqloom.ops.support import is_masked, may_be_zero
 from seqloom.tensor import Dim, Tensor, arrange, as_dims, cast, fill_padding
+from seqloom.tensor.alignment import may_be_mistake
 
 
 @dataclass(frozen=True)
@@ -77,8 +78,9 @@ def transposed_conv(
     weight = arrange(filter, filter.dims if filter.dims == order else order)  # The first two may be the same dim.
     try:
         raw = backend.transposed_conv(raw, weight, strides=[spread.stride for spread in spreads])
-    except Exception:
-        explain_mismatch(source, filter)
+    except Exception as error:
+        if may_be_mistake(error):
+            explain_mismatch(source, filter)
         raise
     for axis, (spread, dim) in enumerate(zip(spreads, images.out_dims, strict=True), 1):
         raw = backend.slice(raw, axis, spread.start, spread.start + dim.width)

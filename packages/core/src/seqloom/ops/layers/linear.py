@@ -5,7 +5,7 @@ from seqloom.errors import DTypeError
 from seqloom.ops.checks import explain_labels, require_integers
 from seqloom.switches import get_switches
 from seqloom.tensor import Dim, Layout, Tensor, arrange, auto_packed, cast, fill_padding, wrap
-from seqloom.tensor.alignment import explain_failure
+from seqloom.tensor.alignment import explain_failure, may_be_mistake
 from seqloom.tensor.axes import axis_of, calling_op
 
 
@@ -28,8 +28,9 @@ def linear(source: Tensor, weight: Tensor, bias: Tensor | None, *, in_dim: Dim, 
         explain_mismatch(source, weight)
     try:
         raw = backend.linear(raw, matrix, None if bias is None else bias.storage)
-    except Exception:
-        explain_mismatch(source, weight)
+    except Exception as error:
+        if may_be_mistake(error):
+            explain_mismatch(source, weight)
         raise
     if bias is not None and raw.dtype != matrix.dtype and not get_switches().module_output_keeps_dtype:
         raw = backend.cast(raw, bias.dtype)
@@ -60,8 +61,9 @@ def embedding(labels: Tensor, weight: Tensor, *, in_dim: Dim, out_dim: Dim) -> T
         table = weight.backend.transpose(table, (1, 0))
     try:
         raw = weight.backend.embedding(table, labels.storage)
-    except Exception:
-        explain_failure(labels, weight)
-        explain_labels(labels, in_dim)
+    except Exception as error:
+        if may_be_mistake(error):
+            explain_failure(labels, weight)
+            explain_labels(labels, in_dim)
         raise
     return wrap(raw, Layout((*layout.dims, out_dim), (*layout.axes, out_dim), out_dim))

@@ -9,7 +9,7 @@ from seqloom.ops.gradients import stop_gradient
 from seqloom.ops.reduce import moments
 from seqloom.switches import get_switches
 from seqloom.tensor import Dim, Layout, Tensor, align, arrange, cast, packed, unpacked, wrap
-from seqloom.tensor.alignment import explain_failure
+from seqloom.tensor.alignment import explain_failure, may_be_mistake
 
 
 def feature_norm(
@@ -26,8 +26,9 @@ def feature_norm(
             shape, size = backend.shape(raw), math.prod(dim.width for dim in dims)
             gain, shift = (None if x is None else backend.reshape(arrange(x, dims), [size]) for x in (scale, bias))
             raw = backend.reshape(kernel(backend.reshape(raw, (*shape[: -len(dims)], size)), gain, shift, eps), shape)
-    except Exception:
-        explain_failure(source, scale)
+    except Exception as error:
+        if may_be_mistake(error):
+            explain_failure(source, scale)
         raise
     if raw.dtype != scale.storage.dtype and not get_switches().module_output_keeps_dtype:
         raw = backend.cast(raw, scale.dtype)

@@ -6,7 +6,7 @@ from seqloom.backend import Array
 from seqloom.ops.checks import require_axes
 from seqloom.ops.support import broadcast, sizes_like
 from seqloom.tensor import Dim, Layout, Tensor, arrange, cast, fill_padding, wrap
-from seqloom.tensor.alignment import explain_failure
+from seqloom.tensor.alignment import explain_failure, may_be_mistake
 
 
 def lstm(
@@ -48,9 +48,10 @@ def lstm(
             rows(cast(c, dtype), (), (out_dim,)),
             *(None if weight is None else arrange(weight, weight.dims) for weight in weights),
         )
-    except Exception:
-        explain_failure(source, h, c, weights[0])
+    except Exception as error:
+        if may_be_mistake(error):
+            explain_failure(source, h, c, weights[0])
         raise
     result = named(y, spatial_dim)
-    result.zero_padded = result.layout.ragged() == [spatial_dim]
+    result._zero_padded = result.layout.ragged() == [spatial_dim]
     return result, named(last_h), named(last_c)

@@ -10,7 +10,7 @@ from seqloom.ops.indexing import gather
 from seqloom.ops.reduce import log_softmax, reduce_sum
 from seqloom.ops.support import as_floats, broadcast
 from seqloom.tensor import Dim, Layout, Tensor, arrange, cast, fill_padding, where, wrap
-from seqloom.tensor.alignment import explain_failure, joint_layout
+from seqloom.tensor.alignment import explain_failure, joint_layout, may_be_mistake
 from seqloom.tensor.axes import missing_dim
 
 
@@ -22,13 +22,13 @@ def cross_entropy(*, estimated: Tensor, target: Tensor, axis: Dim, estimated_typ
     """
     one_of("estimated_type", estimated_type, ("logits", "log-probs", "probs"))
     require_axes("the estimate", estimated, axis)
+    _require_same_positions(estimated, target, axis)
     labels = axis not in target.dims
     if labels:
         if target.sparse_dim not in (None, axis):
             raise missing_dim(axis, [*target.dims, target.sparse_dim], "the target, counting its sparse dim,")
         require_integers("labels", target)
         if estimated_type == "logits" and not axis.need_masking():
-            _require_same_positions(estimated, target)
             return _from_logits_and_labels(as_floats(estimated), target, axis)
     if estimated_type == "logits":
         estimated = log_softmax(estimated, axis=axis)
@@ -41,14 +41,14 @@ def cross_entropy(*, estimated: Tensor, target: Tensor, axis: Dim, estimated_typ
     return -reduce_sum((log(estimated) if estimated_type == "probs" else estimated) * target, axis=axis)
 
 
-def _require_same_positions(logits: Tensor, target: Tensor) -> None:
+def _require_same_positions(estimated: Tensor, target: Tensor, axis: Dim) -> None:
     """Refuse to score every frame against every label, which is what a mix-up of two time dims would do."""
-    frames, labels = {*logits.layout.ragged()}, {*target.layout.ragged()}
+    frames, labels = {*estimated.layout.ragged()} - {axis}, {*target.layout.ragged()} - {axis}
     if frames - labels and labels - frames:
         raise DimError(
-            f"cross_entropy got logits along {next(iter(frames - labels))}, but labels along "
+            f"cross_entropy got estimates along {next(iter(frames - labels))}, but targets along "
             f"{next(iter(labels - frames))}. Dims match by identity. Share one Dim, or convert with "
-            "sl.replace_dim(x, in_dim=..., out_dim=...)."
+            "sl.replace_dim(x, in_dim=..., out_dim=...). To score every pair on purpose, use sl.gather or sl.matmul."
         )
 
 
@@ -68,8 +68,9 @@ def _from_logits_and_labels(logits: Tensor, target: Tensor, axis: Dim) -> Tensor
     count = math.prod(shape)
     try:
         losses = backend.cross_entropy(backend.reshape(scores, (count, classes)), backend.reshape(labels, [count]))
-    except Exception:
-        explain_failure(logits, target)
-        explain_labels(wrap(labels, rows), axis)
+    except Exception as error:
+        if may_be_mistake(error):
+            explain_failure(logits, target)
+            explain_labels(wrap(labels, rows), axis)
         raise
     return wrap(backend.reshape(losses, shape), Layout(_order(target, rows.dims), rows.axes))

@@ -128,6 +128,11 @@ def test_is_tracing(subject: Backend) -> None:
     assert subject.is_tracing() is False
 
 
+def test_may_be_mistake(subject: Backend) -> None:
+    assert subject.may_be_mistake(TypeError())
+    assert not any(map(subject.may_be_mistake, [MemoryError(), Exception()]))
+
+
 def test_host_values(subject: Backend) -> None:
     sizes = np.array([3, 0], "int32")
     np.testing.assert_array_equal(subject.host_values(subject.from_numpy(sizes, "cpu")), sizes, strict=True)

@@ -24,7 +24,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        session: [lint, core, datasets, torch(cpu), tensorflow(cpu), both, plugin, compat, netdict]
+        session: [lint, docs, core, datasets, torch(cpu), tensorflow(cpu), both, plugin, compat, netdict]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

@@ -19,14 +19,15 @@ class Counting(sl.Module):
     def __init__(self):
         self.scale = sl.Parameter([FEATURES], initial=1.0)
         self.small, self.large, self.frozen = (sl.Parameter(dims, trainable=False) for dims in ([], [LARGE], [LARGE]))
+        self.own = sl.Parameter([], auxiliary=True)
 
     def __call__(self, data):
-        self.small.assign_add(1.0)
-        self.large.assign_add(1.0)
+        for counter in (self.small, self.large, self.own):
+            counter.assign_add(1.0)
         (data["audio"] * self.scale).mark_as_loss("sum")
 
 
-def test_the_padding_check_and_fillers_update_nothing(training_backend, device, monkeypatch):
+def test_the_padding_check_updates_nothing_and_a_filler_no_statistics(training_backend, device, monkeypatch):
     if training_backend not in ("torch", "tensorflow"):
         pytest.skip("it has no padding check")
     if training_backend == "tensorflow":  # Only a process in a group can idle.
@@ -38,7 +39,7 @@ def test_the_padding_check_and_fillers_update_nothing(training_backend, device, 
     for _ in range(2):
         trainer.eval_step(learner.step, replace(feed, filler=True), info)
     weights = trainer.get_weights()
-    np.testing.assert_array_equal([weights["small"], *weights["large"][:2]], 1)
+    np.testing.assert_array_equal([weights["small"], *weights["large"][:2], weights["own"]], [3, 3, 3, 1])
 
 
 def test_a_large_frozen_weight_is_not_copied(backend, monkeypatch):

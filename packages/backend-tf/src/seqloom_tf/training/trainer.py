@@ -126,7 +126,7 @@ class TensorFlowTrainer(Trainer):
         with ExitStack() as stack:
             if feed.filler:
                 stack.enter_context(collective.idling())
-                stack.enter_context(keeping(self.backend, [x for x in self._statistics() if not x.is_joint]))
+                stack.enter_context(keeping(self.backend, [x for x in self._statistics() if x.is_local]))
             yield
 
     def _runner(self, kind: Hashable, step: Step, feed: Feed, info: StepInfo, body: Body[Form]) -> StepRunner[Form]:

@@ -202,7 +202,7 @@ class TorchTrainer(Trainer):
         with ExitStack() as stack:
             if feed.filler:
                 stack.enter_context(collective.idling())
-                stack.enter_context(keeping(self.backend, [x for x in self._statistics() if not x.is_joint]))
+                stack.enter_context(keeping(self.backend, [x for x in self._statistics() if x.is_local]))
             yield
 
     def run_eagerly(self, step: Step, feed: Feed, info: StepInfo) -> sl.RunCtx:

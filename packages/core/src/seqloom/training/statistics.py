@@ -19,13 +19,15 @@ class Statistic(NamedTuple):
 
     array: Array
     owner: Any
+    is_auxiliary: bool = True
+    """Any other, such as an average of weights, has to take each step on every rank, or the ranks would drift apart."""
     is_watched: bool = False
     """Whether to copy it only when ``Parameter.assign`` is about to change it."""
 
     @property
-    def is_joint(self) -> bool:
-        """Whether it follows the batches of all ranks, as in a distributed batch norm."""
-        return getattr(self.owner, "distributed", False) is True
+    def is_local(self) -> bool:
+        """Whether it follows this rank's batches alone, unlike that of a distributed batch norm."""
+        return self.is_auxiliary and getattr(self.owner, "distributed", False) is not True
 
 
 def untrained(weights: Iterable[Weight]) -> list[Statistic]:
@@ -40,9 +42,9 @@ def untrained(weights: Iterable[Weight]) -> list[Statistic]:
             value, is_large = weight.value, math.prod(weight.shape) > _LARGE
             if isinstance(value, Parameter):
                 is_watched = is_large and not (value.auxiliary or value._assigned_in_graph)
-                statistics.append(Statistic(value.storage, weight.owner, is_watched))
+                statistics.append(Statistic(value.storage, weight.owner, value.auxiliary, is_watched))
             elif not is_large:
-                statistics.append(Statistic(value, weight.owner))
+                statistics.append(Statistic(value, weight.owner, is_auxiliary=False))
     return statistics
 
 

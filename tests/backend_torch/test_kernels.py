@@ -71,3 +71,16 @@ def test_an_empty_batch_has_results_and_gradients_of_the_right_shape():
     spectrum = TorchBackend().rfft(x, 2**30)
     assert (losses.shape, spectrum.shape, spectrum.dtype) == ((0,), (0, 5, 2**29 + 1), torch.complex64)
     assert [torch.autograd.grad(y.abs().sum(), x)[0].shape for y in (losses, spectrum)] == [x.shape] * 2
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_an_lstm_takes_float32_under_autocast_on_any_cpu(dtype):
+    backend, generator = TorchBackend(), torch.Generator().manual_seed(0)
+    x, h, c, ff, rec = (
+        torch.rand(shape, generator=generator) - 0.5 for shape in ((3, 2, 4), (2, 2), (2, 2), (8, 4), (8, 2))
+    )
+    arguments = x, torch.tensor([3, 1]), h, c, ff, rec, None
+    with torch.autocast("cpu", dtype):
+        actual = backend.lstm(*arguments)
+    for got, expected in zip(actual, Backend.lstm(backend, *arguments), strict=True):
+        torch.testing.assert_close(got.float(), expected, atol=0.02, rtol=0)

@@ -33,6 +33,9 @@ def lstm(
     if x.is_cuda:  # cuDNN wants them in one buffer.
         parts = torch.split(torch.cat([w.flatten() for w in weights]), [w.numel() for w in weights])
         weights = [part.view_as(weight) for part, weight in zip(parts, weights, strict=True)]
+    if x.is_cpu and x.dtype is torch.float32 and torch.is_autocast_enabled("cpu"):
+        # torch picks its kernel by the dtype before autocast, and so may pick one that this CPU cannot run.
+        x = x.to(torch.get_autocast_dtype("cpu"))
     x, state = torch.cat([x, padding[..., None].to(x.dtype)], 2), [h[None].contiguous(), c[None].contiguous()]
     y, _, last_c = torch.lstm(x, state, weights, True, 1, 0.0, torch.is_grad_enabled(), False, False)
     last_h = y[(lengths - 1).clamp_min(0), torch.arange(x.shape[1], device=x.device)]

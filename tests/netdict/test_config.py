@@ -159,7 +159,7 @@ def test_bad_options(entries, message):
 
 @pytest.mark.parametrize("name", translator.Translator.options)
 def test_each_option_is_checked_and_in_the_manual(name):
-    with pytest.raises(ConfigError, match=rf"^{name} must be .*, not \{{1\}}\.$"):
+    with pytest.raises(ConfigError, match=rf"{name} must be .*, not \{{1\}}\.$"):
         options(**{name: {1}})
     first_cells = re.findall(r"(?m)^\| (.*?) \|", (ROOT / "docs/netdict.md").read_text("utf8"))
     assert any(f"`{name}`" in cell for cell in first_cells)

@@ -9,7 +9,6 @@ import inspect
 import numbers
 import re
 import reprlib
-import traceback
 import types
 import typing
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -86,6 +85,8 @@ def _explain(error: Exception, op: Callable[..., Any], args: tuple[Any, ...], kw
 
 def _left_seqloom(error: Exception) -> bool:
     """Whether it was raised in, or has passed through, code that is not ours."""
+    import traceback  # Only a failure needs it.
+
     modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__))
     return not all(module.startswith("seqloom.") for module in modules)
 

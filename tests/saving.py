@@ -64,7 +64,25 @@ def for_each(readers):
     return pytest.mark.parametrize("reader", readers.values(), ids=readers)
 
 
-def check_in_the_c_locale(module, folder):
+def checks_of(module, readers):
+    """The tests of ``readers``, as a class. ``module`` names the test module that has them as its ``READERS``."""
+
+    class Checks:
+        @for_each(readers)
+        def test_a_file_reads_like_the_clean_one(self, reader, tmp_path):
+            reader.check_saved(tmp_path)
+
+        @for_each(readers)
+        def test_another_encoding_is_named(self, reader, tmp_path):
+            reader.check_encodings(tmp_path)
+
+        def test_the_locale_plays_no_part(self, tmp_path):
+            _check_in_the_c_locale(module, tmp_path)
+
+    return Checks
+
+
+def _check_in_the_c_locale(module, folder):
     """Run the ``READERS`` of a test module in a process that fails if any file is opened in the locale's encoding."""
     script = f"from {module} import READERS\nfor reader in READERS.values(): reader.check_saved({str(folder)!a})"
     command = [sys.executable, "-X", "warn_default_encoding", "-W", "error::EncodingWarning", "-c", script]

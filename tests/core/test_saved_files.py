@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from seqloom.models.conversions.hf_files import ModelFiles
-from tests.saving import Reader, check_in_the_c_locale, for_each
+from tests.saving import Reader, checks_of
 
 SHARD = Path(__file__).parents[1] / "fixtures" / "llama" / "llama" / "model.safetensors"
 
@@ -27,15 +27,4 @@ READERS = {
 }
 
 
-@for_each(READERS)
-def test_a_file_reads_like_the_clean_one(reader, tmp_path):
-    reader.check_saved(tmp_path)
-
-
-@for_each(READERS)
-def test_another_encoding_is_named(reader, tmp_path):
-    reader.check_encodings(tmp_path)
-
-
-def test_the_locale_plays_no_part(tmp_path):
-    check_in_the_c_locale("tests.core.test_saved_files", tmp_path)
+TestEachReader = checks_of("tests.core.test_saved_files", READERS)

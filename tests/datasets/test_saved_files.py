@@ -10,7 +10,7 @@ from seqloom_datasets import BytePairEncoding, CharacterTargets, SamplingBytePai
 from seqloom_datasets.audio import ExtractAudioFeatures
 from tests.datasets.helpers import column, read, write
 from tests.datasets.scenarios import sound
-from tests.saving import Reader, check_in_the_c_locale, for_each
+from tests.saving import Reader, checks_of, for_each
 
 LABELS = ["UNK", "né", "a"]
 VOCAB = {"labels": LABELS}
@@ -148,18 +148,7 @@ READERS = {
 }
 
 
-@for_each(READERS)
-def test_a_file_reads_like_the_clean_one(reader, tmp_path):
-    reader.check_saved(tmp_path)
-
-
-@for_each(READERS)
-def test_another_encoding_is_named(reader, tmp_path):
-    reader.check_encodings(tmp_path)
-
-
-def test_the_locale_plays_no_part(tmp_path):
-    check_in_the_c_locale("tests.datasets.test_saved_files", tmp_path)
+TestEachReader = checks_of("tests.datasets.test_saved_files", READERS)
 
 
 @for_each({name: reader for name, reader in READERS.items() if name != "index"})

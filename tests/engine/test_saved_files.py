@@ -10,7 +10,7 @@ from seqloom_engine.rates.file import EpochData, read_rate_file
 from seqloom_engine.results.transcripts import read_transcripts
 from seqloom_engine.storage.model_files import ModelFiles
 from seqloom_engine.storage.snapshot import Snapshot
-from tests.saving import Reader, check_in_the_c_locale, for_each
+from tests.saving import Reader, checks_of
 
 
 def config(path):
@@ -38,15 +38,4 @@ READERS = {
 }
 
 
-@for_each(READERS)
-def test_a_file_reads_like_the_clean_one(reader, tmp_path):
-    reader.check_saved(tmp_path)
-
-
-@for_each(READERS)
-def test_another_encoding_is_named(reader, tmp_path):
-    reader.check_encodings(tmp_path)
-
-
-def test_the_locale_plays_no_part(tmp_path):
-    check_in_the_c_locale("tests.engine.test_saved_files", tmp_path)
+TestEachReader = checks_of("tests.engine.test_saved_files", READERS)

@@ -30,9 +30,7 @@ class Perturbation:
 
     def __post_init__(self) -> None:
         if self.rnd_stretch_switch or self.rnd_pitch_switch:
-            require(
-                "Changing tempo or pitch", "librosa.effects"
-            )  # Now, so that workers need not import it in every epoch.
+            _effects()  # Now, so that workers need not import it in every epoch.
 
     def __call__(self, audio: Array, sample_rate: int, rng: np.random.RandomState) -> Array:
         audio = audio * rng.uniform(self.rnd_scale_lower, self.rnd_scale_upper)

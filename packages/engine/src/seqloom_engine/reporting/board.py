@@ -1,6 +1,5 @@
 """The boards that show a training's curves: TensorBoard, and Weights & Biases."""
 
-import importlib
 import os
 import socket
 import time
@@ -22,8 +21,7 @@ class WandbBoard:
     """One run of Weights & Biases."""
 
     def __init__(self, keywords: Mapping[str, Any]):
-        require("wandb_opts", "wandb")
-        self._run = importlib.import_module("wandb").init(**{"resume": "allow", **keywords})
+        self._run = require("wandb_opts", "wandb").init(**{"resume": "allow", **keywords})
 
     def write(self, step: int, scalars: Mapping[str, float], *, flush: bool = False) -> None:
         # To flush would close the step, and wandb would drop the evaluation scores that follow at the same one.

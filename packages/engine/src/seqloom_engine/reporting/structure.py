@@ -35,17 +35,20 @@ def describe_model(trainer: Trainer) -> str:
             (p[len(path) :], type(module), own[p]) for p, module in modules.items() if f"{p}.".startswith(f"{path}.")
         ]
 
+    def repeats_a_layer(path: str) -> bool:
+        name = path.rpartition(".")[2]
+        if not name.isdecimal():
+            return False
+        parts = inside(path)
+        return len(parts) > 1 and parts == inside(f"{path.removesuffix(name)}{int(name) - 1}")
+
     rows: list[tuple[str, str, str]] = []
     folded: tuple[str, ...] = ()
     for path in sorted(modules, key=place_in_tree):
         if path.startswith(folded):
             continue
         name, weights = path.rpartition(".")[2], "  ".join(own[path])
-        if (
-            name.isdecimal()
-            and len(parts := inside(path)) > 1
-            and parts == inside(f"{path[: -len(name)]}{int(name) - 1}")
-        ):
+        if repeats_a_layer(path):
             folded, weights = (f"{path}.",), "like the one before"
         label = "  " * len(place_in_tree(path)) + (name or "model")
         rows.append((f"{label}: {type(modules[path]).__name__}", f"{counts[path]:,}", weights))
